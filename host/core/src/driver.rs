@@ -1,0 +1,119 @@
+//! The traits that a source of hardware readings implements.
+//!
+//! Every method may block or hang: the sampler gives each a thread that it can leave behind.
+
+use crate::reading::Process;
+use crate::{Absence, DeviceInfo, FieldId, Value};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub trait Driver: Send + Sync + 'static {
+    /// Lists the cards that are present. It runs every few seconds, so it is cheap and reads no sensor.
+    fn scan(&self) -> Scan;
+
+    /// Opens a card that `scan` listed: its physical devices first, then their partitions.
+    ///
+    /// It runs again when the card's revision changes, and at each scan while the card is lost or fails to open.
+    fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Scan {
+    pub cards: Vec<Card>,
+    /// What `doctor` shows for this driver. With no cards, it says why.
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Card {
+    /// Unique within the driver, and the same at every scan.
+    pub key: String,
+    /// Changes when the card must be opened again, as after repartitioning.
+    pub revision: u64,
+    /// Enough identity to list the card if opening it fails or hangs.
+    pub outline: DeviceInfo,
+}
+
+pub struct OpenDevice {
+    pub info: DeviceInfo,
+    /// A field that no source has is unsupported. No two sources have the same field.
+    pub sources: Vec<Box<dyn Source>>,
+}
+
+/// Fields of one device that are read together.
+pub trait Source: Send {
+    fn fields(&self) -> Vec<FieldId>;
+
+    /// `Some` for a source that is slow or costly: it gets a thread of its own, and is read no more often than this.
+    /// Only the other sources decide their device's state.
+    fn slow_period(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Reads `wanted`, which is sorted and a subset of `fields`. It may add other fields that came for free.
+    ///
+    /// An error stands for every wanted field. `Lost` and `Suspended` also become the device's state.
+    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence>;
+}
+
+/// What one read of a source gave.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    pub values: Vec<(FieldId, Result<Value, Absence>)>,
+    pub processes: Option<Vec<Process>>,
+}
+
+impl Readings {
+    #[inline]
+    pub fn number(&mut self, field: FieldId, reading: Result<f64, Absence>) {
+        self.values.push((field, reading.map(Value::Number)));
+    }
+
+    pub fn text(&mut self, field: FieldId, reading: Result<&str, Absence>) {
+        self.values.push((field, reading.map(|text| Value::Text(text.into()))));
+    }
+
+    /// Sets the list of processes, and the field that counts them.
+    pub fn processes(&mut self, reading: Result<Vec<Process>, Absence>) {
+        self.number(crate::catalog::PROCESSES, reading.as_ref().map(|list| list.len() as f64).map_err(|&why| why));
+        self.processes = reading.ok();
+    }
+
+    pub fn clear(&mut self) {
+        self.values.clear();
+        self.processes = None;
+    }
+}
+
+/// One line of `doctor`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub level: FindingLevel,
+    pub message: String,
+    /// What to do about it.
+    pub advice: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FindingLevel {
+    Ok,
+    /// Not on this node, which is normal for another vendor's driver.
+    Absent,
+    Problem,
+}
+
+impl Finding {
+    pub fn ok(message: impl Into<String>) -> Self {
+        Self { level: FindingLevel::Ok, message: message.into(), advice: None }
+    }
+
+    pub fn absent(message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { level: FindingLevel::Absent, message: message.into(), advice: Some(advice.into()) }
+    }
+
+    pub fn problem(message: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self { level: FindingLevel::Problem, message: message.into(), advice: Some(advice.into()) }
+    }
+}

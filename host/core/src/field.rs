@@ -1,0 +1,140 @@
+//! Field descriptions, and the table that holds the catalog's and the plugins' together.
+
+use crate::catalog::{self, HARDWARE_FIELDS};
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// Ids are never reused for another name, so this bounds the names that one run of the host can see.
+const MAX_DERIVED_FIELDS: usize = 4096;
+
+/// A position in the [`FieldTable`]. It means nothing outside this run of the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FieldId(pub u16);
+
+impl FieldId {
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    pub const fn is_derived(self) -> bool {
+        self.index() >= HARDWARE_FIELDS
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Gauge,
+    /// Only grows, until the driver or device is reset.
+    Counter,
+    Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldInfo {
+    pub name: String,
+    /// Shared by fields that differ only in their labels.
+    pub family: String,
+    pub labels: Vec<(String, String)>,
+    /// A base unit in the plural, or empty for a plain number.
+    pub unit: String,
+    pub kind: Kind,
+    pub help: String,
+    pub rdc_id: Option<u32>,
+    /// The derivation that computes it; none for hardware.
+    pub plugin: Option<String>,
+}
+
+impl FieldInfo {
+    /// The family with its unit, and `_total` for a counter: what exporters name it by, so it must be unique.
+    fn exported_name(&self) -> String {
+        let suffix = match self.kind {
+            Kind::Gauge => "",
+            Kind::Counter => "total",
+            Kind::Text => "info",
+        };
+        let parts = [self.family.as_str(), &self.unit, suffix];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_")
+    }
+}
+
+/// The fields that exist at one time.
+#[derive(Clone, Debug)]
+pub struct FieldTable {
+    fields: Vec<Option<Arc<FieldInfo>>>,
+    ids: HashMap<String, FieldId>,
+}
+
+impl Default for FieldTable {
+    fn default() -> Self {
+        let fields = catalog::hardware_fields();
+        Self {
+            ids: fields.iter().map(|field| field.name.clone()).zip((0..).map(FieldId)).collect(),
+            fields: fields.into_iter().map(|field| Some(Arc::new(field))).collect(),
+        }
+    }
+}
+
+impl FieldTable {
+    pub fn get(&self, id: FieldId) -> Option<&FieldInfo> {
+        self.fields.get(id.index())?.as_deref()
+    }
+
+    pub fn find(&self, name: &str) -> Option<FieldId> {
+        self.ids.get(name).copied().filter(|&id| self.get(id).is_some())
+    }
+
+    /// Finds what a user typed: a field, or a family for all of its members.
+    pub fn select(&self, name: &str) -> anyhow::Result<Vec<FieldId>> {
+        let name = name.trim().to_lowercase();
+        let ids: Vec<_> = match self.find(&name) {
+            Some(id) => vec![id],
+            None => self.iter().filter(|(_, field)| field.family == name).map(|(id, _)| id).collect(),
+        };
+        ensure!(!ids.is_empty(), "there is no field named {name:?}; `accelmon fields` lists them");
+        Ok(ids)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (FieldId, &FieldInfo)> {
+        self.fields.iter().enumerate().filter_map(|(id, field)| Some((FieldId(id as u16), field.as_deref()?)))
+    }
+
+    /// This table with `fields` in place of those that `plugin` had, and their ids.
+    pub(crate) fn with_derived(&self, plugin: &str, fields: Vec<FieldInfo>) -> anyhow::Result<(Self, Vec<FieldId>)> {
+        let mut table = self.clone();
+        for slot in &mut table.fields {
+            slot.take_if(|field| field.plugin.as_deref() == Some(plugin));
+        }
+        let mut ids = Vec::new();
+        for field in fields {
+            table.check_clash(&field)?;
+            let next = FieldId(table.fields.len() as u16);
+            let id = *table.ids.entry(field.name.clone()).or_insert(next);
+            if id == next {
+                ensure!(id.index() < HARDWARE_FIELDS + MAX_DERIVED_FIELDS, "over {MAX_DERIVED_FIELDS} derived fields");
+                table.fields.push(None);
+            }
+            table.fields[id.index()] = Some(Arc::new(field));
+            ids.push(id);
+        }
+        Ok((table, ids))
+    }
+
+    fn check_clash(&self, new: &FieldInfo) -> anyhow::Result<()> {
+        let exported = new.exported_name();
+        ensure!(exported != "info", "the field name \"info\" is reserved");
+        for (_, old) in self.iter() {
+            let owner = || old.plugin.as_ref().map_or("the hardware catalog".into(), |name| format!("plugin {name}"));
+            if old.family == new.family && old.plugin == new.plugin && old.name != new.name {
+                let alike = old.unit == new.unit && old.kind == new.kind && old.labels != new.labels;
+                ensure!(alike, "fields {} and {} share a family, so only their labels may differ", old.name, new.name);
+            } else if old.name == new.name || old.family == new.family || old.exported_name() == exported {
+                bail!("field {} clashes with {} of {}", new.name, old.name, owner());
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! Devices, fields, the sampler, the store and saved state. This crate knows no FFI, wasm or network.
+
+pub mod catalog;
+pub mod clock;
+pub mod device;
+pub mod driver;
+pub mod feed;
+pub mod field;
+pub mod node;
+pub mod process;
+pub mod reading;
+pub mod sampler;
+pub mod state;
+pub mod store;
+pub mod watch;
+
+pub use clock::Moment;
+pub use device::{DeviceIndex, DeviceInfo, DeviceState, PciAddress};
+pub use field::{FieldId, FieldInfo, Kind};
+pub use node::Node;
+pub use reading::{Absence, Sample, Value};

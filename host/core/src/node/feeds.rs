@@ -1,0 +1,221 @@
+//! The node's end of each driver's feed: binds handles to devices, and passes commands back.
+
+use super::{Node, Wiring, roster};
+use crate::driver::{Finding, Readings};
+use crate::feed::{Announcement, Command, Control, Handle, Notice, Report};
+use crate::store::Device;
+use crate::{DeviceIndex, DeviceState, FieldId, Moment};
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DriverStatus {
+    pub name: String,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Default)]
+pub(super) struct Feeds {
+    feeds: Vec<Feed>,
+    bindings: HashMap<DeviceIndex, Binding>,
+    /// Notices are held back until indexes have been given out in PCI order.
+    held: Vec<(usize, Notice)>,
+    started: bool,
+    /// The feeds that have yet to answer each refresh.
+    refreshes: HashMap<u64, Vec<usize>>,
+    next_token: u64,
+}
+
+struct Feed {
+    name: &'static str,
+    end: Arc<FeedEnd>,
+    control: Option<Box<dyn Control>>,
+    findings: Vec<Finding>,
+    discovered: bool,
+}
+
+struct Binding {
+    feed: usize,
+    handle: Handle,
+    plan: Vec<(FieldId, Duration)>,
+}
+
+struct FeedEnd {
+    node: Weak<Node>,
+    feed: usize,
+    devices: RwLock<BTreeMap<Handle, Arc<Device>>>,
+}
+
+impl Report for FeedEnd {
+    fn notice(&self, notice: Notice) {
+        let Some(node) = self.node.upgrade() else { return };
+        if let Notice::MissedTicks(count) = notice {
+            node.missed_ticks.fetch_add(count, SeqCst);
+        } else {
+            node.hear(&mut node.wiring.lock(), self.feed, notice);
+        }
+    }
+
+    fn readings(&self, device: Handle, at: Moment, readings: &Readings) {
+        if let Some(device) = self.devices.read().get(&device) {
+            device.lock().record(at, readings);
+        }
+    }
+}
+
+impl Feeds {
+    pub fn send_plan(&mut self, device: DeviceIndex, periods: Vec<(FieldId, Duration)>) {
+        if let Some(binding) = self.bindings.get_mut(&device).filter(|binding| binding.plan != periods) {
+            binding.plan.clone_from(&periods);
+            self.feeds[binding.feed].command(Command::Plan { device: binding.handle, periods });
+        }
+    }
+}
+
+impl Feed {
+    fn command(&self, command: Command) {
+        if let Some(control) = &self.control {
+            control.command(command);
+        }
+    }
+}
+
+impl Node {
+    /// Adds a driver, before [`Node::start`]. `connect` starts its sampler, here or in a worker.
+    pub fn attach(self: &Arc<Self>, name: &'static str, connect: impl FnOnce(Arc<dyn Report>) -> Box<dyn Control>) {
+        let end = {
+            let feeds = &mut self.wiring.lock().feeds.feeds;
+            let end = Arc::new(FeedEnd { node: Arc::downgrade(self), feed: feeds.len(), devices: RwLock::default() });
+            feeds.push(Feed { name, end: end.clone(), control: None, findings: Vec::new(), discovered: false });
+            end
+        };
+        let control = connect(end.clone());
+        self.wiring.lock().feeds.feeds[end.feed].control = Some(control);
+    }
+
+    /// Waits for the drivers to find their devices, numbers those, and starts sampling. Late ones are added after.
+    pub fn start(&self, patience: Duration) {
+        let mut wiring = self.wiring.lock();
+        let searching = |wiring: &mut Wiring| !wiring.feeds.feeds.iter().all(|feed| feed.discovered);
+        self.answered.wait_while_for(&mut wiring, searching, patience);
+        wiring.feeds.started = true;
+        let held = std::mem::take(&mut wiring.feeds.held);
+        let mut found = Vec::new();
+        for (feed, notice) in &held {
+            if let Notice::Opened(devices) = notice {
+                found.extend(devices.iter().map(|device| (wiring.feeds.feeds[*feed].name, &device.info)));
+            }
+        }
+        found.sort_by_key(|(_, info)| roster::start_order(info));
+        found.into_iter().for_each(|(driver, info)| drop(self.admit(driver, info)));
+        held.into_iter().for_each(|(feed, notice)| self.hear(&mut wiring, feed, notice));
+    }
+
+    /// Stops every sampler and worker.
+    pub fn stop(&self) {
+        let controls: Vec<_> = self.wiring.lock().feeds.feeds.iter_mut().map(|feed| feed.control.take()).collect();
+        drop(controls);
+    }
+
+    pub fn drivers(&self) -> Vec<DriverStatus> {
+        let status = |feed: &Feed| DriverStatus {
+            name: feed.name.into(),
+            findings: match feed.findings.as_slice() {
+                [] if !feed.discovered => {
+                    vec![Finding::problem("the driver has not finished starting", "look for errors in the kernel log")]
+                }
+                findings => findings.to_vec(),
+            },
+        };
+        self.wiring.lock().feeds.feeds.iter().map(status).collect()
+    }
+
+    /// Has the drivers look for cards now.
+    pub fn rescan(&self) {
+        self.wiring.lock().feeds.feeds.iter().for_each(|feed| feed.command(Command::Rescan));
+    }
+
+    /// Reads every hardware field now, those of slow sources too if asked. Returns whether that ended in time.
+    pub fn refresh(&self, slow: bool, patience: Duration) -> bool {
+        let deadline = Instant::now() + patience;
+        let mut wiring = self.wiring.lock();
+        let feeds = &mut wiring.feeds;
+        feeds.next_token += 1;
+        let token = feeds.next_token;
+        let in_use = |&feed: &usize| !feeds.feeds[feed].end.devices.read().is_empty();
+        let asked: Vec<_> = (0..feeds.feeds.len()).filter(in_use).collect();
+        asked.iter().for_each(|&feed| feeds.feeds[feed].command(Command::Refresh { token, slow }));
+        feeds.refreshes.insert(token, asked);
+        self.answered.wait_while_until(&mut wiring, |wiring| !wiring.feeds.refreshes[&token].is_empty(), deadline);
+        wiring.feeds.refreshes.remove(&token).is_some_and(|waiting| waiting.is_empty())
+    }
+
+    fn hear(&self, wiring: &mut Wiring, feed: usize, notice: Notice) {
+        let feeds = &mut wiring.feeds;
+        let end = feeds.feeds[feed].end.clone();
+        if matches!(notice, Notice::Discovered | Notice::Interrupted { .. }) {
+            feeds.feeds[feed].discovered = true;
+            self.answered.notify_all();
+        }
+        match notice {
+            Notice::Findings(findings) => feeds.feeds[feed].findings = findings,
+            Notice::Discovered | Notice::MissedTicks(_) => {}
+            _ if !feeds.started => feeds.held.push((feed, notice)),
+            Notice::Opened(devices) => devices.iter().for_each(|device| self.bind(wiring, &end, device)),
+            Notice::State { device, state, reason } => {
+                end.devices.read().get(&device).inspect(|device| set_state(device, state, &reason));
+            }
+            Notice::Closed(handle) => {
+                let Some(device) = end.devices.write().remove(&handle) else { return };
+                feeds.bindings.remove(&device.index);
+                if device.lock().state != DeviceState::Lost {
+                    set_state(&device, DeviceState::Lost, "the driver no longer lists it");
+                }
+            }
+            Notice::Interrupted { reason } => {
+                for device in std::mem::take(&mut *end.devices.write()).values() {
+                    feeds.bindings.remove(&device.index);
+                    // What the hardware was last seen to do says more than the worker's end.
+                    if device.lock().state.is_up() {
+                        set_state(device, DeviceState::Unreachable, &reason);
+                    }
+                }
+                feeds.refreshes.values_mut().for_each(|waiting| waiting.retain(|&other| other != feed));
+            }
+            Notice::Refreshed(token) => {
+                feeds.refreshes.entry(token).and_modify(|waiting| waiting.retain(|&other| other != feed));
+                self.answered.notify_all();
+            }
+        }
+    }
+
+    fn bind(&self, wiring: &mut Wiring, end: &FeedEnd, announcement: &Announcement) {
+        let Some(device) = self.admit(wiring.feeds.feeds[end.feed].name, &announcement.info) else { return };
+        let binding = Binding { feed: end.feed, handle: announcement.device, plan: Vec::new() };
+        if let Some(old) = wiring.feeds.bindings.insert(device.index, binding) {
+            wiring.feeds.feeds[old.feed].end.devices.write().remove(&old.handle);
+        }
+        end.devices.write().insert(announcement.device, device.clone());
+        device.lock().announce(announcement);
+        self.replan(wiring, &device);
+        set_state(&device, announcement.state, &announcement.reason);
+    }
+}
+
+fn set_state(device: &Device, state: DeviceState, reason: &str) {
+    let (was, first) = {
+        let mut data = device.lock();
+        let before = (data.state, data.state == DeviceState::Unreachable && data.reason.is_empty());
+        data.set_state(state, reason);
+        before
+    };
+    if !state.is_up() && (was != state || first) {
+        tracing::warn!("device {} is {state}: {reason}", device.index);
+    } else if state.is_up() && !was.is_up() && !first {
+        tracing::info!("device {} is back", device.index);
+    }
+}

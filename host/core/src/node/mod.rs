@@ -1,0 +1,121 @@
+//! The node as readers see it: its devices, its fields, and the watches that keep them sampled.
+
+mod feeds;
+mod roster;
+mod watches;
+
+pub use feeds::DriverStatus;
+pub use watches::Watch;
+
+use crate::field::FieldTable;
+use crate::store::{Budget, Device};
+use crate::{DeviceIndex, FieldId, FieldInfo, catalog};
+use parking_lot::{Condvar, Mutex, RwLock};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct NodeSettings {
+    /// How often every hardware field is read when nobody asks for more.
+    pub period: Duration,
+    /// How long those samples are kept.
+    pub history: Duration,
+    pub history_bytes: usize,
+    /// Where to find `proc/`, if the names of processes and their users may be shown.
+    pub process_names_from: Option<PathBuf>,
+}
+
+impl Default for NodeSettings {
+    fn default() -> Self {
+        Self {
+            period: Duration::from_secs(1),
+            history: Duration::from_secs(300),
+            history_bytes: 64 << 20,
+            process_names_from: None,
+        }
+    }
+}
+
+/// Locks nest in this order: `wiring`, `devices`, `fields`, a device.
+pub struct Node {
+    settings: NodeSettings,
+    budget: Arc<Budget>,
+    devices: RwLock<Arc<[Arc<Device>]>>,
+    fields: RwLock<Arc<FieldTable>>,
+    revision: AtomicU64,
+    missed_ticks: AtomicU64,
+    wiring: Mutex<Wiring>,
+    /// Signalled when a driver finishes discovery or a refresh.
+    answered: Condvar,
+}
+
+#[derive(Default)]
+struct Wiring {
+    feeds: feeds::Feeds,
+    watches: watches::Watches,
+}
+
+impl Node {
+    pub fn new(settings: NodeSettings) -> Arc<Self> {
+        Arc::new(Self {
+            budget: Arc::new(Budget::new(settings.history_bytes)),
+            settings,
+            devices: RwLock::default(),
+            fields: RwLock::default(),
+            revision: AtomicU64::new(1),
+            missed_ticks: AtomicU64::new(0),
+            wiring: Mutex::default(),
+            answered: Condvar::new(),
+        })
+    }
+
+    pub fn settings(&self) -> &NodeSettings {
+        &self.settings
+    }
+
+    /// Every device seen since the start, in index order.
+    pub fn devices(&self) -> Arc<[Arc<Device>]> {
+        self.devices.read().clone()
+    }
+
+    pub fn device(&self, index: DeviceIndex) -> Option<Arc<Device>> {
+        self.devices.read().get(index.0 as usize).cloned()
+    }
+
+    pub fn fields(&self) -> Arc<FieldTable> {
+        self.fields.read().clone()
+    }
+
+    /// Changes after a device's identity or the field table has.
+    pub fn revision(&self) -> u64 {
+        self.revision.load(SeqCst)
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
+    pub fn missed_ticks(&self) -> u64 {
+        self.missed_ticks.load(SeqCst)
+    }
+
+    /// Replaces a plugin's derived fields, all or nothing. Those that keep their name and meaning keep their history.
+    pub fn define_fields(&self, plugin: &str, fields: Vec<FieldInfo>) -> anyhow::Result<Vec<FieldId>> {
+        let mut wiring = self.wiring.lock();
+        let old = self.fields();
+        let (new, ids) = old.with_derived(plugin, fields)?;
+        let kept = |id, was: &FieldInfo| new.get(id).is_some_and(|now| (&now.unit, now.kind) == (&was.unit, was.kind));
+        let gone: Vec<_> = old.iter().skip(catalog::HARDWARE_FIELDS).filter(|&(id, was)| !kept(id, was)).collect();
+        for device in self.devices().iter() {
+            let mut data = device.lock();
+            gone.iter().for_each(|&(id, _)| data.remove(id));
+            ids.iter().for_each(|&id| data.support(id, Duration::ZERO));
+        }
+        *self.fields.write() = Arc::new(new);
+        self.revision.fetch_add(1, SeqCst);
+        self.devices().iter().for_each(|device| self.replan(&mut wiring, device));
+        Ok(ids)
+    }
+}

@@ -1,0 +1,88 @@
+//! Turns the live watches into one plan for each device.
+
+use super::{Node, Wiring};
+use crate::FieldId;
+use crate::store::Device;
+use crate::watch::{Demand, MIN_PERIOD, Retention, WatchSpec};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+#[derive(Default)]
+pub(super) struct Watches {
+    specs: BTreeMap<u64, WatchSpec>,
+    next_id: u64,
+    listener: Option<Box<dyn Fn() + Send>>,
+}
+
+/// Keeps fields sampled until it is dropped.
+#[must_use]
+pub struct Watch {
+    node: Weak<Node>,
+    id: u64,
+}
+
+impl Node {
+    pub fn watch(self: &Arc<Self>, mut spec: WatchSpec) -> Watch {
+        spec.fields.sort_unstable();
+        spec.devices.iter_mut().for_each(|devices| devices.sort_unstable());
+        let mut wiring = self.wiring.lock();
+        wiring.watches.next_id += 1;
+        let id = wiring.watches.next_id;
+        wiring.watches.specs.insert(id, spec.clone());
+        self.watches_changed(&mut wiring, &spec);
+        Watch { node: Arc::downgrade(self), id }
+    }
+
+    /// The shortest period at which any of these fields is watched.
+    pub fn watched_period(&self, fields: &[FieldId]) -> Option<Duration> {
+        let wiring = self.wiring.lock();
+        let watching = wiring.watches.specs.values().filter(|spec| fields.iter().any(|&id| spec.has_field(id)));
+        watching.map(|spec| spec.period.max(MIN_PERIOD)).min()
+    }
+
+    /// Sets what is called when a watch on a derived field starts or ends. It must not call into the node.
+    pub fn on_derived_watch(&self, listener: impl Fn() + Send + 'static) {
+        self.wiring.lock().watches.listener = Some(Box::new(listener));
+    }
+
+    fn watches_changed(&self, wiring: &mut Wiring, spec: &WatchSpec) {
+        self.devices().iter().filter(|device| spec.has_device(device)).for_each(|device| self.replan(wiring, device));
+        if let (Some(listener), true) = (&wiring.watches.listener, spec.fields.iter().any(|id| id.is_derived())) {
+            listener();
+        }
+    }
+
+    pub(super) fn replan(&self, wiring: &mut Wiring, device: &Device) {
+        let specs: Vec<_> = wiring.watches.specs.values().filter(|spec| spec.has_device(device)).collect();
+        let periods = device.lock().apply(|field| {
+            let mut demand = Demand::default();
+            if !field.is_derived() {
+                demand.add(self.settings.period, Retention::for_age(self.settings.history));
+            }
+            specs.iter().filter(|spec| spec.has_field(field)).for_each(|spec| demand.add(spec.period, spec.retention));
+            demand
+        });
+        wiring.feeds.send_plan(device.index, periods);
+    }
+}
+
+impl WatchSpec {
+    fn has_device(&self, device: &Device) -> bool {
+        self.devices.as_ref().is_none_or(|devices| devices.binary_search(&device.index).is_ok())
+    }
+
+    fn has_field(&self, field: FieldId) -> bool {
+        self.fields.binary_search(&field).is_ok()
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let Some(node) = self.node.upgrade() else { return };
+        let mut wiring = node.wiring.lock();
+        if let Some(spec) = wiring.watches.specs.remove(&self.id) {
+            node.watches_changed(&mut wiring, &spec);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! One field of one device: its latest reading, when that goes stale, and its history.
+
+use super::history::{Budget, History};
+use crate::watch::{Demand, Retention};
+use crate::{Absence, Moment, Sample, Value};
+use std::time::Duration;
+
+const STALE_PERIODS: u32 = 3;
+const MIN_STALE_AGE: Duration = Duration::from_secs(2);
+
+pub struct Series {
+    /// The shortest period that its source allows.
+    pub(super) floor: Duration,
+    demand: Demand,
+    read_at: Moment,
+    reading: Result<Value, Absence>,
+    history: History,
+}
+
+impl Default for Series {
+    fn default() -> Self {
+        Self {
+            floor: Duration::ZERO,
+            demand: Demand::default(),
+            read_at: Moment::DAWN,
+            reading: Err(Absence::Stale),
+            history: History::default(),
+        }
+    }
+}
+
+impl Series {
+    /// How often it is sampled; `None` while nobody asks for it.
+    pub fn period(&self) -> Option<Duration> {
+        self.demand.period.map(|period| period.max(self.floor))
+    }
+
+    /// Past numbers from `since` on, oldest first, that lie within `view`. Text has no history.
+    ///
+    /// Samples are freed a chunk at a time and kept for every watch, so a reader's own bounds are applied here.
+    pub fn history(&self, since: Moment, view: Retention, now: Moment) -> impl Iterator<Item = (Moment, f64)> {
+        let kept_age = self.demand.retentions.iter().map(|kept| kept.age).max().unwrap_or_default();
+        self.history.since(since.max(now - view.age.min(kept_age)), view.samples)
+    }
+
+    pub(super) fn latest(&self, now: Moment) -> Result<Sample, Absence> {
+        let lifetime = self.period().unwrap_or_default().saturating_mul(STALE_PERIODS).max(MIN_STALE_AGE);
+        if now > self.read_at + lifetime {
+            return Err(Absence::Stale);
+        }
+        self.reading.clone().map(|value| Sample { at: self.read_at, value })
+    }
+
+    pub(super) fn stored_samples(&self) -> usize {
+        self.history.len()
+    }
+
+    #[inline]
+    pub(super) fn record(&mut self, at: Moment, reading: &Result<Value, Absence>, budget: &Budget) {
+        // A read that was left behind may return after its successor.
+        if at <= self.read_at {
+            return;
+        }
+        self.read_at = at;
+        self.reading = match *reading {
+            Ok(Value::Number(number)) if !number.is_finite() => Err(Absence::Error),
+            Ok(Value::Number(number)) => {
+                if !self.demand.retentions.is_empty() {
+                    self.history.push(at, number, &self.demand.retentions, budget);
+                }
+                Ok(Value::Number(number))
+            }
+            _ => reading.clone(),
+        };
+    }
+
+    pub(super) fn set_demand(&mut self, demand: Demand, budget: &Budget) {
+        if demand != self.demand {
+            self.trim_to(&demand.retentions, budget);
+            self.demand = demand;
+        }
+    }
+
+    pub(super) fn trim_to(&mut self, retentions: &[Retention], budget: &Budget) {
+        self.history.trim(Moment::now(), retentions, budget);
+    }
+}

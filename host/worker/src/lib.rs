@@ -1,0 +1,1 @@
+//! Child processes: start, messages, deadlines, restart.
