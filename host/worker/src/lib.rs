@@ -1,1 +1,18 @@
 //! Child processes: start, messages, deadlines, restart.
+//!
+//! A worker is this same binary, started as `accelmon worker ROLE`. [`call`] uses one for a single request, a
+//! [`Worker`] lasts for a session, and [`feed`] keeps a driver's sampler running in one.
+
+mod allocator;
+mod backoff;
+mod channel;
+pub mod feed;
+mod output;
+mod parent;
+mod process;
+mod worker;
+
+pub use allocator::tune_allocator;
+pub use backoff::Backoff;
+pub use parent::{Parent, answer};
+pub use worker::{Worker, call};

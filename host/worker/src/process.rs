@@ -1,0 +1,144 @@
+//! A worker's process: started, killed, and always reaped.
+
+use crate::output::{self, LastLines};
+use accelmon_core::Moment;
+use anyhow::{Context, ensure};
+use parking_lot::{Condvar, Mutex};
+use rustix::io::retry_on_intr;
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+use std::{io, thread};
+
+/// A worker that outlives SIGKILL by this long is stuck in the kernel, and counts as abandoned.
+const KILL_GRACE: Duration = Duration::from_secs(2);
+/// For each role, so that a wedged vendor driver does not stop plugins from compiling.
+const MAX_ABANDONED: usize = 4;
+
+static UNREAPED: Mutex<Vec<Arc<Process>>> = Mutex::new(Vec::new());
+
+pub struct Process {
+    pub role: String,
+    pub pid: Pid,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    killed: Option<Moment>,
+    reaped: bool,
+    status: Option<ExitStatus>,
+    last_lines: LastLines,
+    output_ended: bool,
+}
+
+/// How many workers of this role could not be killed, and are still there.
+pub fn abandoned(role: &str) -> usize {
+    let is_overdue = |process: &Process| process.state.lock().killed.is_some_and(|at| Moment::now() >= at + KILL_GRACE);
+    UNREAPED.lock().iter().filter(|process| process.role == role && is_overdue(process)).count()
+}
+
+impl Process {
+    /// The worker gets `socket` as its standard input.
+    pub fn start(role: &str, socket: OwnedFd) -> anyhow::Result<Arc<Self>> {
+        ensure!(
+            abandoned(role) < MAX_ABANDONED,
+            "{MAX_ABANDONED} earlier ones are stuck in the kernel and cannot be killed; the node may need a reboot"
+        );
+        let (printed, output) = io::pipe()?;
+        // This path still names the running binary after an upgrade has replaced the file.
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("accelmon").args(["worker", role]).stdin(socket).stdout(output.try_clone()?).stderr(output);
+        // In a group of its own it misses the terminal's Ctrl-C, and what it starts can be killed with it.
+        command.process_group(0);
+
+        // The parent-death signal fires when the thread that spawned ends, so that thread stays to reap.
+        let (role, (started, outcome)) = (role.to_owned(), mpsc::channel());
+        thread::Builder::new().name("worker-reaper".into()).spawn(move || {
+            let spawned = command.spawn();
+            drop(command);
+            match spawned {
+                Ok(child) => {
+                    let process = Self::register(role, Pid::from_child(&child));
+                    started.send(Ok(process.clone())).ok();
+                    process.reap(child);
+                }
+                Err(error) => drop(started.send(Err(error))),
+            }
+        })?;
+        let process = outcome.recv()?.context("cannot run /proc/self/exe")?;
+
+        let speaker = process.clone();
+        let listener = thread::Builder::new().name("worker-output".into()).spawn(move || {
+            output::forward(&speaker.role, printed, |line| speaker.state.lock().last_lines.push(line));
+            speaker.state.lock().output_ended = true;
+            speaker.changed.notify_all();
+        });
+        listener.inspect_err(|_| process.kill())?;
+        Ok(process)
+    }
+
+    fn register(role: String, pid: Pid) -> Arc<Self> {
+        let process = Arc::new(Self { role, pid, state: Mutex::default(), changed: Condvar::new() });
+        UNREAPED.lock().push(process.clone());
+        process
+    }
+
+    fn reap(self: &Arc<Self>, mut child: Child) {
+        // Until it is reaped its id cannot be reused, so killing its group cannot hit a stranger.
+        retry_on_intr(|| waitid(WaitId::Pid(self.pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
+        self.kill();
+        UNREAPED.lock().retain(|other| !Arc::ptr_eq(other, self));
+        let mut state = self.state.lock();
+        (state.status, state.reaped) = (child.wait().ok(), true);
+        self.changed.notify_all();
+    }
+
+    /// Does not wait.
+    pub fn kill(&self) {
+        let mut state = self.state.lock();
+        if !state.reaped {
+            kill_process_group(self.pid, Signal::KILL).ok();
+            state.killed.get_or_insert_with(Moment::now);
+        }
+    }
+
+    /// Waits a little for it to end, and for the last of its output. Returns how it ended, if it has.
+    pub fn wait(&self) -> Option<ExitStatus> {
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, |state| !(state.reaped && state.output_ended), KILL_GRACE);
+        state.status
+    }
+
+    pub fn last_output(&self) -> Option<String> {
+        self.state.lock().last_lines.joined()
+    }
+}
+
+pub fn describe(status: ExitStatus) -> String {
+    match status.code() {
+        Some(code) => format!("exited with code {code}"),
+        None if status.signal() == Some(libc::SIGKILL) => format!("was ended by {status}, perhaps for lack of memory"),
+        None => format!("was ended by {status}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_role_with_too_many_unkillable_workers_gets_no_more() {
+        let pretend = |killed| Process::register("wedged".into(), Pid::INIT).state.lock().killed = killed;
+        pretend(None);
+        pretend(Some(Moment::NEVER));
+        (0..MAX_ABANDONED).for_each(|_| pretend(Some(Moment::DAWN)));
+        assert_eq!((abandoned("wedged"), abandoned("another")), (MAX_ABANDONED, 0));
+        let refusal = Process::start("wedged", io::pipe().unwrap().0.into()).err().unwrap();
+        assert!(refusal.to_string().contains("cannot be killed"), "{refusal}");
+    }
+}
