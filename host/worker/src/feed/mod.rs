@@ -27,9 +27,9 @@ pub struct Patience {
     pub scan: Duration,
     /// For a worker none of whose devices is up.
     pub all_down: Duration,
-    /// Before replacing a worker that failed.
+    /// Before replacing a worker that failed, or that found none of the devices seen earlier.
     pub restart: Backoff,
-    /// Before looking again where there were no devices.
+    /// Before looking again on a node that never had a device.
     pub search: Backoff,
     /// Before asking whether a fresh process can reach a device that the worker cannot.
     pub scout: Backoff,

@@ -30,6 +30,10 @@ impl Scout {
         self.session.as_ref().map(Session::readable)
     }
 
+    pub fn expects_any(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
     pub fn recall(&mut self) {
         (self.session, self.due) = (None, Moment::NEVER);
     }

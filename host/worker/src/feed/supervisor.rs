@@ -89,6 +89,7 @@ impl<Settings: Serialize> Supervisor<Settings> {
             });
             let delay = match ending {
                 Ok(Ending::Shutdown) => return,
+                Ok(Ending::NoDevices) if self.scout.expects_any() => self.patience.restart.next_delay(),
                 Ok(Ending::NoDevices) => self.patience.search.next_delay(),
                 Ok(Ending::Outdated) => {
                     let reason = format!("the {} worker is restarting to take back a device", self.role);
@@ -115,9 +116,7 @@ impl<Settings: Serialize> Supervisor<Settings> {
         let started = Moment::now();
         loop {
             let next = session.attend(&*self.report)?;
-            if session.census.found_any {
-                self.patience.search.reset();
-            } else if session.census.discovered {
+            if session.census.discovered && !session.census.found_any {
                 return Ok(Ending::NoDevices);
             }
             // A scout could get stuck too, and use up the allowance that a real restart needs.
