@@ -1,0 +1,79 @@
+//! Finds out which calls a device supports, and serves them as one fast and one slow source.
+
+use super::Gpu;
+use super::call::{Call, Pace};
+use accelmon_core::driver::{Readings, Source};
+use accelmon_core::{Absence, FieldId};
+use anyhow::ensure;
+use std::sync::Arc;
+use std::time::Duration;
+
+const SLOW_PERIOD: Duration = Duration::from_secs(5);
+
+/// Tries each call once. `instance` is the UUID of a MIG device.
+pub fn open(gpu: &Arc<Gpu>, calls: Vec<Call>, instance: Option<&str>) -> anyhow::Result<Vec<Box<dyn Source>>> {
+    let (mut fast, mut slow) = (Vec::new(), Vec::new());
+    for mut call in calls {
+        let mut trial = Readings::default();
+        ensure!(run(&call, gpu, &mut trial).is_ok(), "the driver reports it gone");
+        trial.values.retain(|(_, reading)| *reading != Err(Absence::Unsupported));
+        call.fields = trial.values.iter().map(|&(field, _)| field).collect();
+        if call.pace == Pace::Once && trial.values.iter().all(|(_, reading)| reading.is_ok()) {
+            call.read = Box::new(move |_, readings| {
+                readings.values.extend_from_slice(&trial.values);
+                Ok(())
+            });
+        }
+        if !call.fields.is_empty() {
+            if call.pace == Pace::Slow { &mut slow } else { &mut fast }.push(call);
+        }
+    }
+    let source = |(calls, slow_period): (Vec<Call>, _)| -> Box<dyn Source> {
+        Box::new(Calls { gpu: gpu.clone(), instance: instance.map(Into::into), calls, slow_period, lost: false })
+    };
+    Ok([(fast, None), (slow, Some(SLOW_PERIOD))]
+        .into_iter()
+        .filter(|(calls, _)| !calls.is_empty())
+        .map(source)
+        .collect())
+}
+
+/// Fails only for a lost device. Any other error costs just the call's own fields.
+fn run(call: &Call, gpu: &Gpu, readings: &mut Readings) -> Result<(), Absence> {
+    match (call.read)(gpu, readings) {
+        Err(Absence::Lost) => return Err(Absence::Lost),
+        Err(absence) => call.fields.iter().for_each(|&field| readings.number(field, Err(absence))),
+        Ok(()) => {}
+    }
+    Ok(())
+}
+
+struct Calls {
+    gpu: Arc<Gpu>,
+    instance: Option<String>,
+    calls: Vec<Call>,
+    slow_period: Option<Duration>,
+    lost: bool,
+}
+
+impl Source for Calls {
+    fn fields(&self) -> Vec<FieldId> {
+        self.calls.iter().flat_map(|call| &call.fields).copied().collect()
+    }
+
+    fn slow_period(&self) -> Option<Duration> {
+        self.slow_period
+    }
+
+    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        // NVML hands a destroyed instance's handle to the next one that is made.
+        if self.instance.is_some() && self.gpu.uuid().ok() != self.instance {
+            return Err(Absence::Lost);
+        }
+        // A lost GPU has to pass every call, or a watch on a constant would bring it back.
+        let is_wanted = |call: &&Call| self.lost || call.fields.iter().any(|field| wanted.binary_search(field).is_ok());
+        let outcome = self.calls.iter().filter(is_wanted).try_for_each(|call| run(call, &self.gpu, readings));
+        self.lost = outcome.is_err();
+        outcome
+    }
+}
