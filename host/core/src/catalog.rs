@@ -39,9 +39,10 @@ catalog! {
 
     TEMPERATURE: Gauge "celsius" "Temperature." by "sensor" [
         "edge" rdc 201, "junction", "memory" rdc 200, "hbm0", "hbm1", "hbm2", "hbm3",
-        "vr_core", "vr_soc", "vr_memory", "soc"
+        "vr_core", "vr_soc", "vr_memory", "soc", "skin"
     ];
     POWER: Gauge "watts" rdc 300 "Power drawn by the whole device.";
+    RAIL_POWER: Gauge "watts" "Power drawn by one part of an APU." by "rail" ["core", "soc", "cpu"];
     POWER_LIMIT: Gauge "watts" "The power cap in force.";
     ENERGY: Counter "joules" "Energy used, by the hardware's own counter.";
     VOLTAGE: Gauge "volts" "Supply voltage." by "rail" ["core", "soc", "memory", "board"];
