@@ -1,1 +1,62 @@
-//! The amdgpu driver.
+//! Reads AMD GPUs from the files of the amdgpu kernel driver, with no vendor library.
+
+mod assembly;
+mod discovery;
+mod fast;
+mod hwmon;
+mod identity;
+mod metrics;
+mod models;
+mod pcie;
+mod processes;
+mod ras;
+mod sensor;
+mod shared;
+mod sleep;
+mod sysfs;
+mod topology;
+mod unbound;
+mod unit;
+
+use accelmon_core::driver::{Card, Driver, OpenDevice, Scan};
+use anyhow::Context;
+use assembly::Assembly;
+use discovery::Discovery;
+use parking_lot::Mutex;
+use processes::Census;
+use std::path::Path;
+use sysfs::Probe;
+
+pub struct Amdgpu {
+    discovery: Mutex<Discovery>,
+    census: Census,
+}
+
+impl Amdgpu {
+    /// `root` stands for `/`: it has `sys/` and `proc/` below it.
+    pub fn new(root: &Path) -> Self {
+        Self { discovery: Mutex::new(Discovery::new(root)), census: Census::new(root) }
+    }
+}
+
+impl Driver for Amdgpu {
+    fn scan(&self) -> Scan {
+        let mut scan = self.discovery.lock().scan();
+        scan.findings.extend(self.census.finding());
+        scan
+    }
+
+    fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
+        let open = || {
+            // The lock is let go before any sensor is read, so a card that hangs holds up no other.
+            let (site, topology) = self.discovery.lock().locate(&card.key)?;
+            let probe = Probe::default();
+            let devices = Assembly::new(&site, &topology, &self.census, &probe)?.devices()?;
+            if probe.was_put_off() {
+                self.discovery.lock().reopen_when_awake(&card.key);
+            }
+            anyhow::Ok(devices)
+        };
+        open().with_context(|| format!("cannot open the AMD GPU at {}", card.key))
+    }
+}

@@ -1,0 +1,168 @@
+//! A device's one fast source: it routes each wanted field to the constant, file or table that gives it.
+
+use super::sensor::{self, Format, Sensor};
+use super::sleep::SleepGuard;
+use super::sysfs::{self, Probe};
+use accelmon_core::driver::{Readings, Source};
+use accelmon_core::{Absence, FieldId, catalog};
+use std::path::Path;
+
+enum Route {
+    Constant(f64),
+    Sensor(Box<Sensor>),
+    Group(usize),
+}
+
+/// Fields that come from one read, with those of them that this tick wants.
+struct Group {
+    source: Box<dyn Source>,
+    wanted: Vec<FieldId>,
+}
+
+/// The first origin that is offered for a field and can give it keeps it.
+pub struct FastSource {
+    guard: SleepGuard,
+    /// Indexed by field.
+    routes: Vec<Option<Route>>,
+    groups: Vec<Group>,
+}
+
+impl FastSource {
+    pub fn new(guard: SleepGuard) -> Self {
+        Self { guard, routes: (0..catalog::HARDWARE_FIELDS).map(|_| None).collect(), groups: Vec::new() }
+    }
+
+    pub fn has(&self, field: FieldId) -> bool {
+        self.routes[field.index()].is_some()
+    }
+
+    pub fn offer_constant(&mut self, field: FieldId, value: f64) {
+        self.routes[field.index()].get_or_insert(Route::Constant(value));
+    }
+
+    /// Returns the file's first reading, if it was taken up and gave one.
+    pub fn offer_file(&mut self, probe: &Probe, field: FieldId, path: &Path, format: Format) -> Option<f64> {
+        if self.has(field) {
+            return None;
+        }
+        let (file, content) = probe.try_out(path)?;
+        let first = content.map_err(sysfs::absence).and_then(|bytes| format.parse(&bytes));
+        if first != Err(Absence::Unsupported) {
+            self.routes[field.index()] = Some(Route::Sensor(Box::new(Sensor { file, format })));
+        }
+        first.ok()
+    }
+
+    /// For a value that never changes. The file stays in use only if it cannot be read now.
+    pub fn offer_fixed_file(&mut self, probe: &Probe, field: FieldId, path: &Path, format: Format) {
+        if let Some(value) = self.offer_file(probe, field, path, format) {
+            self.routes[field.index()] = Some(Route::Constant(value));
+        }
+    }
+
+    pub fn offer_group(&mut self, source: impl Source + 'static) {
+        let mut fields = source.fields();
+        fields.retain(|&field| !self.has(field));
+        if !fields.is_empty() {
+            fields.iter().for_each(|field| self.routes[field.index()] = Some(Route::Group(self.groups.len())));
+            self.groups.push(Group { source: Box::new(source), wanted: Vec::with_capacity(fields.len()) });
+        }
+    }
+
+    pub fn withdraw(&mut self, field: FieldId) {
+        self.routes[field.index()] = None;
+    }
+}
+
+impl Source for FastSource {
+    fn fields(&self) -> Vec<FieldId> {
+        (0..self.routes.len() as u16).map(FieldId).filter(|&field| self.has(field)).collect()
+    }
+
+    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        self.guard.ensure_awake()?;
+        let mut buffer = [0; sensor::BUFFER];
+        let mut answers = Answers::default();
+        for &field in wanted {
+            match self.routes.get(field.index()).and_then(Option::as_ref) {
+                Some(Route::Constant(value)) => readings.number(field, Ok(*value)),
+                Some(Route::Sensor(sensor)) => readings.number(field, answers.count(sensor.read(&mut buffer))),
+                Some(Route::Group(group)) => self.groups[*group].wanted.push(field),
+                None => readings.number(field, Err(Absence::Unsupported)),
+            }
+        }
+        for group in self.groups.iter_mut().filter(|group| !group.wanted.is_empty()) {
+            if let Err(absence) = answers.count(group.source.read(&group.wanted, readings)) {
+                group.wanted.iter().for_each(|&field| readings.number(field, Err(absence)));
+            }
+            group.wanted.clear();
+        }
+        match answers {
+            Answers { lost: true, .. } => Err(Absence::Lost),
+            Answers { refused: true, given: false, .. } => Err(Absence::Suspended),
+            // One file that refuses does not make a card that answers the rest a sleeping one.
+            Answers { refused: true, .. } => self.guard.recheck(),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// What the reads of one tick say about the device as a whole.
+#[derive(Default)]
+struct Answers {
+    given: bool,
+    refused: bool,
+    lost: bool,
+}
+
+impl Answers {
+    #[inline]
+    fn count<T>(&mut self, result: Result<T, Absence>) -> Result<T, Absence> {
+        match result {
+            Ok(_) => self.given = true,
+            Err(Absence::Suspended) => self.refused = true,
+            Err(Absence::Lost) => self.lost = true,
+            Err(_) => {}
+        }
+        result
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::sysfs::Attribute;
+    use super::super::unit::Unit;
+    use super::*;
+    use accelmon_core::Value;
+    use catalog::{MEMORY_USED, POWER};
+    use rustix::io::Errno;
+
+    /// Reads a synthetic card whose power file fails, and whose memory file works.
+    fn read_with(errno: Errno, wanted: &[FieldId]) -> Result<Vec<Result<Value, Absence>>, Absence> {
+        let (file, format) = (tempfile::NamedTempFile::new().unwrap(), Format::Integer(Unit::COUNT));
+        std::fs::write(&file, "7\n").unwrap();
+        let mut source = FastSource::new(SleepGuard::default());
+        source.offer_file(&Probe::default(), MEMORY_USED, file.path(), format);
+        source.routes[POWER.index()] =
+            Some(Route::Sensor(Box::new(Sensor { file: Attribute::failing(errno), format })));
+        let mut readings = Readings::default();
+        source.read(wanted, &mut readings)?;
+        Ok(readings.values.into_iter().map(|(_, value)| value).collect())
+    }
+
+    #[test]
+    fn a_failing_file_costs_only_its_own_field() {
+        for (errno, absence) in
+            [(Errno::ACCESS, Absence::Permission), (Errno::PERM, Absence::Suspended), (Errno::IO, Absence::Error)]
+        {
+            assert_eq!(read_with(errno, &[POWER, MEMORY_USED]), Ok(vec![Err(absence), Ok(Value::Number(7.0))]));
+        }
+    }
+
+    #[test]
+    fn loss_and_outright_refusal_are_the_state_of_the_device() {
+        assert_eq!(read_with(Errno::NODEV, &[POWER, MEMORY_USED]), Err(Absence::Lost));
+        assert_eq!(read_with(Errno::PERM, &[POWER]), Err(Absence::Suspended));
+        assert_eq!(read_with(Errno::BUSY, &[POWER]), Err(Absence::Suspended));
+    }
+}
