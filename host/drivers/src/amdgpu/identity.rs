@@ -91,6 +91,5 @@ pub fn add_attributes(device: &Path, device_id: u16, probe: &Probe, info: &mut D
     set(attribute::VIRTUAL_FUNCTION, is_virtual.then(|| "true".into()));
 }
 
-/// A guest has no `physfn` link, so there only the id tells: Instinct MI200 to MI355X, and Radeon Pro V520 to V710.
-const VIRTUAL_FUNCTION_IDS: [u16; 10] =
-    [0x7410, 0x74b5, 0x74b6, 0x74b9, 0x74bd, 0x75b0, 0x75b3, 0x7362, 0x73ae, 0x7461];
+/// A guest has no `physfn` link, so there only the id tells. These are Instinct MI210 to MI355X.
+const VIRTUAL_FUNCTION_IDS: [u16; 8] = [0x7410, 0x74b5, 0x74b6, 0x74b9, 0x74bc, 0x74bd, 0x75b0, 0x75b3];

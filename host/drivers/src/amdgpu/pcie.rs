@@ -53,8 +53,11 @@ impl Source for Throughput {
 
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         self.guard.recheck()?;
-        let counts = parse_traffic(self.file.read(&mut [0; 128]).map_err(sysfs::absence)?);
-        let (received, sent) = counts.ok_or(Absence::Error)?;
+        let (received, sent) = match sysfs::text(self.file.read(&mut [0; 128]).map_err(sysfs::absence)?) {
+            // Older kernels give the file to RDNA cards too, which have no such counters.
+            "" => return Err(Absence::Unsupported),
+            text => parse_traffic(text).ok_or(Absence::Error)?,
+        };
         for (field, bytes) in TRAFFIC.into_iter().zip([received, sent, received + sent]) {
             readings.number(field, Ok(bytes));
         }
@@ -63,8 +66,8 @@ impl Source for Throughput {
 }
 
 /// Bytes received and sent, taking every packet to be of the largest size.
-fn parse_traffic(bytes: &[u8]) -> Option<(f64, f64)> {
-    let mut numbers = sysfs::text(bytes).split_ascii_whitespace().map(|number| number.parse::<i64>().ok());
+fn parse_traffic(text: &str) -> Option<(f64, f64)> {
+    let mut numbers = text.split_ascii_whitespace().map(|number| number.parse::<i64>().ok());
     let mut next = || Unit::COUNT.convert(numbers.next()?? as f64);
     let (received, sent, packet_size) = (next()?, next()?, next()?);
     Some((received * packet_size, sent * packet_size))
