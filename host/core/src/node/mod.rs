@@ -7,10 +7,12 @@ mod watches;
 pub use feeds::DriverStatus;
 pub use watches::Watch;
 
+use crate::device::{Link, Peer};
 use crate::field::FieldTable;
 use crate::store::{Budget, Device};
-use crate::{DeviceIndex, FieldId, FieldInfo, catalog};
+use crate::{DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -82,6 +84,26 @@ impl Node {
 
     pub fn device(&self, index: DeviceIndex) -> Option<Arc<Device>> {
         self.devices.read().get(index.0 as usize).cloned()
+    }
+
+    /// The devices that a user named, each once and in order; with no list, every physical device.
+    pub fn choose_devices(&self, named: Option<&[DeviceIndex]>) -> anyhow::Result<Vec<DeviceIndex>> {
+        let devices = self.devices();
+        let Some(named) = named else {
+            let physical = devices.iter().filter(|device| device.identity().parent.is_none());
+            return Ok(physical.map(|device| device.index).collect());
+        };
+        if let Some(missing) = named.iter().find(|index| index.0 as usize >= devices.len()) {
+            anyhow::bail!("there is no device {missing}; this node has {}", devices.len());
+        }
+        Ok(BTreeSet::from_iter(named).into_iter().copied().collect())
+    }
+
+    /// The device at the far end of a link, if it is one that this node lists.
+    pub fn peer_device(&self, link: &Link) -> Option<DeviceIndex> {
+        let Peer::Device(address) = link.peer else { return None };
+        let is_peer = |info: &DeviceInfo| info.pci == Some(address) && info.partition.is_none();
+        self.devices().iter().find(|device| is_peer(&device.identity().info)).map(|device| device.index)
     }
 
     pub fn fields(&self) -> Arc<FieldTable> {

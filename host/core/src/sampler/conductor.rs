@@ -161,7 +161,10 @@ impl Conductor {
             let tracked = &mut self.cards[index];
             if !tracked.present {
                 tracked.opened = None;
-                tracked.devices.iter().for_each(|device| _ = device.set(DeviceState::Lost, "no longer on the bus"));
+                tracked
+                    .devices
+                    .iter()
+                    .for_each(|device| _ = device.set(DeviceState::Lost, "the driver no longer lists it"));
                 self.replace(index, Vec::new(), Vec::new());
             } else if tracked.is_missing() && tracked.opening_since.is_none() {
                 tracked.opening_since = Some(now);

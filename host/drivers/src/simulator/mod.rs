@@ -1,1 +1,137 @@
-//! The simulator driver.
+//! Made-up devices for `--demo` and for testing plugins, with faults on request.
+
+mod model;
+
+use accelmon_core::device::{Limit, LimitKind, Link, Peer, attribute};
+use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
+use accelmon_core::{Absence, DeviceIndex, DeviceInfo, FieldId, Moment, PciAddress, catalog};
+use anyhow::{Context, ensure};
+use model::Model;
+use parking_lot::{Condvar, Mutex};
+use std::sync::Arc;
+
+const HIVE_SIZE: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
+pub enum Fault {
+    /// Every sensor is past its critical limit.
+    Hot,
+    /// A burst of corrected errors, and an uncorrected one that retires a page.
+    Ecc,
+    /// The board holds its clocks down.
+    Throttled,
+    /// The link runs at a quarter of its width and a low speed, with replays.
+    PcieDowngrade,
+    /// Reads never return.
+    Hung,
+    Lost,
+    /// Ends every fault. Counters keep what they have counted, save for ECC, which starts again as after a reset.
+    Clear,
+}
+
+pub struct Simulator {
+    devices: Vec<Arc<Simulated>>,
+}
+
+struct Simulated {
+    model: Mutex<Model>,
+    unhung: Condvar,
+}
+
+impl Simulator {
+    pub fn new(devices: usize) -> Self {
+        let device = |position| Arc::new(Simulated { model: Mutex::new(Model::new(position)), unhung: Condvar::new() });
+        Self { devices: (0..devices).map(device).collect() }
+    }
+
+    pub fn inject(&self, device: DeviceIndex, fault: Fault) -> anyhow::Result<()> {
+        let simulated = self.devices.get(device.0 as usize);
+        let simulated =
+            simulated.with_context(|| format!("there is no device {device}; the demo has {}", self.devices.len()))?;
+        simulated.model.lock().inject(fault, Moment::now());
+        simulated.unhung.notify_all();
+        Ok(())
+    }
+
+    fn info(&self, position: usize) -> DeviceInfo {
+        let (hive, numa_node) = (position / HIVE_SIZE, (position % HIVE_SIZE / 4) as u32);
+        let attributes = [
+            (attribute::DRIVER_VERSION, "1.0".to_string()),
+            (attribute::FIRMWARE_VERSION, "1.0".into()),
+            (attribute::COMPUTE_UNITS, "128".into()),
+            (attribute::NUMA_NODE, numa_node.to_string()),
+            (attribute::HIVE, hive.to_string()),
+            (attribute::MODULE_ID, (position % HIVE_SIZE).to_string()),
+            (attribute::FAN_DUTY_SCALE, "255".into()),
+        ];
+        let limits = model::CRITICAL_TEMPERATURES.into_iter().flat_map(|(field, critical)| {
+            [(LimitKind::Critical, critical), (LimitKind::Emergency, critical + 10.0)].map(|(kind, value)| Limit {
+                field,
+                kind,
+                value,
+            })
+        });
+        let link = |kind: &str, peer, weight, bandwidth| Link {
+            kind: kind.into(),
+            peer,
+            weight: Some(weight),
+            min_bandwidth: Some(bandwidth),
+            max_bandwidth: Some(bandwidth),
+        };
+        let peers = (hive * HIVE_SIZE..self.devices.len()).take(HIVE_SIZE).filter(|&peer| peer != position);
+        let fabric = peers.map(|peer| link("xgmi", Peer::Device(address(peer)), 15, 64e9));
+        DeviceInfo {
+            vendor: "simulated".into(),
+            model: "Simulated GPU 64GB".into(),
+            uuid: Some(format!("SIM-{position:04}")),
+            pci: Some(address(position)),
+            simulated: true,
+            attributes: attributes.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+            limits: limits.collect(),
+            links: std::iter::once(link("pcie", Peer::Cpu(numa_node), 20, 32e9)).chain(fabric).collect(),
+            ..DeviceInfo::default()
+        }
+    }
+}
+
+/// In a PCI domain that real devices do not use.
+fn address(position: usize) -> PciAddress {
+    PciAddress { domain: 0xde00 + (position / 128) as u32, bus: 0x10 + (position % 128) as u8, slot: 0, function: 0 }
+}
+
+impl Driver for Simulator {
+    fn scan(&self) -> Scan {
+        let card = |position: usize| Card { key: position.to_string(), revision: 0, outline: self.info(position) };
+        let finding = Finding::ok(format!("{} simulated devices; no hardware is read", self.devices.len()));
+        Scan { cards: (0..self.devices.len()).map(card).collect(), findings: vec![finding] }
+    }
+
+    fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
+        let device = self.devices[card.key.parse::<usize>()?].clone();
+        ensure!(!device.model.lock().has(Fault::Lost), "it has fallen off the bus");
+        Ok(vec![OpenDevice { info: card.outline.clone(), sources: vec![Box::new(Sensors(device))] }])
+    }
+}
+
+struct Sensors(Arc<Simulated>);
+
+impl Source for Sensors {
+    fn fields(&self) -> Vec<FieldId> {
+        let mut readings = Readings::default();
+        self.0.model.lock().read(Moment::now(), &mut readings);
+        readings.values.into_iter().map(|(field, _)| field).collect()
+    }
+
+    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        let mut model = self.0.model.lock();
+        self.0.unhung.wait_while(&mut model, |model| model.has(Fault::Hung));
+        if model.has(Fault::Lost) {
+            return Err(Absence::Lost);
+        }
+        model.read(Moment::now(), readings);
+        readings.values.retain(|(field, _)| wanted.binary_search(field).is_ok());
+        readings.processes.take_if(|_| !wanted.contains(&catalog::PROCESSES));
+        Ok(())
+    }
+}
