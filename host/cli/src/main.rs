@@ -1,1 +1,38 @@
-fn main() {}
+//! The `accelmon` binary: parses the command line and hands over to a subcommand.
+
+mod client;
+mod commands;
+mod config;
+mod engine;
+mod output;
+
+use clap::Parser;
+use commands::Command;
+use std::process::ExitCode;
+
+/// Monitors GPUs and NPUs, with diagnostics, derived fields and exporters as sandboxed wasm plugins.
+#[derive(Parser)]
+#[command(name = "accelmon", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    accelmon_worker::tune_allocator();
+    // Where 1 and 2 mean warn and fail, a mistake in calling must not look like either.
+    let words: Vec<_> = std::env::args_os().skip(1).take(2).collect();
+    let gives_verdict = words.first().is_some_and(|word| word == "diag") || words == ["plugin", "test"];
+    let failure = |usual| ExitCode::from(if gives_verdict { commands::UNCHECKED } else { usual });
+    match Arguments::try_parse().map(|arguments| arguments.command.run()) {
+        Ok(Ok(code)) => code,
+        Ok(Err(error)) => {
+            output::note(&format!("accelmon: {error:#}"));
+            failure(1)
+        }
+        Err(usage) => {
+            usage.print().ok();
+            if usage.use_stderr() { failure(2) } else { ExitCode::SUCCESS }
+        }
+    }
+}

@@ -1,1 +1,21 @@
+//! Loads, checks, sandboxes, reloads and calls plugins.
 
+mod bindings;
+mod interfaces;
+mod kinds;
+mod load;
+mod plugin;
+mod plugins;
+mod reload;
+mod sandbox;
+mod settings;
+mod status;
+pub mod text;
+
+pub use kinds::{diagnostic, sink};
+pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
+pub use load::contract::{API_VERSION, PluginKind};
+pub use plugins::Plugins;
+pub use reload::plugin_name;
+pub use settings::{Policy, Settings, Source};
+pub use status::{Needs, PluginList, PluginState, PluginStatus};

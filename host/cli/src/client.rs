@@ -1,0 +1,184 @@
+//! How commands reach an engine: the daemon's over its socket, or one started in this process. The routes are the same.
+
+use crate::config::{Common, Places, SYSTEM_SOCKET, Settings};
+use crate::engine::Engine;
+use crate::output;
+use accelmon_core::state::{SavedState, prepare_private_folder};
+use accelmon_runtime::Source;
+use accelmon_server::api::{self, Failure};
+use accelmon_server::control::Caller;
+use anyhow::{Context, anyhow, bail};
+use axum::body::Body;
+use axum::http::{Request, Response, header};
+use http_body_util::BodyExt;
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use tempfile::TempDir;
+use tokio::net::UnixStream;
+use tower::ServiceExt;
+
+/// For the start of an answer. A stream may then run for as long as it needs.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The flags of every client command.
+#[derive(Clone, Debug, clap::Args)]
+pub struct ClientOptions {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten, next_help_heading = "Where to read from")]
+    pub common: Common,
+}
+
+/// What a command needs of an engine that has only just started.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Needs {
+    Devices,
+    Plugins,
+    AllReadings,
+}
+
+pub enum Client {
+    Daemon(SendRequest<Body>),
+    InProcess { engine: Engine, _scratch: Option<TempDir> },
+}
+
+impl Client {
+    /// The daemon, unless the flags describe another engine or there is none at the default socket.
+    pub async fn open(common: &Common, needs: Needs) -> anyhow::Result<Self> {
+        let settings = common.settle()?;
+        if !common.demo && common.root.is_none() {
+            if let Some(daemon) = Self::find_daemon(common, &settings).await? {
+                return Ok(daemon);
+            }
+            output::note(&format!("no daemon at {}; reading the devices directly", settings.socket.display()));
+        }
+        output::start_log(common.log.unwrap_or(tracing::Level::WARN), false);
+        Self::start(common, &settings, Source::Folder(settings.plugins.clone()), needs).await
+    }
+
+    /// For commands that make no sense without the daemon.
+    pub async fn daemon(common: &Common) -> anyhow::Result<Self> {
+        let settings = common.settle()?;
+        Self::find_daemon(common, &settings).await?.ok_or_else(|| no_daemon(&settings.socket))
+    }
+
+    pub async fn start(common: &Common, settings: &Settings, source: Source, needs: Needs) -> anyhow::Result<Self> {
+        let (mut cache, mut scratch) = (Places::for_this_user().cache, None);
+        let saved = if common.state.is_some() {
+            cache = settings.state.join("cache");
+            SavedState::open(&settings.state)?
+        } else {
+            // Service accounts and containers often have no home to write to.
+            if prepare_private_folder(&cache).is_err() {
+                cache = scratch.insert(TempDir::new()?).path().into();
+            }
+            SavedState::in_memory()?
+        };
+        let engine = Engine::start(settings, saved, source, cache)?;
+        if needs >= Needs::AllReadings {
+            engine.read_everything().await;
+        }
+        if needs >= Needs::Plugins {
+            engine.host.plugins.settled(true).await;
+            engine.host.plugins.derive_now().await;
+        }
+        Ok(Self::InProcess { engine, _scratch: scratch })
+    }
+
+    async fn find_daemon(common: &Common, settings: &Settings) -> anyhow::Result<Option<Self>> {
+        let named = common.socket.is_some() || settings.config.socket.is_some();
+        let system = (!named).then(|| PathBuf::from(SYSTEM_SOCKET));
+        for path in std::iter::once(settings.socket.clone()).chain(system) {
+            match UnixStream::connect(&path).await {
+                Ok(stream) => {
+                    let (sender, connection) = handshake(TokioIo::new(stream)).await?;
+                    tokio::spawn(connection);
+                    return Ok(Some(Self::Daemon(sender)));
+                }
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
+                Err(error) => bail!("cannot reach the daemon at {}: {error}", path.display()),
+            }
+        }
+        if common.socket.is_some() { Err(no_daemon(&settings.socket)) } else { Ok(None) }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
+        parse(self.send(Request::get(path).body(Body::empty())?).await?).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
+        parse(self.stream(path, body).await?.body).await
+    }
+
+    /// Posts a request whose answer is a line of JSON at a time.
+    pub async fn stream(&mut self, path: &str, body: &impl Serialize) -> anyhow::Result<Lines> {
+        let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
+        Ok(Lines { body: self.send(request.body(serde_json::to_vec(body)?.into())?).await?, buffer: Vec::new() })
+    }
+
+    async fn send(&mut self, mut request: Request<Body>) -> anyhow::Result<Body> {
+        let response: Response<Body> = match self {
+            Self::Daemon(sender) => {
+                let exchange = async {
+                    sender.ready().await?;
+                    sender.send_request(request).await
+                };
+                let answer = tokio::time::timeout(PATIENCE, exchange).await;
+                answer
+                    .map_err(|_| anyhow!("the daemon did not answer in {PATIENCE:?}"))?
+                    .context(HUNG_UP)?
+                    .map(Body::new)
+            }
+            Self::InProcess { engine, .. } => {
+                request.extensions_mut().insert(Caller::own());
+                api::control_routes(engine.host.clone()).oneshot(request).await?
+            }
+        };
+        if response.status().is_success() {
+            return Ok(response.into_body());
+        }
+        let status = response.status();
+        bail!(
+            parse(response.into_body())
+                .await
+                .map_or(format!("the daemon answered {status}"), |Failure { error }| error)
+        )
+    }
+}
+
+const HUNG_UP: &str = "the daemon hung up";
+
+pub struct Lines {
+    body: Body,
+    buffer: Vec<u8>,
+}
+
+impl Lines {
+    /// Streams end only when the caller has seen enough, so any other end is an error.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
+        let mut searched = 0;
+        loop {
+            if let Some(end) = self.buffer[searched..].iter().position(|&byte| byte == b'\n') {
+                return Ok(serde_json::from_slice(self.buffer.drain(..=searched + end).as_slice())?);
+            }
+            searched = self.buffer.len();
+            let frame = self.body.frame().await.and_then(Result::ok).context(HUNG_UP)?;
+            self.buffer.extend_from_slice(&frame.into_data().unwrap_or_default());
+        }
+    }
+}
+
+async fn parse<T: DeserializeOwned>(body: Body) -> anyhow::Result<T> {
+    let bytes = body.collect().await.context(HUNG_UP)?.to_bytes();
+    serde_json::from_slice(&bytes).context("cannot read the daemon's answer; is it the same version?")
+}
+
+fn no_daemon(socket: &Path) -> anyhow::Error {
+    anyhow!("no daemon is listening at {}; start `accelmon serve`, or name its --socket", socket.display())
+}

@@ -1,0 +1,34 @@
+//! `accelmon demo`.
+
+use crate::client::{Client, ClientOptions};
+use crate::output;
+use accelmon_core::DeviceIndex;
+use accelmon_server::api::inject::Injection;
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Demo {
+    /// Plant a fault in a simulated device, or clear its faults
+    Inject {
+        device: u32,
+        /// hot, ecc, throttled, pcie-downgrade, hung, lost or clear
+        fault: String,
+        #[command(flatten)]
+        options: ClientOptions,
+    },
+}
+
+impl Demo {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let Self::Inject { device, fault, options } = self;
+        let injection =
+            Injection { device: DeviceIndex(device), fault: crate::engine::parse_fault(&fault)?.to_string() };
+        let done: Injection = Client::daemon(&options.common).await?.post("/api/v1/demo/inject", &injection).await?;
+        if options.json {
+            output::json(&done)?;
+        } else {
+            output::lines(&format!("device {device}: {}", done.fault));
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,37 @@
+//! `accelmon devices`.
+
+use crate::client::{Client, ClientOptions, Needs};
+use crate::output;
+use accelmon_server::api::devices::Device;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Devices {
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+impl Devices {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        // Only JSON shows processes, which are a slow read.
+        let needs = if self.options.json { Needs::AllReadings } else { Needs::Devices };
+        let mut client = Client::open(&self.options.common, needs).await?;
+        let devices: Vec<Device> = client.get("/api/v1/devices").await?;
+        if self.options.json {
+            output::json(&devices)?;
+        } else if !devices.is_empty() {
+            output::table(&["DEVICE", "VENDOR", "MODEL", "PCI", "ID", "STATE"], devices.iter().map(row));
+        }
+        if devices.is_empty() {
+            super::doctor::explain_no_devices(&mut client).await?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(device: &Device) -> Vec<String> {
+    let place = device.parent.map(|parent| format!("part of {parent}")).or(device.pci_address.clone());
+    let state = device.reason.as_ref().map_or(device.state.to_string(), |reason| format!("{}: {reason}", device.state));
+    let (vendor, model, id) = (device.vendor.clone(), device.model.clone(), device.id.clone());
+    vec![device.index.to_string(), vendor, model, place.unwrap_or("-".into()), id, state]
+}

@@ -1,0 +1,64 @@
+//! One file per subcommand.
+
+mod demo;
+mod devices;
+mod diag;
+mod doctor;
+mod fields;
+mod plugin;
+mod serve;
+mod watch;
+mod worker;
+
+use std::process::ExitCode;
+
+/// The exit code of a command that gives verdicts, when it could not check something.
+pub const UNCHECKED: u8 = 3;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run the daemon
+    Serve(serve::Serve),
+    /// List the devices
+    Devices(devices::Devices),
+    /// Show every field's value, or why it has none
+    Fields(fields::Fields),
+    /// Print readings as they change
+    Watch(watch::Watch),
+    /// Run diagnostics
+    Diag(diag::Diag),
+    /// Explain which drivers and devices were found, and what to do about those that were not
+    Doctor(doctor::Doctor),
+    /// List, create, build, check and test plugins
+    #[command(subcommand)]
+    Plugin(plugin::Plugin),
+    /// Steer the simulated devices of `serve --demo`
+    #[command(subcommand)]
+    Demo(demo::Demo),
+    #[command(hide = true)]
+    Worker(worker::Worker),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Serve(command) => block_on(command.run()),
+            Self::Devices(command) => block_on(command.run()),
+            Self::Fields(command) => block_on(command.run()),
+            Self::Watch(command) => block_on(command.run()),
+            Self::Diag(command) => block_on(command.run()),
+            Self::Doctor(command) => block_on(command.run()),
+            Self::Plugin(command) => block_on(command.run()),
+            Self::Demo(command) => block_on(command.run()),
+            Self::Worker(command) => command.run(),
+        }
+    }
+}
+
+/// Requests only read the store or wait for plugins, so one thread answers them all.
+fn block_on(command: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    runtime.shutdown_background();
+    outcome
+}

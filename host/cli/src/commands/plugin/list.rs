@@ -1,0 +1,50 @@
+//! `accelmon plugin list`.
+
+use crate::client::{Client, ClientOptions, Needs};
+use crate::output;
+use accelmon_runtime::{PluginList, PluginState, PluginStatus};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+impl List {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let list: PluginList = Client::open(&self.options.common, Needs::Plugins).await?.get("/api/v1/plugins").await?;
+        if self.options.json {
+            return output::json(&list).map(|()| ExitCode::SUCCESS);
+        }
+        output::table(&["NAME", "KIND", "VERSION", "STATE", "SOURCE", "SUMMARY"], list.plugins.iter().map(row));
+        list.folder_error.iter().for_each(|error| output::section("The folder is not being read:", error));
+        list.plugins.iter().for_each(explain);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(plugin: &PluginStatus) -> Vec<String> {
+    let or_dash = |text: Option<String>| text.unwrap_or("-".into());
+    let state = match plugin.state {
+        PluginState::Compiling | PluginState::Rejected if plugin.serving => {
+            format!("{}; last good version runs", plugin.state)
+        }
+        state => state.to_string(),
+    };
+    let file = plugin.source.rsplit('/').next().unwrap_or_default().into();
+    let (kind, version) = (or_dash(plugin.kind.map(|kind| kind.to_string())), or_dash(plugin.version.clone()));
+    vec![plugin.name.clone(), kind, version, state, file, or_dash(plugin.summary.clone())]
+}
+
+fn explain(plugin: &PluginStatus) {
+    let PluginStatus { name, failures, calls, restarts, .. } = plugin;
+    plugin.load_error.iter().for_each(|error| output::section(&format!("{name} is rejected:"), error));
+    if let Some(error) = &plugin.call_error {
+        let retry = plugin.retry_in_seconds.map(|seconds| format!(", next in {seconds:.0} s")).unwrap_or_default();
+        output::section(&format!("{name} failed {failures} of {calls} calls ({restarts} restarts{retry}):"), error);
+    }
+    if plugin.dropped_log_lines > 0 {
+        output::section(&format!("{name} logs too much:"), &format!("{} lines were dropped", plugin.dropped_log_lines));
+    }
+}

@@ -1,0 +1,87 @@
+//! `accelmon serve`.
+
+use crate::config::{Common, Listen};
+use crate::engine::Engine;
+use crate::output;
+use accelmon_core::Node;
+use accelmon_core::driver::FindingLevel;
+use accelmon_core::state::SavedState;
+use accelmon_runtime::Source;
+use accelmon_runtime::text::printable;
+use accelmon_server::control::ControlSocket;
+use accelmon_server::http;
+use futures_util::future::OptionFuture;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::fs::DirBuilderExt;
+use std::process::ExitCode;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::{info, warn};
+
+const DEFAULT_HTTP: Listen = Listen(Some(SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9477)));
+
+#[derive(clap::Args)]
+pub struct Serve {
+    #[command(flatten)]
+    common: Common,
+    /// Where to serve metrics and the API, or "off" [default: 127.0.0.1:9477]
+    #[arg(long, env = "ACCELMON_HTTP", value_name = "ADDR")]
+    http: Option<Listen>,
+}
+
+impl Serve {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        output::start_log(self.common.log.unwrap_or(tracing::Level::INFO), true);
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        tokio::select! {
+            failed = self.serve() => return failed,
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        info!("stopped");
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Returns only if it cannot start. Dropping it shuts everything down.
+    async fn serve(self) -> anyhow::Result<ExitCode> {
+        let settings = self.common.settle()?;
+        // Whatever another daemon could be holding is claimed before any hardware is touched.
+        let saved = SavedState::open(&settings.state)?;
+        let address = self.http.or(settings.config.http).unwrap_or(DEFAULT_HTTP).0;
+        let listener = OptionFuture::from(address.map(|address| http::bind(address, "--http"))).await.transpose()?;
+        let socket = ControlSocket::bind(&settings.socket).await?;
+        let (plugins, socket_path) = (settings.plugins.clone(), settings.socket.clone());
+        if let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&plugins) {
+            warn!("cannot create the plugin folder {}: {error}", plugins.display());
+        }
+
+        let (source, cache) = (Source::Folder(plugins.clone()), settings.state.join("cache"));
+        let engine = tokio::task::spawn_blocking(move || Engine::start(&settings, saved, source, cache)).await??;
+        log_devices(&engine.host.node);
+        // Connections wait in the backlog meanwhile, so the first scrape is a good one.
+        engine.host.plugins.settled(false).await;
+        info!("plugins load from {}", plugins.display());
+        info!("the control socket is {}", socket_path.display());
+        if let Some(listener) = &listener {
+            info!("metrics are at http://{}/metrics", listener.local_addr()?);
+        }
+        let http = OptionFuture::from(listener.map(|listener| http::serve(listener, engine.host.clone())));
+        tokio::join!(http, socket.serve(engine.host.clone())).1
+    }
+}
+
+fn log_devices(node: &Node) {
+    let found_none = node.devices().is_empty();
+    if found_none {
+        warn!("no devices were found; the search goes on, and --demo gives simulated ones");
+    }
+    for driver in node.drivers() {
+        for finding in driver.findings {
+            let (name, message) = (&driver.name, printable(&finding.message));
+            match finding.level {
+                FindingLevel::Ok => info!("{name}: {message}"),
+                FindingLevel::Absent if !found_none => {}
+                _ => warn!("{name}: {message} ({})", finding.advice.unwrap_or_default()),
+            }
+        }
+    }
+}

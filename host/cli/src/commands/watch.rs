@@ -1,0 +1,86 @@
+//! `accelmon watch`.
+
+use crate::client::{Client, ClientOptions, Needs};
+use crate::output;
+use accelmon_core::FieldInfo;
+use accelmon_runtime::text::printable;
+use accelmon_server::api::readings::{Latest, Selection};
+use accelmon_server::api::watch::Request;
+use accelmon_server::device_list::DeviceList;
+use std::process::ExitCode;
+use std::time::{Duration, UNIX_EPOCH};
+
+const USUAL_FIELDS: &str = "utilization,power,temperature_edge,temperature_junction,clock_core,memory_used";
+/// Room for `(unsupported)`.
+const MIN_WIDTH: usize = 13;
+const LINES_PER_HEADER: usize = 40;
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// Fields or families, such as power,temperature
+    #[arg(long, default_value = USUAL_FIELDS, value_name = "LIST")]
+    fields: String,
+    /// Such as 0,2-4
+    #[arg(long, default_value = "all", value_name = "LIST")]
+    devices: DeviceList,
+    /// How often to sample and print
+    #[arg(long, default_value = "1s", value_name = "PERIOD")]
+    every: humantime::Duration,
+    /// Stop after this many rounds
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+impl Watch {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mut client = Client::open(&self.options.common, Needs::Plugins).await?;
+        let known: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
+        let select = Selection { devices: self.devices, fields: Some(self.fields.clone()) };
+        let mut rounds = client.stream("/api/v1/watch", &Request { select, every: self.every.into() }).await?;
+        let (mut columns, mut lines) = (Vec::new(), usize::MAX);
+        for round in 0..self.count.unwrap_or(u64::MAX) {
+            let latest: Latest = rounds.next().await?;
+            anyhow::ensure!(!latest.devices.is_empty(), "no devices were found; `accelmon doctor` says why");
+            if self.options.json {
+                output::bytes((serde_json::to_string(&latest)? + "\n").as_bytes());
+                continue;
+            }
+            if round == 0 {
+                columns = choose_columns(&self.fields, &known, &latest);
+            }
+            if lines >= LINES_PER_HEADER {
+                print_row("TIME (UTC)", "DEVICE", &columns, |field| field.name.clone());
+                lines = 0;
+            }
+            let time = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_secs_f64(latest.time)).to_string();
+            for device in &latest.devices {
+                let name = format!("{}{}", device.index, if device.simulated { " (sim)" } else { "" });
+                print_row(&time[11..23], &name, &columns, |field| output::reading(device, field));
+            }
+            lines += latest.devices.len();
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// The fields in the order named. Of a family, or of the usual fields, only those that some device has.
+fn choose_columns<'a>(names: &str, known: &'a [FieldInfo], first: &Latest) -> Vec<&'a FieldInfo> {
+    let is_supported = |field: &FieldInfo| {
+        let unsupported = Some(&accelmon_core::Absence::Unsupported);
+        first.devices.iter().any(|device| device.absent.get(field.name.as_str()) != unsupported)
+    };
+    let columns = names.split(',').map(|name| name.trim().to_lowercase()).flat_map(|name| {
+        let named: Vec<_> = known.iter().filter(|field| field.name == name || field.family == name).collect();
+        let keep_all = names != USUAL_FIELDS && !named.iter().any(|field| is_supported(field));
+        named.into_iter().filter(move |field| keep_all || is_supported(field))
+    });
+    columns.collect()
+}
+
+fn print_row(time: &str, device: &str, columns: &[&FieldInfo], cell: impl Fn(&FieldInfo) -> String) {
+    let cells =
+        columns.iter().map(|field| format!("  {:>1$}", printable(&cell(field)), field.name.len().max(MIN_WIDTH)));
+    output::lines(&format!("{time:<12}  {device:<8}{}", cells.collect::<String>()));
+}

@@ -1,0 +1,20 @@
+//! `accelmon worker ROLE`: what the daemon starts its children as.
+
+use accelmon_drivers::nvml;
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Worker {
+    role: String,
+}
+
+impl Worker {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self.role.as_str() {
+            accelmon_runtime::COMPILER_ROLE => accelmon_runtime::run_compiler()?,
+            nvml::ROLE => nvml::run_worker()?,
+            other => anyhow::bail!("there is no worker named {other:?}"),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

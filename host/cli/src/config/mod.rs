@@ -1,0 +1,72 @@
+//! Settings: flags beat `ACCELMON_*` variables, which beat the config file, which beats the defaults.
+
+mod file;
+mod places;
+
+pub use file::{Config, DriverName, Listen};
+pub use places::{Places, SYSTEM_SOCKET};
+
+use anyhow::ensure;
+use clap::builder::BoolishValueParser;
+use std::path::PathBuf;
+
+/// The flags that the daemon and its clients share.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Common {
+    /// The config file [default: /etc/accelmon/config.toml for root, else ~/.config/accelmon/config.toml]
+    #[arg(long, env = "ACCELMON_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Use simulated devices instead of hardware
+    #[arg(long, env = "ACCELMON_DEMO", value_parser = BoolishValueParser::new())]
+    pub demo: bool,
+    /// Read sys/ and proc/ under this folder instead of /
+    #[arg(long, env = "ACCELMON_ROOT", value_name = "DIR")]
+    pub root: Option<PathBuf>,
+    /// The plugin folder
+    #[arg(long, env = "ACCELMON_PLUGINS", value_name = "DIR")]
+    pub plugins: Option<PathBuf>,
+    /// The folder for saved state and compiled plugins
+    #[arg(long, env = "ACCELMON_STATE", value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// The daemon's control socket
+    #[arg(long, env = "ACCELMON_SOCKET", value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+    /// What to log: error, warn, info or debug
+    #[arg(long, env = "ACCELMON_LOG", value_name = "LEVEL")]
+    pub log: Option<tracing::Level>,
+}
+
+/// Everything decided.
+pub struct Settings {
+    pub config: Config,
+    pub demo: bool,
+    pub root: PathBuf,
+    pub plugins: PathBuf,
+    pub state: PathBuf,
+    pub socket: PathBuf,
+}
+
+impl Common {
+    pub fn settle(&self) -> anyhow::Result<Settings> {
+        let places = Places::for_this_user();
+        let config = match &self.config {
+            Some(path) => Config::read(path)?,
+            None if places.config.exists() => Config::read(&places.config)?,
+            None => Config::default(),
+        };
+        let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
+            std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
+        };
+        let root = choose(&self.root, &config.root, "/".into())?;
+        ensure!(root.is_dir(), "the root {} is not a folder", root.display());
+        Ok(Settings {
+            demo: self.demo,
+            root,
+            plugins: choose(&self.plugins, &config.plugins, places.plugins)?,
+            state: choose(&self.state, &config.state, places.state)?,
+            // Left as typed: a socket's path may have only 107 bytes.
+            socket: self.socket.clone().or(config.socket.clone()).unwrap_or(places.socket),
+            config,
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
+
+use crate::config::{DriverName, Settings};
+use accelmon_core::node::{NodeSettings, Watch};
+use accelmon_core::sampler::Sampler;
+use accelmon_core::state::SavedState;
+use accelmon_core::watch::{Retention, WatchSpec};
+use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
+use accelmon_drivers::simulator::{Fault, Simulator};
+use accelmon_drivers::{amdgpu, nvml};
+use accelmon_runtime::{Plugins, Source};
+use accelmon_server::{Host, Injector};
+use anyhow::anyhow;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use strum::VariantNames;
+
+/// NVML takes seconds to start on a node of eight GPUs without persistence mode.
+const DISCOVERY_PATIENCE: Duration = Duration::from_secs(15);
+const FIRST_READ_PATIENCE: Duration = Duration::from_secs(1);
+/// The slowest read, `pcie_bw`, counts for a second.
+const SLOW_READ_PATIENCE: Duration = Duration::from_secs(3);
+
+/// Stops sampling, workers and plugins when dropped.
+pub struct Engine {
+    pub host: Arc<Host>,
+    _watches: Vec<Watch>,
+}
+
+impl Engine {
+    /// Returns once devices have been found and read. Plugins go on loading.
+    pub fn start(settings: &Settings, saved: SavedState, source: Source, cache: PathBuf) -> anyhow::Result<Self> {
+        // Every sensor's file stays open, and the usual soft limit of 1024 is soon reached.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
+
+        let (config, sampling) = (&settings.config, &settings.config.sampling);
+        let node = Node::new(NodeSettings {
+            period: sampling.every.0,
+            history: sampling.history,
+            history_bytes: sampling.history_memory.0 as usize,
+            process_names_from: config.process_names.then(|| settings.root.clone()),
+        });
+        let watches = sampling.watch.iter().map(|watch| {
+            let fields = watch.fields.iter().flat_map(|fields| &fields.0).copied().collect();
+            let (devices, period) = (watch.devices.0.clone(), watch.every.0);
+            node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
+        });
+        let watches = watches.collect();
+        let injector = attach_drivers(&node, settings);
+        node.start(DISCOVERY_PATIENCE);
+        node.refresh(false, FIRST_READ_PATIENCE);
+
+        let (root, policy) = (settings.root.clone(), config.plugin_policy.clone());
+        let plugins =
+            Plugins::start(accelmon_runtime::Settings { source, cache, root, policy }, node.clone(), Arc::new(saved));
+        let plugins = plugins.inspect_err(|_| node.stop())?;
+        Ok(Self { host: Arc::new(Host { node, plugins, injector }), _watches: watches })
+    }
+
+    /// Waits for the first readings of slow sources too.
+    pub async fn read_everything(&self) {
+        let is_read = || {
+            self.host.node.devices().iter().all(|device| {
+                let (data, now) = (device.lock(), Moment::now());
+                let mut fields = (0..catalog::HARDWARE_FIELDS as u16).map(FieldId);
+                !data.state.is_up() || fields.all(|field| data.latest(field, now) != Err(Absence::Stale))
+            })
+        };
+        let deadline = Instant::now() + SLOW_READ_PATIENCE;
+        while !is_read() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.host.plugins.stop();
+        self.host.node.stop();
+    }
+}
+
+fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> Option<Injector> {
+    let config = &settings.config;
+    if settings.demo {
+        let simulator = Arc::new(Simulator::new(config.demo.devices.0));
+        node.attach("simulator", |report| Box::new(Sampler::start(simulator.clone(), report)));
+        return Some(Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?)));
+    }
+    let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
+    if wanted(DriverName::Amdgpu) {
+        node.attach("amdgpu", |report| Box::new(Sampler::start(Arc::new(amdgpu::Amdgpu::new(&settings.root)), report)));
+    }
+    if wanted(DriverName::Nvml) {
+        node.attach("nvml", |report| nvml::connect(config.nvml.library.clone(), report));
+    }
+    None
+}
+
+pub fn parse_fault(name: &str) -> anyhow::Result<Fault> {
+    name.trim()
+        .parse()
+        .map_err(|_| anyhow!("there is no fault named {name:?}; there are: {}", Fault::VARIANTS.join(", ")))
+}

@@ -1,0 +1,69 @@
+//! Everything that reaches the terminal, with other people's text made harmless on the way.
+
+mod quantity;
+
+pub use quantity::{quantity, reading};
+
+use accelmon_runtime::text::printable;
+use comfy_table::{Table, presets};
+use serde::Serialize;
+use std::io::{ErrorKind, Write};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Ends the program quietly when the reader has gone, as after `| head`.
+pub fn bytes(bytes: &[u8]) {
+    let mut stdout = std::io::stdout().lock();
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        if error.kind() != ErrorKind::BrokenPipe {
+            note(&format!("accelmon: cannot write the output: {error}"));
+        }
+        std::process::exit(if error.kind() == ErrorKind::BrokenPipe { 141 } else { crate::commands::UNCHECKED.into() });
+    }
+}
+
+/// Prints text, keeping its line breaks.
+pub fn lines(text: &str) {
+    bytes(harmless(text).as_bytes());
+}
+
+/// As [`lines`], on stderr.
+pub fn note(text: &str) {
+    std::io::stderr().write_all(harmless(text).as_bytes()).ok();
+}
+
+/// A heading, then text whose every line is indented under it.
+pub fn section(heading: &str, text: &str) {
+    lines(&format!("\n{}\n  {}", printable(heading), text.replace('\n', "\n  ")));
+}
+
+pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
+    bytes((serde_json::to_string_pretty(value)? + "\n").as_bytes());
+    Ok(())
+}
+
+pub fn table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    if !header.is_empty() {
+        table.set_header(header.iter().map(|cell| printable(cell.as_ref())));
+    }
+    table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    bytes((table.trim_fmt() + "\n").as_bytes());
+}
+
+/// Sends the log to stderr. Outside the daemon there are no timestamps, and what plugins print is always shown.
+pub fn start_log(level: Level, daemon: bool) {
+    let guests = if daemon { level } else { level.max(Level::INFO) };
+    let filter = Targets::new().with_target("accelmon", level).with_target("guest", guests).with_default(Level::ERROR);
+    let layer =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    let layer = if daemon { layer.boxed() } else { layer.without_time().boxed() };
+    tracing_subscriber::registry().with(layer).with(filter).init();
+}
+
+fn harmless(text: &str) -> String {
+    text.split('\n').map(|line| printable(line) + "\n").collect()
+}

@@ -1,0 +1,34 @@
+//! Code generated from the WIT: one module for what plugins import, and one for each kind's exports.
+
+pub mod common {
+    wasmtime::component::bindgen!({ path: "../../wit", world: "common" });
+}
+
+macro_rules! world {
+    ($module:ident $world:tt) => {
+        pub mod $module {
+            wasmtime::component::bindgen!({
+                path: "../../wit",
+                world: $world,
+                exports: { default: async },
+                with: {
+                    "accelmon:plugin/types": crate::bindings::types,
+                    "accelmon:plugin/smi": crate::bindings::smi,
+                    "accelmon:plugin/log": crate::bindings::log,
+                    "accelmon:plugin/state": crate::bindings::state,
+                    "accelmon:plugin/daemon": crate::bindings::daemon,
+                },
+            });
+        }
+    };
+}
+
+world!(diagnostic_world "diagnostic-plugin");
+world!(derivation_world "derivation-plugin");
+world!(sink_world "sink-plugin");
+
+pub use common::accelmon::plugin::{daemon, log, smi, state, types};
+pub use derivation_world::exports::accelmon::plugin::derivation;
+pub use diagnostic_world::accelmon::plugin::progress;
+pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
+pub use sink_world::exports::accelmon::plugin::sink;

@@ -1,0 +1,67 @@
+//! `accelmon:plugin/daemon`.
+
+use crate::bindings::daemon::{Host, Metric, Reading};
+use crate::bindings::types::FieldKind::{self, Counter, Gauge};
+use crate::sandbox::Guest;
+use crate::{API_VERSION, PluginState, PluginStatus};
+
+impl Host for Guest {
+    fn metrics(&mut self) -> Vec<Metric> {
+        let shared = &self.sandbox.shared;
+        let (node, budget) = (&shared.node, shared.node.budget());
+        let mut plugins = shared.list().plugins;
+        plugins.retain(|plugin| plugin.state != PluginState::Disabled);
+        let one = |value: f64| vec![Reading { labels: Vec::new(), value }];
+        let each = |read: fn(&PluginStatus) -> f64| {
+            let labels = |plugin: &PluginStatus| vec![("plugin".into(), plugin.name.clone())];
+            plugins.iter().map(|plugin| Reading { labels: labels(plugin), value: read(plugin) }).collect()
+        };
+        let versions = [("version", env!("CARGO_PKG_VERSION")), ("plugin_api", API_VERSION)];
+        let build = Reading { labels: versions.map(|(name, value)| (name.into(), value.into())).into(), value: 1.0 };
+        vec![
+            metric("build_info", "", Gauge, "The daemon's version. The value is always 1.", vec![build]),
+            metric("devices", "", Gauge, "Devices listed, whether up or down.", one(node.devices().len() as f64)),
+            metric(
+                "missed_ticks",
+                "",
+                Counter,
+                "Reads skipped because of a late one.",
+                one(node.missed_ticks() as f64),
+            ),
+            metric("history", "bytes", Gauge, "Memory that holds past samples.", one(budget.used_bytes() as f64)),
+            metric(
+                "history_dropped_samples",
+                "",
+                Counter,
+                "Samples dropped early to stay within the history budget.",
+                one(budget.dropped_samples() as f64),
+            ),
+            metric(
+                "plugin_up",
+                "",
+                Gauge,
+                "1 while the plugin's file is loaded and its last call worked.",
+                each(|plugin| (plugin.serving && plugin.load_error.is_none() && plugin.call_error.is_none()).into()),
+            ),
+            metric("plugin_failures", "", Counter, "Calls that failed.", each(|plugin| plugin.failures as f64)),
+            metric(
+                "plugin_cpu",
+                "seconds",
+                Counter,
+                "CPU time spent in the plugin.",
+                each(|plugin| plugin.cpu_seconds),
+            ),
+            metric(
+                "plugin_dropped_log_lines",
+                "",
+                Counter,
+                "Log lines dropped for coming too fast.",
+                each(|plugin| plugin.dropped_log_lines as f64),
+            ),
+        ]
+    }
+}
+
+fn metric(name: &str, unit: &str, kind: FieldKind, help: &str, readings: Vec<Reading>) -> Metric {
+    Metric { name: name.into(), unit: unit.into(), kind, help: help.into(), readings }
+}

@@ -1,0 +1,38 @@
+//! `accelmon:plugin/types`: the core's devices and fields as guests see them.
+
+use crate::bindings::types::{Device, Field, FieldKind, Host};
+use crate::sandbox::Guest;
+use accelmon_core::{FieldInfo, Kind, store};
+
+impl Host for Guest {}
+
+pub fn device(device: &store::Device) -> Device {
+    let identity = device.identity();
+    let info = &identity.info;
+    let attributes = info.attributes.iter().map(|(name, value)| (name.clone(), value.clone()));
+    Device {
+        index: device.index.0,
+        id: identity.id.clone(),
+        vendor: info.vendor.clone(),
+        model: info.model.clone(),
+        pci_address: info.pci.map(|address| address.to_string()),
+        parent: identity.parent.map(|parent| parent.0),
+        simulated: info.simulated,
+        attributes: attributes.chain([("driver".into(), device.driver.into())]).collect(),
+    }
+}
+
+pub fn field(field: &FieldInfo) -> Field {
+    Field {
+        name: field.name.clone(),
+        family: field.family.clone(),
+        labels: field.labels.clone(),
+        unit: field.unit.clone(),
+        kind: match field.kind {
+            Kind::Gauge => FieldKind::Gauge,
+            Kind::Counter => FieldKind::Counter,
+            Kind::Text => FieldKind::Text,
+        },
+        help: field.help.clone(),
+    }
+}

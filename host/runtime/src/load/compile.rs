@@ -1,0 +1,109 @@
+//! The compile worker. Compiling peaks at hundreds of megabytes and parses untrusted bytes, so the daemon never does it.
+
+use super::contract::Contract;
+use anyhow::{Context, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use wasi_preview1_component_adapter_provider::{
+    WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
+};
+use wasmparser::{Parser, Payload};
+
+pub const ROLE: &str = "compile";
+/// From this size, a compile takes seconds. Such files queue apart, and yield the CPU.
+pub const LARGE_BYTES: usize = 1 << 20;
+const DEADLINE: Duration = Duration::from_secs(600);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum CompileError {
+    /// The bytes are at fault, so trying again is no use.
+    Rejected(String),
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Request<'a> {
+    wasm: Cow<'a, [u8]>,
+    output: PathBuf,
+}
+
+/// Compiles `wasm` to the file `output`, which appears whole or not at all. Blocks.
+pub fn compile(wasm: &[u8], output: &Path) -> Result<(), CompileError> {
+    let request = Request { wasm: wasm.into(), output: output.into() };
+    let answer = accelmon_worker::call(ROLE, &request, DEADLINE);
+    answer.unwrap_or_else(|error| Err(CompileError::Failed(format!("the compiler failed: {error:#}"))))
+}
+
+pub fn run_worker() -> anyhow::Result<()> {
+    accelmon_worker::answer(|request: Request| {
+        if request.wasm.len() >= LARGE_BYTES {
+            rustix::process::nice(10).ok();
+        }
+        let code = precompile(&request.wasm).map_err(|error| CompileError::Rejected(format!("{error:#}")))?;
+        let saved = save(&code, &request.output).context("cannot save its compiled code");
+        saved.map_err(|error| CompileError::Failed(format!("{error:#}")))
+    })
+}
+
+fn precompile(wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
+    ensure!(!wasm.is_empty(), "the file is empty");
+    ensure!(b"\0asm".starts_with(&wasm[..wasm.len().min(4)]), "the file is not WebAssembly");
+    let (mut imports, mut exports) = top_level_names(wasm)?;
+    let component;
+    let wasm = if Parser::is_component(wasm) {
+        wasm
+    } else {
+        component = componentize(wasm)?;
+        (imports, exports) = top_level_names(&component)?;
+        &component
+    };
+    Contract::from_names(&imports, &exports)?;
+    let code = crate::sandbox::engine::new()?.precompile_component(wasm);
+    code.map_err(|error| anyhow!("it is not a valid component: {error:#}"))
+}
+
+/// Walks the whole file, which also shows whether it is all there.
+fn top_level_names(wasm: &[u8]) -> anyhow::Result<(Vec<&str>, Vec<&str>)> {
+    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    for payload in Parser::new(0).parse_all(wasm) {
+        match payload {
+            Err(error) => bail!("the file is truncated or damaged: {error}"),
+            Ok(Payload::Version { .. }) => depth += 1,
+            Ok(Payload::End(_)) => depth -= 1,
+            Ok(Payload::ComponentImportSection(section)) if depth == 1 => {
+                imports.extend(section.into_iter().flatten().map(|import| import.name.name));
+            }
+            Ok(Payload::ComponentExportSection(section)) if depth == 1 => {
+                exports.extend(section.into_iter().flatten().map(|export| export.name.name));
+            }
+            Ok(_) => {}
+        }
+    }
+    Ok((imports, exports))
+}
+
+fn componentize(module: &[u8]) -> anyhow::Result<Vec<u8>> {
+    let carries_wit = Parser::new(0).parse_all(module).flatten().any(
+        |payload| matches!(payload, Payload::CustomSection(section) if section.name().starts_with("component-type")),
+    );
+    ensure!(carries_wit, "it is a core module that carries no WIT; link it with the generated bindings");
+    let encode = || {
+        let encoder = wit_component::ComponentEncoder::default().validate(true).module(module)?;
+        encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()
+    };
+    encode().context("this core module cannot be made a component")
+}
+
+fn save(code: &[u8], output: &Path) -> anyhow::Result<()> {
+    let folder = output.parent().context("the cache has no folder")?;
+    accelmon_core::state::prepare_private_folder(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(code)?;
+    // After a power cut, a name without its contents would be run as native code.
+    file.as_file().sync_data()?;
+    file.persist(output)?;
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! `NAME.toml`: a plugin's config, grants and limits, held against the main config's policy.
+
+use crate::settings::{Grant, Policy};
+use crate::{Needs, text};
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
+use serde::Deserialize;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+const MIN_EVERY: Duration = Duration::from_millis(10);
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sidecar {
+    /// The file or built-in that this is an instance of.
+    pub plugin: Option<String>,
+    pub enabled: bool,
+    #[serde(with = "humantime_serde")]
+    pub every: Option<Duration>,
+    pub grants: Vec<Grant>,
+    pub read: Vec<PathBuf>,
+    config: Config,
+    pub limits: Limits,
+}
+
+/// The `[config]` table, as the JSON that the plugin gets.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "toml::Table")]
+struct Config(String);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub memory: Option<ByteSize>,
+    #[serde(with = "humantime_serde")]
+    pub cpu: Option<Duration>,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+}
+
+impl Default for Sidecar {
+    fn default() -> Self {
+        let (config, limits) = (Config("{}".into()), Limits::default());
+        Self { plugin: None, enabled: true, every: None, grants: Vec::new(), read: Vec::new(), config, limits }
+    }
+}
+
+impl Sidecar {
+    pub fn parse(path: &Path, bytes: &[u8], policy: &Policy) -> anyhow::Result<Self> {
+        let sidecar: Self = text::parse_toml(path, bytes)?;
+        sidecar.check(policy).with_context(|| path.display().to_string())?;
+        Ok(sidecar)
+    }
+
+    pub fn config_json(&self) -> &str {
+        &self.config.0
+    }
+
+    fn check(&self, policy: &Policy) -> anyhow::Result<()> {
+        const RAISE: &str = "in [plugin_policy] of the main config";
+        ensure!(self.every.is_none_or(|every| every >= MIN_EVERY), "every: the shortest period is {MIN_EVERY:?}");
+        for grant in &self.grants {
+            ensure!(policy.grants.contains(grant), "grants: {grant} is not among the grants {RAISE}");
+        }
+        for path in &self.read {
+            ensure!(is_plain(path), "read: {} must be absolute, and without \"..\"", path.display());
+            let allowed = policy.read.iter().any(|folder| path.starts_with(folder));
+            ensure!(allowed, "read: {} is outside {:?}; add it to read {RAISE}", path.display(), policy.read);
+        }
+        let Limits { memory, cpu, timeout } = self.limits;
+        ensure!(memory <= Some(policy.memory), "limits.memory: the most is {}; raise memory {RAISE}", policy.memory);
+        for (key, limit) in [("cpu", cpu), ("timeout", timeout)] {
+            ensure!(limit != Some(Duration::ZERO), "limits.{key}: must be more than zero");
+            let most = humantime::format_duration(policy.timeout);
+            ensure!(limit <= Some(policy.timeout), "limits.{key}: the most is {most}; raise timeout {RAISE}");
+        }
+        Ok(())
+    }
+
+    /// Fails with the exact lines that would grant what is missing.
+    pub fn check_needs(&self, name: &str, needs: &Needs) -> anyhow::Result<()> {
+        let (mut grants, mut read) = (self.grants.clone(), self.read.clone());
+        for need in &needs.grants {
+            let grant =
+                need.parse().ok().with_context(|| format!("it needs the grant {need:?}, unknown to this host"))?;
+            grants.extend((!grants.contains(&grant)).then_some(grant));
+        }
+        for need in needs.paths.iter().map(Path::new) {
+            ensure!(is_plain(need), "it asks to read {need:?}, which is not a plain absolute path");
+            read.extend((!read.iter().any(|granted| need.starts_with(granted))).then(|| need.to_owned()));
+        }
+        let line = |key, items: Vec<String>| format!("{key} = {}", toml::Value::from(items));
+        let lines = [
+            (grants != self.grants).then(|| line("grants", grants.iter().map(Grant::to_string).collect())),
+            (read != self.read).then(|| line("read", read.iter().map(|path| path.display().to_string()).collect())),
+        ];
+        match lines.into_iter().flatten().collect::<Vec<_>>().join("\n").as_str() {
+            "" => Ok(()),
+            lines => bail!("it lacks a grant; put this at the top of {name}.toml:\n{lines}"),
+        }
+    }
+}
+
+fn is_plain(path: &Path) -> bool {
+    path.is_absolute() && path.components().all(|part| part != Component::ParentDir)
+}
+
+impl TryFrom<toml::Table> for Config {
+    type Error = String;
+
+    fn try_from(table: toml::Table) -> Result<Self, String> {
+        to_json(toml::Value::Table(table)).map(|json| Self(json.to_string()))
+    }
+}
+
+/// Serde alone would turn a date into a private object, and NaN into null.
+fn to_json(value: toml::Value) -> Result<serde_json::Value, String> {
+    use toml::Value::*;
+    Ok(match value {
+        String(text) => text.into(),
+        Integer(number) => number.into(),
+        Float(number) if number.is_finite() => number.into(),
+        Float(number) => return Err(format!("{number} cannot be passed to a plugin")),
+        Boolean(flag) => flag.into(),
+        Datetime(time) => time.to_string().into(),
+        Array(items) => items.into_iter().map(to_json).collect::<Result<_, _>>()?,
+        Table(table) => {
+            let entry = |(key, value)| to_json(value).map_err(|why| format!("{key}: {why}")).map(|json| (key, json));
+            table.into_iter().map(entry).collect::<Result<_, _>>()?
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Sidecar, String> {
+        Sidecar::parse(Path::new("x.toml"), text.as_bytes(), &Policy::default()).map_err(|error| format!("{error:#}"))
+    }
+
+    #[test]
+    fn a_file_from_windows_reads_like_a_clean_one() {
+        let clean = parse("every = \"2s\"\n[config]\nsince = 2027-01-02\nlimit = 9.5\n").unwrap();
+        assert_eq!(clean.config_json(), r#"{"limit":9.5,"since":"2027-01-02"}"#);
+        assert_eq!(parse("\u{feff} every = \"2s\" \r\n[config]\r\nsince = 2027-01-02\r\nlimit = 9.5"), Ok(clean));
+    }
+
+    #[test]
+    fn errors_name_the_place_and_the_cause() {
+        for (text, expected) in [
+            ("\n[limits]\nmemroy = 1", "x.toml:3: limits.memroy: unknown field"),
+            ("\nevery = 10s", "x.toml:2: every: "),
+            ("grants = [\"sockets\"]", "x.toml:1: grants[0]: unknown variant"),
+            ("read = [\"/etc\"]", "/etc is outside"),
+            ("read = [\"/system\"]", "/system is outside"),
+            ("read = [\"/sys/../etc\"]", "without \"..\""),
+            ("[limits]\nmemory = \"2GiB\"", "limits.memory: the most is 1.0 GiB"),
+            ("[config]\nlimit = nan", "limit: NaN cannot"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! One loaded version of a plugin: started, checked, and ready to be swapped in.
+
+mod health;
+
+pub use health::RETRY;
+
+use crate::bindings::derivation_world::DerivationPlugin;
+use crate::bindings::diagnostic_world::DiagnosticPlugin;
+use crate::bindings::sink_world::SinkPlugin;
+use crate::kinds::derivation::Derivation;
+use crate::kinds::diagnostic::Diagnostic;
+use crate::kinds::sink::Sink;
+use crate::kinds::{Exports, Instance, Program};
+use crate::load::contract::Contract;
+use crate::text::clip;
+use crate::{Needs, PluginKind, PluginStatus};
+use anyhow::anyhow;
+use health::Health;
+
+const MAX_NEEDS: usize = 32;
+
+pub struct Plugin {
+    pub program: Program,
+    pub role: Role,
+    pub health: Health,
+    pub profile: Profile,
+}
+
+pub enum Role {
+    Diagnostic(Diagnostic),
+    Derivation(Derivation),
+    Sink(Sink),
+}
+
+/// As much as is known of a plugin, which may be one that failed to load.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub source: String,
+    pub contract: Option<Contract>,
+    version: Option<String>,
+    summary: Option<String>,
+    needs: Needs,
+    details: Vec<(String, String)>,
+}
+
+impl Plugin {
+    /// Starts the guest and checks what it declares, filling in `profile` as far as that gets.
+    ///
+    /// A built-in has the grants that it needs without asking.
+    pub async fn start(
+        program: Program,
+        kind: PluginKind,
+        built_in: bool,
+        profile: &mut Profile,
+    ) -> anyhow::Result<Self> {
+        let sandbox = &program.sandbox;
+        let role = match kind {
+            PluginKind::Diagnostic => {
+                let (_, description) = introduce::<DiagnosticPlugin>(&program, profile).await?;
+                Role::Diagnostic(Diagnostic::new(&description)?)
+            }
+            PluginKind::Derivation => {
+                let (instance, description) = introduce::<DerivationPlugin>(&program, profile).await?;
+                Role::Derivation(Derivation::new(&sandbox.name, instance, description)?)
+            }
+            PluginKind::Sink => {
+                let (instance, description) = introduce::<SinkPlugin>(&program, profile).await?;
+                Role::Sink(Sink::new(&sandbox.shared.node, instance, description)?)
+            }
+        };
+        profile.details = match &role {
+            Role::Diagnostic(diagnostic) => diagnostic.details(),
+            Role::Derivation(derivation) => derivation.details(),
+            Role::Sink(sink) => sink.details(),
+        };
+        if !built_in {
+            sandbox.sidecar.check_needs(&sandbox.name, &profile.needs)?;
+        }
+        Ok(Self { program, role, health: Health::new(), profile: profile.clone() })
+    }
+
+    pub fn derivation(&self) -> Option<&Derivation> {
+        if let Role::Derivation(derivation) = &self.role { Some(derivation) } else { None }
+    }
+
+    pub fn describe(&self, status: &mut PluginStatus) {
+        self.profile.describe(status);
+        self.health.describe(status);
+        status.cpu_seconds = self.program.sandbox.cpu_time().as_secs_f64();
+        status.dropped_log_lines = self.program.sandbox.log.dropped();
+    }
+}
+
+impl Profile {
+    pub fn new(source: &str) -> Self {
+        Self { source: source.into(), ..Self::default() }
+    }
+
+    pub fn describe(&self, status: &mut PluginStatus) {
+        let Self { source, contract, version, summary, needs, details } = self.clone();
+        (status.kind, status.api_version) = contract.map(|contract| (contract.kind, contract.api_version)).unzip();
+        (status.source, status.version, status.summary) = (source, version, summary);
+        (status.needs, status.details) = (needs, details);
+    }
+}
+
+async fn introduce<E: Exports>(
+    program: &Program,
+    profile: &mut Profile,
+) -> anyhow::Result<(Instance<E>, E::Description)> {
+    let started = program.start::<E>().await;
+    let (instance, description) = started.map_err(|fault| anyhow!("it failed to start: {}", fault.message))?;
+    let about = E::about(&description);
+    (profile.version, profile.summary) = (Some(clip(&about.version, 64)), Some(clip(&about.summary, 200)));
+    anyhow::ensure!(about.grants.len() + about.paths.len() <= MAX_NEEDS, "it declares more than {MAX_NEEDS} needs");
+    let clipped = |needs: &[String]| needs.iter().map(|need| clip(need, 1024)).collect();
+    profile.needs = Needs { grants: clipped(&about.grants), paths: clipped(&about.paths) };
+    Ok((instance, description))
+}

@@ -1,0 +1,130 @@
+//! The running set of plugins, and the threads that all guest code runs on.
+
+use crate::load::cache::Cache;
+use crate::plugin::Plugin;
+use crate::reload::{self, Slots};
+use crate::sandbox::Guest;
+use crate::sandbox::engine::{self, Ticker};
+use crate::{PluginList, Settings, interfaces};
+use accelmon_core::Node;
+use accelmon_core::state::SavedState;
+use anyhow::anyhow;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{Semaphore, watch};
+use wasmtime::Engine;
+use wasmtime::component::Linker;
+
+/// Guests take turns, so this bounds the cores that plugins can occupy.
+const GUEST_THREADS: usize = 2;
+/// Diagnostic instances at a time, which bounds their memory.
+const DIAGNOSTIC_INSTANCES: usize = 16;
+
+pub struct Plugins {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) runtime: Handle,
+    threads: Mutex<Option<Runtime>>,
+}
+
+pub(crate) struct Shared {
+    pub settings: Settings,
+    pub node: Arc<Node>,
+    pub saved: Arc<SavedState>,
+    pub engine: Engine,
+    pub linker: Linker<Guest>,
+    pub ticker: Ticker,
+    pub cache: Cache,
+    pub slots: Mutex<Slots>,
+    /// Signalled when a plugin has loaded, failed to, or left.
+    pub slots_changed: watch::Sender<()>,
+    pub derived_watches: watch::Sender<()>,
+    pub diagnostic_turns: Semaphore,
+}
+
+impl Plugins {
+    /// Starts loading plugins in the background.
+    pub fn start(settings: Settings, node: Arc<Node>, saved: Arc<SavedState>) -> anyhow::Result<Self> {
+        let engine = engine::new()?;
+        let shared = Arc::new(Shared {
+            linker: interfaces::linker(&engine).map_err(|error| anyhow!("{error:#}"))?,
+            ticker: Ticker::start(engine.clone())?,
+            cache: Cache::new(engine.clone(), settings.cache.clone())?,
+            settings,
+            node,
+            saved,
+            engine,
+            slots: Mutex::default(),
+            slots_changed: watch::Sender::new(()),
+            derived_watches: watch::Sender::new(()),
+            diagnostic_turns: Semaphore::new(DIAGNOSTIC_INSTANCES),
+        });
+        let derived_watches = shared.derived_watches.clone();
+        shared.node.on_derived_watch(move || derived_watches.send_replace(()));
+
+        // A guest holds its thread for a whole slice, so timers and new work are looked at after every task.
+        let threads = Builder::new_multi_thread()
+            .worker_threads(GUEST_THREADS)
+            .thread_name("plugins")
+            .event_interval(1)
+            .global_queue_interval(1)
+            .enable_all()
+            .build()?;
+        reload::start(shared.clone(), threads.handle().clone())?;
+        Ok(Self { shared, runtime: threads.handle().clone(), threads: Mutex::new(Some(threads)) })
+    }
+
+    pub fn list(&self) -> PluginList {
+        self.shared.list()
+    }
+
+    /// Waits until the built-ins, or with `all` every plugin, has loaded or failed to.
+    pub async fn settled(&self, all: bool) {
+        self.shared.settled(all).await;
+    }
+
+    /// Runs every derivation now. Failures show in [`Plugins::list`].
+    pub async fn derive_now(&self) {
+        let plugins = self.shared.slots.lock().serving_in_load_order();
+        let deriving = self.runtime.spawn(async move {
+            for plugin in &plugins {
+                if let Some(derivation) = plugin.derivation() {
+                    derivation.derive_now(plugin).await.ok();
+                }
+            }
+        });
+        deriving.await.ok();
+    }
+
+    /// Ends every guest, without waiting for one that is stuck in a host call.
+    pub fn stop(&self) {
+        self.shared.slots.lock().stop();
+        if let Some(threads) = self.threads.lock().take() {
+            threads.shutdown_background();
+        }
+    }
+}
+
+impl Drop for Plugins {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Shared {
+    pub fn list(&self) -> PluginList {
+        self.slots.lock().list()
+    }
+
+    pub async fn settled(&self, all: bool) {
+        let mut changes = self.slots_changed.subscribe();
+        while !self.slots.lock().is_settled(all) {
+            changes.changed().await.ok();
+        }
+    }
+
+    /// The version that takes calls. Otherwise why there is none, or `None` if there is no such plugin.
+    pub fn serving(&self, name: &str) -> Result<Arc<Plugin>, Option<String>> {
+        self.slots.lock().serving(name)
+    }
+}

@@ -1,0 +1,159 @@
+//! For each name: the version that takes calls, and how far its successor has got.
+
+use super::recipe::BUILT_IN;
+use crate::plugin::{Plugin, Profile};
+use crate::text::printable;
+use crate::{PluginList, PluginState, PluginStatus};
+use accelmon_core::Node;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Slots {
+    slots: BTreeMap<String, Slot>,
+    pub(super) folder_error: Option<String>,
+    pub(super) scanned: bool,
+    pub(super) stopped: bool,
+    tickets: u64,
+    installs: u64,
+}
+
+#[derive(Default)]
+struct Slot {
+    serving: Option<Arc<Plugin>>,
+    /// Later plugins may read the fields of earlier ones.
+    load_order: u64,
+    /// Only the load that holds this ticket may change the slot.
+    ticket: u64,
+    candidate: Profile,
+    progress: Progress,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(super) enum Progress {
+    #[default]
+    Loading,
+    Loaded,
+    Rejected(String),
+    Disabled,
+}
+
+impl Slots {
+    pub fn list(&self) -> PluginList {
+        let plugins = self.slots.iter().map(|(name, slot)| slot.status(name)).collect();
+        PluginList { plugins, folder_error: self.folder_error.clone() }
+    }
+
+    pub fn serving(&self, name: &str) -> Result<Arc<Plugin>, Option<String>> {
+        let slot = self.slots.get(name).ok_or(None)?;
+        slot.serving.clone().ok_or_else(|| match &slot.progress {
+            Progress::Rejected(why) => Some(format!("it is not loaded: {why}")),
+            Progress::Disabled => Some(format!("it is disabled in {name}.toml")),
+            _ => Some("it is still compiling".into()),
+        })
+    }
+
+    pub fn serving_in_load_order(&self) -> Vec<Arc<Plugin>> {
+        let mut slots: Vec<_> = self.slots.values().collect();
+        slots.sort_by_key(|slot| slot.load_order);
+        slots.into_iter().filter_map(|slot| slot.serving.clone()).collect()
+    }
+
+    pub fn is_settled(&self, all: bool) -> bool {
+        let awaited = |slot: &&Slot| all || slot.candidate.source == BUILT_IN;
+        self.scanned && self.slots.values().filter(awaited).all(|slot| slot.progress != Progress::Loading)
+    }
+
+    pub(super) fn installs(&self) -> u64 {
+        self.installs
+    }
+
+    pub fn stop(&mut self) {
+        self.stopped = true;
+        self.slots.clear();
+    }
+
+    /// Begins a new attempt at a name, which voids any earlier one.
+    pub(super) fn begin(&mut self, name: &str, source: &str) -> u64 {
+        self.tickets += 1;
+        let slot = self.slots.entry(name.into()).or_default();
+        (slot.ticket, slot.candidate, slot.progress) = (self.tickets, Profile::new(source), Progress::Loading);
+        self.tickets
+    }
+
+    fn held(&mut self, name: &str, ticket: u64) -> Option<&mut Slot> {
+        self.slots.get_mut(name).filter(|slot| slot.ticket == ticket)
+    }
+
+    pub(super) fn reject(&mut self, name: &str, ticket: u64, candidate: &Profile, why: String) {
+        let Some(slot) = self.held(name, ticket) else { return };
+        if slot.progress != Progress::Rejected(why.clone()) {
+            tracing::warn!("plugin {} is not loaded: {}", printable(name), printable(&why));
+        }
+        (slot.candidate, slot.progress) = (candidate.clone(), Progress::Rejected(why));
+    }
+
+    /// Swaps a started plugin in. Calls in flight finish on the version that they began with.
+    pub(super) fn install(&mut self, name: &str, ticket: u64, plugin: Plugin) -> anyhow::Result<()> {
+        let order = self.installs + 1;
+        let Some(slot) = self.held(name, ticket) else { return Ok(()) };
+        let plugin = Arc::new(plugin);
+        match plugin.derivation() {
+            Some(derivation) => {
+                derivation.publish(&plugin.program.sandbox)?;
+                derivation.schedule(plugin.clone());
+                slot.serving.iter().filter_map(|old| old.derivation()).for_each(|old| old.retire());
+            }
+            None => slot.unload(name, &plugin.program.sandbox.shared.node),
+        }
+        if plugin.profile.source != BUILT_IN || slot.load_order > 0 {
+            tracing::info!("plugin {name} is loaded from {}", printable(&plugin.profile.source));
+        }
+        (slot.serving, slot.progress, slot.load_order) = (Some(plugin), Progress::Loaded, order);
+        self.installs = order;
+        Ok(())
+    }
+
+    pub(super) fn disable(&mut self, name: &str, ticket: u64, node: &Node) {
+        if let Some(slot) = self.held(name, ticket) {
+            slot.unload(name, node);
+            slot.progress = Progress::Disabled;
+        }
+    }
+
+    pub(super) fn remove(&mut self, name: &str, node: &Node) {
+        if let Some(mut slot) = self.slots.remove(name) {
+            slot.unload(name, node);
+            tracing::info!("plugin {} is removed", printable(name));
+        }
+    }
+}
+
+impl Slot {
+    fn unload(&mut self, name: &str, node: &Node) {
+        if let Some(derivation) = self.serving.take().as_deref().and_then(Plugin::derivation) {
+            derivation.retire();
+            // Withdrawing fields cannot clash with anything.
+            node.define_fields(name, Vec::new()).ok();
+        }
+    }
+
+    fn status(&self, name: &str) -> PluginStatus {
+        let mut status = PluginStatus { name: name.into(), serving: self.serving.is_some(), ..PluginStatus::default() };
+        match &self.serving {
+            Some(plugin) => plugin.describe(&mut status),
+            None => self.candidate.describe(&mut status),
+        }
+        status.state = match &self.progress {
+            Progress::Loading => PluginState::Compiling,
+            Progress::Disabled => PluginState::Disabled,
+            Progress::Loaded if status.call_error.is_some() => PluginState::Failing,
+            Progress::Loaded => PluginState::Running,
+            Progress::Rejected(why) => {
+                status.load_error = Some(why.clone());
+                PluginState::Rejected
+            }
+        };
+        status
+    }
+}

@@ -1,0 +1,156 @@
+//! One instance of a plugin: what it can reach, and the limits on each call into it.
+
+pub mod engine;
+mod fault;
+mod memory;
+pub mod mounts;
+mod output;
+
+pub use fault::Fault;
+pub use output::PluginLog;
+
+use crate::bindings::log::Level;
+use crate::load::sidecar::{Limits, Sidecar};
+use crate::plugins::Shared;
+use fault::Interruption;
+use memory::MemoryLimit;
+use output::Console;
+use rustix::time::{ClockId, clock_gettime};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Poll;
+use std::time::Duration;
+use wasmtime::component::ResourceTable;
+use wasmtime::{Store, UpdateDeadline};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+
+/// Python starts at 13 MiB.
+const DEFAULT_MEMORY_BYTES: u64 = 64 << 20;
+const DEFAULT_CPU: Duration = Duration::from_secs(2);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The memory limit does not cover what the host copies out. A scrape of 512 devices is about 5 MiB.
+const MAX_TRANSFER_BYTES: usize = 16 << 20;
+/// Handles cost host memory, and those of files cost descriptors.
+const MAX_HANDLES: usize = 1024;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
+
+/// What all instances of one version of a plugin have in common.
+pub struct Sandbox {
+    pub name: String,
+    pub sidecar: Sidecar,
+    pub shared: Arc<Shared>,
+    pub log: Arc<PluginLog>,
+    cpu_nanos: AtomicU64,
+}
+
+/// The data of an instance's store, on which the host's interfaces are implemented.
+pub struct Guest {
+    pub sandbox: Arc<Sandbox>,
+    pub progress: Option<Box<dyn FnMut(f64, String) + Send>>,
+    pub mounts: Vec<mounts::Mount>,
+    pub memory: MemoryLimit,
+    stdout: Console,
+    stderr: Console,
+    wasi: WasiCtx,
+    table: ResourceTable,
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl Sandbox {
+    pub fn new(name: &str, sidecar: Sidecar, shared: Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), sidecar, shared, log: Arc::new(PluginLog::new(name)), cpu_nanos: 0.into() })
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        Duration::from_nanos(self.cpu_nanos.load(Relaxed))
+    }
+
+    pub fn mounts(&self) -> Vec<mounts::Mount> {
+        mounts::resolve(&self.sidecar.read, &self.shared.settings)
+    }
+
+    pub fn new_store(self: &Arc<Self>) -> Store<Guest> {
+        let (stdout, stderr) =
+            (Console::new(self.log.clone(), Level::Info), Console::new(self.log.clone(), Level::Warn));
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let mounts = self.mounts();
+        for mount in &mounts {
+            if let Err(error) = wasi.preopened_dir(&mount.host, mount.guest.to_string_lossy(), FsPerms::ReadOnly) {
+                self.log.write(Level::Warn, &format!("cannot open {}: {error}", mount.host.display()));
+            }
+        }
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        let default_memory = DEFAULT_MEMORY_BYTES.min(self.shared.settings.policy.memory.0);
+        let limit = self.sidecar.limits.memory.map_or(default_memory, |size| size.0) as usize;
+        let memory = MemoryLimit { limit, used: 0, refused: false };
+        let (sandbox, wasi) = (self.clone(), wasi.build());
+        let guest = Guest { sandbox, progress: None, mounts, memory, stdout, stderr, wasi, table };
+
+        let mut store = Store::new(&self.shared.engine, guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_hostcall_fuel(MAX_TRANSFER_BYTES);
+        store.set_max_component_handles(MAX_HANDLES);
+        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store.set_epoch_deadline(1);
+        store
+    }
+
+    /// Drives a call until it returns or passes a limit. `extra` is added to the default limits on time.
+    ///
+    /// Epochs only make the guest yield. CPU is counted here around each poll, so waiting for a thread costs it nothing.
+    pub async fn meter<T>(
+        &self,
+        extra: Duration,
+        call: impl Future<Output = wasmtime::Result<T>>,
+    ) -> Result<T, Interruption> {
+        let Limits { cpu, timeout, .. } = self.sidecar.limits;
+        let allow = |default: Duration| default.saturating_add(extra).min(self.shared.settings.policy.timeout);
+        let (cpu, timeout) = (cpu.unwrap_or(allow(DEFAULT_CPU)), timeout.unwrap_or(allow(DEFAULT_TIMEOUT)));
+        let _ticking = self.shared.ticker.keep_ticking();
+        let (mut call, mut used) = (pin!(call), Duration::ZERO);
+        let metered = std::future::poll_fn(|context| {
+            let before = thread_cpu_time();
+            let poll = call.as_mut().poll(context);
+            let spent = thread_cpu_time().saturating_sub(before);
+            used += spent;
+            self.cpu_nanos.fetch_add(spent.as_nanos() as u64, Relaxed);
+            match poll {
+                Poll::Pending if used > cpu => Poll::Ready(Err(Interruption::Cpu(cpu))),
+                poll => poll.map_err(Interruption::Trap),
+            }
+        });
+        tokio::time::timeout(timeout, metered).await.unwrap_or(Err(Interruption::Timeout(timeout)))
+    }
+}
+
+/// Closes a metered call: flushes the guest's output, and explains an interruption.
+pub fn settle<T>(store: &mut Store<Guest>, outcome: Result<T, Interruption>) -> Result<T, Fault> {
+    let guest = store.data_mut();
+    guest.stdout.take_tail();
+    let stderr = guest.stderr.take_tail();
+    outcome.map_err(|interruption| Fault::explain(interruption, guest, &stderr))
+}
+
+/// As [`settle`], for a function through which the guest can return an error of its own.
+pub fn settle_result<T>(
+    store: &mut Store<Guest>,
+    outcome: Result<Result<T, String>, Interruption>,
+) -> Result<T, Fault> {
+    let returned = settle(store, outcome)?;
+    // Some languages catch a failed allocation and return it like any other error.
+    let out_of_memory = store.data().memory.refused;
+    returned.map_err(|message| Fault { fatal: out_of_memory, out_of_memory, ..Fault::reported(&message) })
+}
+
+fn thread_cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}

@@ -1,0 +1,58 @@
+//! What the runtime is told by whoever embeds it.
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub source: Source,
+    /// Holds compiled code, so only we may be able to write to it.
+    pub cache: PathBuf,
+    /// Stands for `/` in the paths that plugins are granted.
+    pub root: PathBuf,
+    pub policy: Policy,
+}
+
+/// Where plugins come from, beside the built-ins.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// The operator's folder, watched for changes.
+    Folder(PathBuf),
+    /// One `.wasm` file that the user named, with its sidecar.
+    File(PathBuf),
+}
+
+/// The most that a sidecar may ask for.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    pub grants: Vec<Grant>,
+    /// `read` may name these folders and those below them.
+    pub read: Vec<PathBuf>,
+    pub memory: ByteSize,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            grants: vec![Grant::Compute, Grant::Ascend, Grant::Counters, Grant::Clocks],
+            read: vec!["/sys".into()],
+            memory: ByteSize::gib(1),
+            timeout: Duration::from_secs(3600),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Grant {
+    Compute,
+    Ascend,
+    Counters,
+    Clocks,
+}

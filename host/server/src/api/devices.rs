@@ -1,0 +1,99 @@
+//! `/api/v1/devices`: what each device is, and who holds it.
+
+use crate::Host;
+use accelmon_core::device::{self, LimitKind, Peer};
+use accelmon_core::{DeviceIndex, DeviceState, Moment, Node, store};
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Device {
+    pub index: DeviceIndex,
+    pub id: String,
+    pub vendor: String,
+    pub model: String,
+    pub driver: String,
+    pub pci_address: Option<String>,
+    pub parent: Option<DeviceIndex>,
+    pub simulated: bool,
+    pub state: DeviceState,
+    pub reason: Option<String>,
+    pub attributes: BTreeMap<String, String>,
+    pub limits: Vec<Limit>,
+    pub links: Vec<Link>,
+    /// `None` where they are not known.
+    pub processes: Option<Vec<Process>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Limit {
+    pub field: String,
+    pub kind: LimitKind,
+    pub value: f64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Link {
+    pub kind: String,
+    pub peer_device: Option<DeviceIndex>,
+    pub peer_numa_node: Option<u32>,
+    pub weight: Option<u32>,
+    pub min_bandwidth: Option<f64>,
+    pub max_bandwidth: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub memory: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+}
+
+pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<Device>> {
+    Json(host.node.devices().iter().map(|device| describe(&host.node, device)).collect())
+}
+
+fn describe(node: &Node, device: &store::Device) -> Device {
+    let (identity, state, reason, processes) = {
+        let data = device.lock();
+        (data.identity.clone(), data.state, data.reason.clone(), data.processes(Moment::now()).map(<[_]>::to_vec))
+    };
+    let (info, fields) = (&identity.info, node.fields());
+    let limit = |limit: &device::Limit| {
+        Some(Limit { field: fields.get(limit.field)?.name.clone(), kind: limit.kind, value: limit.value })
+    };
+    let link = |link: &device::Link| Link {
+        kind: link.kind.clone(),
+        peer_device: node.peer_device(link),
+        peer_numa_node: if let Peer::Cpu(numa_node) = link.peer { Some(numa_node) } else { None },
+        weight: link.weight,
+        min_bandwidth: link.min_bandwidth,
+        max_bandwidth: link.max_bandwidth,
+    };
+    let process = |process: accelmon_core::reading::Process| {
+        let names = node.process_names(process.pid);
+        Process { pid: process.pid, memory: process.memory, name: names.name, user: names.user }
+    };
+    Device {
+        index: device.index,
+        id: identity.id.clone(),
+        vendor: info.vendor.clone(),
+        model: info.model.clone(),
+        driver: device.driver.into(),
+        pci_address: info.pci.map(|address| address.to_string()),
+        parent: identity.parent,
+        simulated: info.simulated,
+        state,
+        reason: Some(reason).filter(|reason| !reason.is_empty()),
+        attributes: info.attributes.clone(),
+        limits: info.limits.iter().filter_map(limit).collect(),
+        links: info.links.iter().map(link).collect(),
+        processes: processes.ok().map(|list| list.into_iter().map(process).collect()),
+    }
+}

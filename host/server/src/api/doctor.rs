@@ -1,0 +1,85 @@
+//! `/api/v1/doctor`: what was found, what was not, and what to do about it.
+
+use crate::Host;
+use accelmon_core::driver::Finding;
+use accelmon_core::{Absence, DeviceState, Moment, Node};
+use accelmon_runtime::{PluginList, PluginState};
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    pub version: String,
+    pub sections: Vec<Section>,
+    pub stored_samples: usize,
+    pub history_bytes: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Section {
+    /// A driver, `devices` or `plugins`.
+    pub name: String,
+    pub findings: Vec<Finding>,
+}
+
+pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
+    let drivers =
+        host.node.drivers().into_iter().map(|driver| Section { name: driver.name, findings: driver.findings });
+    let own = [("devices", examine_devices(&host.node)), ("plugins", examine_plugins(&host.plugins.list()))];
+    Json(Report {
+        version: env!("CARGO_PKG_VERSION").into(),
+        sections: drivers.chain(own.map(|(name, findings)| Section { name: name.into(), findings })).collect(),
+        stored_samples: host.node.devices().iter().map(|device| device.lock().stored_samples()).sum(),
+        history_bytes: host.node.budget().used_bytes(),
+    })
+}
+
+fn examine_devices(node: &Node) -> Vec<Finding> {
+    let (devices, table, now) = (node.devices(), node.fields(), Moment::now());
+    if devices.is_empty() {
+        return vec![Finding::problem("no driver found a device", "see each driver above, or try --demo")];
+    }
+    let (mut findings, mut denied, mut failing) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    for device in devices.iter() {
+        let data = device.lock();
+        if !data.state.is_up() {
+            let advice = match data.state {
+                DeviceState::Unreachable => "see its driver above",
+                _ => "look in the kernel log; the device comes back by itself once it answers",
+            };
+            findings
+                .push(Finding::problem(format!("device {} is {}: {}", device.index, data.state, data.reason), advice));
+            continue;
+        }
+        for (id, field) in table.iter() {
+            match data.latest(id, now) {
+                Err(Absence::Permission) => denied.insert(field.name.as_str()),
+                Err(Absence::Error) => failing.insert(field.name.as_str()),
+                _ => false,
+            };
+        }
+    }
+    let up = devices.len() - findings.len();
+    findings.splice(..0, (up > 0).then(|| Finding::ok(format!("{up} of {} up", devices.len()))));
+    for (fields, what, advice) in [
+        (denied, "no permission to read", "run as root, or with CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE, to get these"),
+        (failing, "reads fail for", "`accelmon fields` shows on which devices; look in the kernel log"),
+    ] {
+        let names = Vec::from_iter(fields).join(", ");
+        findings.extend((!names.is_empty()).then(|| Finding::problem(format!("{what} {names}"), advice)));
+    }
+    findings
+}
+
+fn examine_plugins(list: &PluginList) -> Vec<Finding> {
+    let running = list.plugins.iter().filter(|plugin| plugin.state == PluginState::Running).count();
+    let folder = list.folder_error.iter().map(|error| Finding::problem(error, "plugins stay as they are until then"));
+    let troubled = list.plugins.iter().filter_map(|plugin| {
+        let cause = plugin.load_error.as_ref().or(plugin.call_error.as_ref())?.lines().next()?;
+        Some(Finding::problem(format!("{} is {}: {cause}", plugin.name, plugin.state), "see `accelmon plugin list`"))
+    });
+    std::iter::once(Finding::ok(format!("{running} running"))).chain(folder).chain(troubled).collect()
+}

@@ -1,0 +1,54 @@
+//! The routes, and the JSON that they speak.
+
+pub mod devices;
+pub mod doctor;
+pub mod inject;
+mod metrics;
+pub mod readings;
+mod reply;
+mod run_diagnostics;
+pub mod watch;
+
+pub use reply::Failure;
+
+use crate::Host;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use reply::Refusal;
+use std::sync::Arc;
+
+const MAX_BODY_BYTES: usize = 64 << 10;
+const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
+                     /api/v1/history?device=0&field=power\n/api/v1/plugins\n/api/v1/doctor\n";
+
+/// What anyone may ask. None of it changes anything.
+pub fn public_routes(host: Arc<Host>) -> Router {
+    reading_routes().with_state(host)
+}
+
+/// Requests must carry a [`Caller`](crate::control::Caller) as an extension.
+pub fn control_routes(host: Arc<Host>) -> Router {
+    reading_routes()
+        .route("/api/v1/watch", post(watch::stream))
+        .route("/api/v1/diag", post(run_diagnostics::stream))
+        .route("/api/v1/demo/inject", post(inject::inject))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(host)
+}
+
+fn reading_routes() -> Router<Arc<Host>> {
+    Router::new()
+        .route("/", get(INDEX))
+        .route("/healthz", get("ok\n"))
+        .route("/metrics", get(metrics::native))
+        .route("/metrics/{sink}", get(metrics::named))
+        .route("/api/v1/devices", get(devices::list))
+        .route("/api/v1/fields", get(readings::fields))
+        .route("/api/v1/latest", get(readings::latest))
+        .route("/api/v1/history", get(readings::history))
+        .route("/api/v1/plugins", get(async |State(host): State<Arc<Host>>| Json(host.plugins.list())))
+        .route("/api/v1/doctor", get(doctor::report))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path; / lists them"))
+}

@@ -1,0 +1,175 @@
+//! `/api/v1/fields`, `latest` and `history`.
+
+use super::reply::Reply;
+use crate::Host;
+use crate::device_list::DeviceList;
+use accelmon_core::clock::WallClock;
+use accelmon_core::field::FieldTable;
+use accelmon_core::store::Device;
+use accelmon_core::watch::Retention;
+use accelmon_core::{Absence, DeviceIndex, DeviceState, FieldId, FieldInfo, Kind, Moment, Node, Value};
+use anyhow::{Context, anyhow};
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The device's sampling waits while a page is copied.
+const MAX_PAGE_SAMPLES: usize = 100_000;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Selection {
+    pub devices: DeviceList,
+    /// Fields or families, with commas between them.
+    pub fields: Option<String>,
+}
+
+/// A [`Selection`], looked up.
+pub(super) struct Selected {
+    pub devices: Option<Vec<DeviceIndex>>,
+    pub fields: Option<Vec<FieldId>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Latest<'a> {
+    pub time: f64,
+    pub devices: Vec<DeviceValues<'a>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeviceValues<'a> {
+    pub index: DeviceIndex,
+    pub id: String,
+    pub simulated: bool,
+    pub state: DeviceState,
+    pub values: BTreeMap<Cow<'a, str>, Reading>,
+    /// Unsupported fields are here only if they were asked for by name.
+    pub absent: BTreeMap<Cow<'a, str>, Absence>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reading {
+    pub value: serde_json::Value,
+    pub time: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HistoryQuery {
+    device: DeviceIndex,
+    field: String,
+    since: Option<f64>,
+    #[serde(default, with = "humantime_serde")]
+    last: Option<Duration>,
+}
+
+#[derive(Serialize)]
+pub(super) struct History {
+    device: DeviceIndex,
+    field: String,
+    unit: String,
+    times: Vec<f64>,
+    values: Vec<f64>,
+    /// The `since` of the next page, if this one is full.
+    next: Option<f64>,
+}
+
+impl Selection {
+    pub(super) fn resolve(&self, node: &Node) -> anyhow::Result<Selected> {
+        let devices = self.devices.0.as_deref().map(|named| node.choose_devices(Some(named))).transpose()?;
+        let fields = self.fields.as_deref().map(|names| select_fields(&node.fields(), names)).transpose()?;
+        Ok(Selected { devices, fields })
+    }
+}
+
+/// The fields that a list of names and families stands for, each once and in the order given.
+pub fn select_fields(table: &FieldTable, names: &str) -> anyhow::Result<Vec<FieldId>> {
+    let (mut fields, mut seen) = (Vec::new(), HashSet::new());
+    for name in names.split(',') {
+        fields.extend(table.select(name)?.into_iter().filter(|&field| seen.insert(field)));
+    }
+    Ok(fields)
+}
+
+impl Selected {
+    pub fn latest<'a>(&self, node: &Node, table: &'a FieldTable) -> Latest<'a> {
+        let (now, clock) = (Moment::now(), WallClock::now());
+        let fields: Vec<_> = match &self.fields {
+            Some(ids) => ids.iter().filter_map(|&id| Some((id, table.get(id)?))).collect(),
+            None => table.iter().collect(),
+        };
+        let read = |device: &Arc<Device>| {
+            let (data, mut values, mut absent) = (device.lock(), Vec::new(), Vec::new());
+            for &(id, field) in &fields {
+                let name = Cow::from(&field.name);
+                match data.latest(id, now) {
+                    Ok(sample) => values
+                        .push((name, Reading { value: to_json(sample.value), time: clock.unix_seconds(sample.at) })),
+                    Err(Absence::Unsupported) if self.fields.is_none() => {}
+                    Err(why) => absent.push((name, why)),
+                }
+            }
+            let (id, simulated, state) = (data.identity.id.clone(), data.identity.info.simulated, data.state);
+            drop(data);
+            DeviceValues {
+                index: device.index,
+                id,
+                simulated,
+                state,
+                values: values.into_iter().collect(),
+                absent: absent.into_iter().collect(),
+            }
+        };
+        let chosen =
+            |device: &&Arc<Device>| self.devices.as_ref().is_none_or(|list| list.binary_search(&device.index).is_ok());
+        Latest { time: clock.unix_seconds(now), devices: node.devices().iter().filter(chosen).map(read).collect() }
+    }
+}
+
+fn to_json(value: Value) -> serde_json::Value {
+    match value {
+        Value::Number(number) => number.into(),
+        Value::Text(text) => (*text).into(),
+    }
+}
+
+pub(super) async fn fields(State(host): State<Arc<Host>>) -> Json<Vec<FieldInfo>> {
+    Json(host.node.fields().iter().map(|(_, field)| field.clone()).collect())
+}
+
+pub(super) async fn latest(
+    State(host): State<Arc<Host>>,
+    query: Result<Query<Selection>, QueryRejection>,
+) -> Reply<Response> {
+    Ok(Json(query?.resolve(&host.node)?.latest(&host.node, &host.node.fields())).into_response())
+}
+
+pub(super) async fn history(
+    State(host): State<Arc<Host>>,
+    query: Result<Query<HistoryQuery>, QueryRejection>,
+) -> Reply<Json<History>> {
+    let (Query(query), table, clock) = (query?, host.node.fields(), WallClock::now());
+    let device = host.node.device(query.device).with_context(|| format!("there is no device {}", query.device))?;
+    let (id, field) = match table.select(&query.field)?[..] {
+        [id] => table.get(id).filter(|field| field.kind != Kind::Text).map(|field| (id, field)),
+        _ => None,
+    }
+    .with_context(|| format!("{:?} is not one numeric field", query.field))?;
+    let since = match query.since {
+        Some(seconds) if !seconds.is_finite() => Err(anyhow!("since is a time in Unix seconds"))?,
+        since => since.map_or(Moment::DAWN, |seconds| clock.at_unix_seconds(seconds)),
+    };
+    let view = query.last.map_or(Retention::ALL, Retention::for_age);
+    let data = device.lock();
+    let stored = data.series(id).into_iter().flat_map(|series| series.history(since, view, Moment::now()));
+    let mut samples = stored.map(|(at, value)| (clock.unix_seconds(at), value));
+    let (times, values) = samples.by_ref().take(MAX_PAGE_SAMPLES).unzip();
+    let next = samples.next().map(|(time, _)| time);
+    Ok(Json(History { device: device.index, field: field.name.clone(), unit: field.unit.clone(), times, values, next }))
+}

@@ -1,0 +1,93 @@
+//! The control socket: the same routes as HTTP and those that act, for callers known by their credentials.
+
+use crate::connections::{self, Connections};
+use crate::{Host, api};
+use anyhow::{Context, bail, ensure};
+use axum::Extension;
+use rustix::process::{getegid, geteuid};
+use std::fs;
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::net::{UnixListener, UnixStream};
+use tower::Layer;
+use uzers::os::unix::GroupExt;
+
+const MAX_CONNECTIONS: usize = 128;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Caller {
+    pub uid: u32,
+    /// Root, the daemon's user, or a member of its group.
+    pub privileged: bool,
+}
+
+impl Caller {
+    /// This process itself.
+    pub fn own() -> Self {
+        Self { uid: geteuid().as_raw(), privileged: true }
+    }
+
+    async fn identify(uid: u32, gid: u32) -> Self {
+        let group = getegid().as_raw();
+        let is_member = move || {
+            let (user, group) = uzers::get_user_by_uid(uid).zip(uzers::get_group_by_gid(group))?;
+            Some(group.members().iter().any(|member| member == user.name()))
+        };
+        let privileged = uid == 0
+            || uid == geteuid().as_raw()
+            || gid == group
+            // The user database may be on the network.
+            || tokio::task::spawn_blocking(is_member).await.is_ok_and(|member| member == Some(true));
+        Self { uid, privileged }
+    }
+}
+
+/// Removes its file when dropped.
+pub struct ControlSocket {
+    listener: UnixListener,
+    path: PathBuf,
+}
+
+impl ControlSocket {
+    pub async fn bind(path: &Path) -> anyhow::Result<Self> {
+        let shown = path.display();
+        if let Ok(existing) = path.symlink_metadata() {
+            ensure!(
+                existing.file_type().is_socket(),
+                "{shown} exists and is not a socket; choose another with --socket"
+            );
+            if UnixStream::connect(path).await.is_ok() {
+                bail!("another accelmon is listening on {shown}; stop it, or choose another with --socket");
+            }
+            fs::remove_file(path).with_context(|| format!("cannot remove the stale socket {shown}"))?;
+        }
+        let bind = || {
+            fs::DirBuilder::new().recursive(true).mode(0o755).create(path.parent().unwrap_or(Path::new("")))?;
+            let listener = UnixListener::bind(path)?;
+            // Anyone may connect. What they may do depends on who they are.
+            fs::set_permissions(path, fs::Permissions::from_mode(0o666)).map(|()| listener)
+        };
+        let listener = bind().with_context(|| format!("cannot listen on {shown}; choose another with --socket"))?;
+        Ok(Self { listener, path: path.into() })
+    }
+
+    pub async fn serve(&self, host: Arc<Host>) -> ! {
+        let (routes, mut open) = (api::control_routes(host), Connections::new(MAX_CONNECTIONS));
+        loop {
+            let (stream, _) = connections::accept(|| self.listener.accept()).await;
+            let (Ok(peer), routes) = (stream.peer_cred(), routes.clone()) else { continue };
+            open.spawn(peer.uid(), async move {
+                let caller = Caller::identify(peer.uid(), peer.gid()).await;
+                connections::serve_http(stream, axum::Router::new().fallback_service(Extension(caller).layer(routes)))
+                    .await;
+            });
+        }
+    }
+}
+
+impl Drop for ControlSocket {
+    fn drop(&mut self) {
+        fs::remove_file(&self.path).ok();
+    }
+}

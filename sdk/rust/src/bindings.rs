@@ -1,0 +1,77 @@
+//! Code generated from the WIT, and what the three kinds share in using it.
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+use crate::{About, Result};
+use serde::de::DeserializeOwned;
+use std::any::Any;
+use std::cell::RefCell;
+
+pub mod common {
+    wit_bindgen::generate!({ path: "wit", world: "common", generate_unused_types: true, additional_derives: [PartialEq] });
+}
+
+macro_rules! world {
+    ($module:ident $world:tt $export:tt) => {
+        pub mod $module {
+            wit_bindgen::generate!({
+                path: "wit",
+                world: $world,
+                pub_export_macro: true,
+                export_macro_name: $export,
+                additional_derives: [PartialEq],
+                with: {
+                    "accelmon:plugin/types@1.0.0": crate::bindings::common::accelmon::plugin::types,
+                    "accelmon:plugin/smi@1.0.0": crate::bindings::host::smi,
+                    "accelmon:plugin/log@1.0.0": crate::bindings::host::log,
+                    "accelmon:plugin/state@1.0.0": crate::bindings::host::state,
+                    "accelmon:plugin/daemon@1.0.0": crate::bindings::host::daemon,
+                },
+            });
+        }
+    };
+}
+
+world!(diagnostic "diagnostic-plugin" "export_diagnostic");
+world!(derivation "derivation-plugin" "export_derivation");
+world!(sink "sink-plugin" "export_sink");
+
+pub mod host {
+    pub use super::common::accelmon::plugin::{daemon, log, smi, state};
+    pub use super::diagnostic::accelmon::plugin::progress;
+}
+
+/// What `export!` knows and the SDK cannot.
+pub trait Glue {
+    type Plugin: DeserializeOwned + 'static;
+    const VERSION: &str;
+}
+
+thread_local! {
+    static PLUGIN: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
+}
+
+/// Builds the plugin from its config, keeps it for later calls, and returns its description.
+pub(crate) fn start<G: Glue, D>(
+    config: &str,
+    describe: impl FnOnce(&mut G::Plugin) -> Result<D>,
+    about: impl FnOnce(&mut D) -> &mut About,
+) -> Result<D, String> {
+    let mut plugin: G::Plugin = serde_json::from_str(config).map_err(|error| {
+        // The position is in JSON that the operator never saw.
+        let text = error.to_string();
+        format!("[config]: {}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
+    })?;
+    let mut description = describe(&mut plugin).map_err(|error| error.to_string())?;
+    let about = about(&mut description);
+    if about.version.is_empty() {
+        about.version = G::VERSION.into();
+    }
+    PLUGIN.set(Some(Box::new(plugin)));
+    Ok(description)
+}
+
+pub(crate) fn with_plugin<G: Glue, T>(call: impl FnOnce(&mut G::Plugin) -> T) -> T {
+    PLUGIN.with_borrow_mut(|plugin| {
+        call(plugin.as_mut().and_then(|plugin| plugin.downcast_mut()).expect("the host calls start first"))
+    })
+}

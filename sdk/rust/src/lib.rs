@@ -1,0 +1,112 @@
+//! Write an accelmon plugin: implement [`Diagnostic`], [`Derivation`] or [`Sink`], and name the type in [`export!`].
+//!
+//! The type is also the plugin's config: the host's JSON is deserialized into it. Built for anything but wasm, the
+//! host's functions answer from [`testing`], so plain `cargo test` runs a plugin's logic.
+
+#[doc(hidden)]
+pub mod bindings;
+pub mod derivation;
+pub mod diagnostic;
+pub mod sink;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+
+pub use bindings::common::accelmon::plugin::types::{About, Device, Field, FieldKind};
+pub use derivation::Derivation;
+pub use diagnostic::{Diagnostic, Outcome, Run, Verdict};
+pub use sink::Sink;
+
+#[cfg(target_family = "wasm")]
+use bindings::host;
+#[cfg(not(target_family = "wasm"))]
+use testing::host;
+
+/// Anything that `?` can convert. Its text is what the operator sees.
+pub type Error = Box<dyn std::error::Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Devices and their readings.
+pub mod smi {
+    pub use crate::bindings::host::smi::{Absence, Fan, Limit, Link, Process, Sample, Series, Status};
+    pub use crate::host::smi::{
+        describe_device, device_status, devices, fans, fields, history, latest, latest_text, limits, links, processes,
+    };
+
+    /// The current value of a numeric field, without its time.
+    pub fn value(device: u32, field: &str) -> Result<f64, Absence> {
+        latest(device, field).map(|sample| sample.value)
+    }
+}
+
+/// The host's log.
+pub mod log {
+    pub use crate::bindings::host::log::Level;
+    pub use crate::host::log::write;
+}
+
+/// Values that outlast reloads and restarts.
+pub mod state {
+    pub use crate::host::state::{get, remove, set};
+}
+
+/// The host's figures about itself.
+pub mod daemon {
+    pub use crate::bindings::host::daemon::{Metric, Reading};
+    pub use crate::host::daemon::metrics;
+}
+
+impl About {
+    /// The version is filled in from the crate's.
+    pub fn new(summary: &str) -> Self {
+        Self { version: String::new(), summary: summary.into(), grants: Vec::new(), paths: Vec::new() }
+    }
+}
+
+impl Device {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+}
+
+impl Field {
+    pub fn gauge(name: &str, unit: &str, help: &str) -> Self {
+        let (name, unit, help) = (String::from(name), unit.into(), help.into());
+        Self { family: name.clone(), name, labels: Vec::new(), unit, kind: FieldKind::Gauge, help }
+    }
+
+    pub fn counter(name: &str, unit: &str, help: &str) -> Self {
+        Self { kind: FieldKind::Counter, ..Self::gauge(name, unit, help) }
+    }
+
+    /// Makes this a member of a family: its name gains `_` and the value.
+    pub fn labelled(mut self, label: &str, value: &str) -> Self {
+        self.name = format!("{}_{value}", self.name);
+        self.labels.push((label.into(), value.into()));
+        self
+    }
+}
+
+/// Makes a type the plugin: `export!(diagnostic: MyCheck)`, or likewise `derivation` or `sink`.
+#[macro_export]
+macro_rules! export {
+    (diagnostic: $plugin:ty) => { $crate::export!(@ diagnostic export_diagnostic $plugin); };
+    (derivation: $plugin:ty) => { $crate::export!(@ derivation export_derivation $plugin); };
+    (sink: $plugin:ty) => { $crate::export!(@ sink export_sink $plugin); };
+    (@ $kind:ident $export:ident $plugin:ty) => {
+        const _: () = {
+            struct Glue;
+
+            impl $crate::bindings::Glue for Glue {
+                type Plugin = $plugin;
+                const VERSION: &str = env!("CARGO_PKG_VERSION");
+            }
+
+            // A native build exports nothing, and would take the whole plugin for dead code.
+            #[allow(dead_code)]
+            type Exported = $crate::$kind::Exported<Glue>;
+
+            #[cfg(target_family = "wasm")]
+            $crate::bindings::$kind::$export!(Exported with_types_in $crate::bindings::$kind);
+        };
+    };
+}

@@ -1,0 +1,99 @@
+//! Export formats.
+
+use crate::bindings::sink::exports::accelmon::plugin::sink::Guest;
+pub use crate::bindings::sink::exports::accelmon::plugin::sink::{Batch, Description, Layout};
+use crate::bindings::{Glue, start, with_plugin};
+use crate::{About, Device, Field, FieldKind, Result};
+use std::cell::RefCell;
+
+pub trait Sink {
+    /// Runs first in every instance. An error keeps the plugin from loading.
+    fn describe(&mut self) -> Result<Description>;
+
+    /// Runs before the first batch and whenever devices or fields change: the place to prepare names and labels.
+    fn layout_changed(&mut self, _layout: &Layout) {}
+
+    /// The bytes that open a file.
+    fn begin(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>>;
+
+    /// The bytes that close a file.
+    fn end(&mut self) -> Vec<u8> {
+        Vec::new()
+    }
+}
+
+impl Description {
+    /// A sink of every field.
+    pub fn new(summary: &str, content_type: &str) -> Self {
+        Self {
+            about: About::new(summary),
+            content_type: content_type.into(),
+            headers: Vec::new(),
+            final_statuses: Vec::new(),
+            fields: Vec::new(),
+        }
+    }
+}
+
+/// One row of a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    pub device: &'a Device,
+    pub field: &'a Field,
+    pub time: f64,
+    pub value: Value<'a>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    Number(f64),
+    Text(&'a str),
+}
+
+impl Batch {
+    pub fn samples<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = Sample<'a>> {
+        (0..self.values.len()).map(|row| {
+            let field = &layout.fields[self.fields[row] as usize];
+            let value = match field.kind {
+                FieldKind::Text => Value::Text(&self.texts[self.values[row] as usize]),
+                _ => Value::Number(self.values[row]),
+            };
+            Sample { device: &layout.devices[self.devices[row] as usize], field, time: self.times[row], value }
+        })
+    }
+}
+
+thread_local! {
+    static LAYOUT: RefCell<Layout> = const { RefCell::new(Layout { devices: Vec::new(), fields: Vec::new() }) };
+}
+
+#[doc(hidden)]
+pub struct Exported<G>(G);
+
+impl<G: Glue<Plugin: Sink>> Guest for Exported<G> {
+    fn start(config: String) -> Result<Description, String> {
+        start::<G, _>(&config, Sink::describe, |description| &mut description.about)
+    }
+
+    fn begin() -> Vec<u8> {
+        with_plugin::<G, _>(Sink::begin)
+    }
+
+    fn encode(mut batch: Batch) -> Result<Vec<u8>, String> {
+        with_plugin::<G, _>(|plugin| {
+            if let Some(layout) = batch.layout.take() {
+                plugin.layout_changed(&layout);
+                LAYOUT.set(layout);
+            }
+            LAYOUT.with_borrow(|layout| plugin.encode(layout, &batch)).map_err(|error| error.to_string())
+        })
+    }
+
+    fn end() -> Vec<u8> {
+        with_plugin::<G, _>(Sink::end)
+    }
+}

@@ -1,0 +1,104 @@
+//! The host's interfaces, answered from the made-up node.
+
+pub mod smi {
+    use crate::smi::{Absence, Fan, Limit, Link, Process, Sample, Series, Status};
+    use crate::testing::{FakeDevice, NODE};
+    use crate::{Device, Field};
+
+    fn with<T>(device: u32, read: impl FnOnce(&FakeDevice) -> T) -> Option<T> {
+        NODE.with_borrow(|node| node.devices.get(device as usize).map(read))
+    }
+
+    fn samples(device: u32, field: &str) -> Result<Vec<Sample>, Absence> {
+        with(device, |fake| fake.numbers.get(field).cloned()).flatten().unwrap_or(Err(Absence::Unsupported))
+    }
+
+    pub fn devices() -> Vec<Device> {
+        (0..).map_while(describe_device).collect()
+    }
+
+    pub fn describe_device(device: u32) -> Option<Device> {
+        with(device, |fake| fake.device.clone())
+    }
+
+    pub fn device_status(device: u32) -> Option<Status> {
+        with(device, |fake| fake.status.clone())
+    }
+
+    pub fn fields() -> Vec<Field> {
+        let mut fields: Vec<_> = NODE.with_borrow(|node| node.devices.iter().flat_map(FakeDevice::fields).collect());
+        fields.sort_by(|a, b| a.name.cmp(&b.name));
+        fields.dedup();
+        fields
+    }
+
+    pub fn latest(device: u32, field: &str) -> Result<Sample, Absence> {
+        samples(device, field)?.pop().ok_or(Absence::Stale)
+    }
+
+    pub fn latest_text(device: u32, field: &str) -> Result<String, Absence> {
+        with(device, |fake| fake.texts.get(field).cloned()).flatten().ok_or(Absence::Unsupported)
+    }
+
+    pub fn history(device: u32, field: &str, seconds: f64) -> Series {
+        let samples = samples(device, field).unwrap_or_default();
+        let since = samples.last().map_or(0.0, |latest| latest.time - seconds);
+        let recent = samples.iter().filter(|sample| sample.time >= since);
+        let (times, values) = recent.map(|sample| (sample.time, sample.value)).unzip();
+        Series { times, values }
+    }
+
+    pub fn limits(device: u32) -> Vec<Limit> {
+        with(device, |fake| fake.limits.clone()).unwrap_or_default()
+    }
+
+    pub fn fans(device: u32) -> Vec<Fan> {
+        let read = |family, index| crate::smi::value(device, &format!("{family}_{index}")).ok();
+        let fans = (0..).map(|index| Fan { index, rpm: read("fan_speed", index), duty: read("fan_duty", index) });
+        fans.take_while(|fan| fan.rpm.or(fan.duty).is_some()).collect()
+    }
+
+    pub fn processes(device: u32) -> Result<Vec<Process>, Absence> {
+        with(device, |fake| fake.processes.clone()).ok_or(Absence::Unsupported)
+    }
+
+    pub fn links(device: u32) -> Vec<Link> {
+        with(device, |fake| fake.links.clone()).unwrap_or_default()
+    }
+}
+
+pub mod log {
+    pub fn write(level: crate::log::Level, message: &str) {
+        eprintln!("{level:?}: {message}");
+    }
+}
+
+pub mod state {
+    use crate::testing::NODE;
+
+    pub fn get(key: &str) -> Result<Option<String>, String> {
+        Ok(NODE.with_borrow(|node| node.saved.get(key).cloned()))
+    }
+
+    pub fn set(key: &str, value: &str) -> Result<(), String> {
+        NODE.with_borrow_mut(|node| node.saved.insert(key.into(), value.into()));
+        Ok(())
+    }
+
+    pub fn remove(key: &str) -> Result<(), String> {
+        NODE.with_borrow_mut(|node| node.saved.remove(key));
+        Ok(())
+    }
+}
+
+pub mod daemon {
+    pub fn metrics() -> Vec<crate::daemon::Metric> {
+        Vec::new()
+    }
+}
+
+pub mod progress {
+    pub fn report(fraction: f64, message: &str) {
+        eprintln!("{:.0}%: {message}", fraction * 100.0);
+    }
+}

@@ -1,0 +1,114 @@
+//! A made-up node for native unit tests. Each test thread has its own, which starts empty.
+
+#[doc(hidden)]
+pub mod host;
+
+use crate::smi::{Absence, Limit, Link, Process, Sample, Status};
+use crate::{Device, Field};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+#[derive(Default)]
+struct Node {
+    devices: Vec<FakeDevice>,
+    saved: BTreeMap<String, String>,
+}
+
+thread_local! {
+    static NODE: RefCell<Node> = RefCell::default();
+}
+
+/// A device under construction. Fields that it is not given are unsupported.
+#[derive(Clone)]
+pub struct FakeDevice {
+    pub device: Device,
+    pub status: Status,
+    pub processes: Vec<Process>,
+    pub links: Vec<Link>,
+    limits: Vec<Limit>,
+    numbers: BTreeMap<String, Result<Vec<Sample>, Absence>>,
+    texts: BTreeMap<String, String>,
+}
+
+impl Default for FakeDevice {
+    fn default() -> Self {
+        let (id, vendor, model) = (String::new(), "simulated".into(), "Test GPU".into());
+        let attributes = Vec::new();
+        Self {
+            device: Device {
+                index: 0,
+                id,
+                vendor,
+                model,
+                pci_address: None,
+                parent: None,
+                simulated: true,
+                attributes,
+            },
+            status: Status { state: "up".into(), reason: String::new() },
+            processes: Vec::new(),
+            links: Vec::new(),
+            limits: Vec::new(),
+            numbers: BTreeMap::new(),
+            texts: BTreeMap::new(),
+        }
+    }
+}
+
+impl FakeDevice {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn value(self, field: &str, value: f64) -> Self {
+        self.history(field, &[value])
+    }
+
+    /// Samples one second apart. The last is the latest.
+    pub fn history(mut self, field: &str, values: &[f64]) -> Self {
+        let samples = values.iter().zip(0..).map(|(&value, second)| Sample { time: f64::from(second), value });
+        self.numbers.insert(field.into(), Ok(samples.collect()));
+        self
+    }
+
+    pub fn text(mut self, field: &str, text: &str) -> Self {
+        self.texts.insert(field.into(), text.into());
+        self
+    }
+
+    pub fn absent(mut self, field: &str, why: Absence) -> Self {
+        self.numbers.insert(field.into(), Err(why));
+        self
+    }
+
+    pub fn limit(mut self, field: &str, kind: &str, value: f64) -> Self {
+        self.limits.push(Limit { field: field.into(), kind: kind.into(), value });
+        self
+    }
+
+    pub fn state(mut self, state: &str) -> Self {
+        self.status.state = state.into();
+        self
+    }
+
+    /// Adds it to the node, and returns its index.
+    pub fn install(mut self) -> u32 {
+        NODE.with_borrow_mut(|node| {
+            let index = node.devices.len() as u32;
+            (self.device.index, self.device.id) = (index, format!("TEST-{index}"));
+            node.devices.push(self);
+            index
+        })
+    }
+
+    fn fields(&self) -> impl Iterator<Item = Field> {
+        let text = |name: &String| Field { kind: crate::FieldKind::Text, ..Field::gauge(name, "", "") };
+        let number = |name: &String| match name.split_once('_') {
+            Some((family @ ("temperature" | "voltage" | "clock"), _)) => {
+                Field { family: family.into(), ..Field::gauge(name, "", "") }
+            }
+            _ => Field::gauge(name, "", ""),
+        };
+        self.numbers.keys().map(number).chain(self.texts.keys().map(text))
+    }
+}

@@ -1,0 +1,9 @@
+//! The real binary, driven as its users drive it.
+
+mod commands;
+mod hardware;
+mod hostile;
+mod http;
+mod interfaces;
+mod reload;
+mod startup;

@@ -1,0 +1,3 @@
+//! Tests that need servers or other languages' toolchains. `make test-all` installs those.
+
+mod prometheus;

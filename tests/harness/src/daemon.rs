@@ -1,0 +1,108 @@
+//! A running `accelmon serve`.
+
+use crate::{Site, wait_for};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus};
+
+/// Killed when dropped. If the test is failing, its log is shown.
+pub struct Daemon {
+    child: Child,
+    log: PathBuf,
+    /// Such as `127.0.0.1:40123`.
+    pub address: String,
+}
+
+impl Site {
+    /// Starts the daemon with these flags, and waits until it answers.
+    pub fn serve(&self, flags: &[&str]) -> Daemon {
+        self.serve_with(self.command(&[&["serve"], flags].concat()))
+    }
+
+    pub fn serve_with(&self, mut command: Command) -> Daemon {
+        let log = self.path("daemon.log");
+        let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let mut daemon = Daemon { child, log, address: String::new() };
+        daemon.address = wait_for("the daemon to listen", || {
+            assert!(daemon.child.try_wait().unwrap().is_none(), "the daemon has ended");
+            Some(daemon.log().split_once("metrics are at http://")?.1.split_once("/metrics\n")?.0.into())
+        });
+        daemon
+    }
+}
+
+/// The status and body. Tests talk only to their own servers, so no proxy applies.
+pub fn http_get(url: &str) -> Result<(u16, String), ureq::Error> {
+    let mut response = ureq::get(url).config().proxy(None).http_status_as_error(false).build().call()?;
+    Ok((response.status().as_u16(), response.body_mut().with_config().limit(1 << 30).read_to_string()?))
+}
+
+impl Daemon {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn request(&self, path: &str) -> (u16, String) {
+        http_get(&format!("http://{}{path}", self.address)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> String {
+        let (status, body) = self.request(path);
+        assert_eq!(status, 200, "{path}: {body}");
+        body
+    }
+
+    #[track_caller]
+    pub fn json(&self, path: &str) -> Value {
+        serde_json::from_str(&self.get(path)).unwrap()
+    }
+
+    /// A field's value on a device, the reason for its absence, or null if there is no such field.
+    pub fn latest(&self, device: usize, field: &str) -> Value {
+        let (_, body) = self.request(&format!("/api/v1/latest?devices={device}&fields={field}"));
+        let device = &serde_json::from_str::<Value>(&body).unwrap()["devices"][0];
+        device["values"][field].get("value").unwrap_or(&device["absent"][field]).clone()
+    }
+
+    /// A plugin's entry in the list, or null.
+    pub fn plugin(&self, name: &str) -> Value {
+        let list = self.json("/api/v1/plugins");
+        list["plugins"].as_array().unwrap().iter().find(|plugin| plugin["name"] == name).cloned().unwrap_or_default()
+    }
+
+    /// Waits until a plugin is in a state, and returns its entry.
+    #[track_caller]
+    pub fn await_plugin(&self, name: &str, state: &str) -> Value {
+        wait_for(&format!("{name} to be {state}"), || Some(self.plugin(name)).filter(|plugin| plugin["state"] == state))
+    }
+
+    /// A line of `/proc/PID/status`, such as `VmRSS` in KiB or `Threads`.
+    pub fn process_status(&self, key: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).unwrap();
+        line.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    /// Sends SIGTERM, and waits for the end.
+    pub fn terminate(&mut self) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+        wait_for("the daemon to end", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        self.child.kill().ok();
+        self.child.wait().ok();
+        if std::thread::panicking() {
+            eprintln!("the daemon's log:\n{}", self.log());
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What end-to-end tests and benchmarks share: the real binary in a scratch folder, real guests, and a made-up tree.
+
+mod daemon;
+mod site;
+mod tree;
+
+pub use daemon::{Daemon, http_get};
+pub use site::{Outcome, Site};
+pub use tree::AmdTree;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Once;
+use std::time::{Duration, Instant};
+
+/// Far more than anything needs, even on a busy machine. Speed is for the benchmarks to judge.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn binary() -> PathBuf {
+    std::env::var_os("CARGO_BIN_EXE_accelmon").expect("cargo names the binary for its tests and benchmarks").into()
+}
+
+pub fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().into()
+}
+
+/// Cargo's target folder, for what is worth keeping between runs.
+pub fn target_folder() -> PathBuf {
+    binary().ancestors().nth(2).unwrap().into()
+}
+
+/// Polls until `check` gives a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(25));
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+/// A plugin from `tests/guests` or `plugins`, built for wasm.
+pub fn guest(name: &str) -> Vec<u8> {
+    static BUILD: Once = Once::new();
+    let target = target_folder().join("plugins");
+    BUILD.call_once(|| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.current_dir(repository()).env_remove("RUSTFLAGS");
+        cargo
+            .args(["build", "--quiet", "--profile", "plugin", "--target", "wasm32-wasip2", "--target-dir"])
+            .arg(&target);
+        for guest in std::fs::read_dir(repository().join("tests/guests")).unwrap() {
+            cargo.arg("--package").arg(guest.unwrap().file_name());
+        }
+        assert!(cargo.status().unwrap().success(), "the test guests failed to build");
+    });
+    std::fs::read(target.join("wasm32-wasip2/plugin").join(name.replace('-', "_") + ".wasm")).unwrap()
+}
+
+/// Compiles `tests/stand-ins/nvml` into `folder`, whose files then steer it.
+pub fn nvml_stand_in(folder: &Path) -> PathBuf {
+    std::fs::create_dir_all(folder).unwrap();
+    let (source, library) = (repository().join("tests/stand-ins/nvml/nvml.c"), folder.join("libnvidia-ml.so.1"));
+    let built = Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status();
+    assert!(built.unwrap().success(), "the NVML stand-in failed to build");
+    library
+}
+
+/// A path given by a variable. Without it, says that the test is skipped.
+pub fn optional_path(variable: &str) -> Option<PathBuf> {
+    use std::io::Write;
+    let path = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
+    if path.is_none() {
+        // Straight to stderr, since the test runner hides what a passing test prints.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        writeln!(std::io::stderr(), "skipping {test}: {variable} is not set").unwrap();
+    }
+    path
+}
