@@ -1,0 +1,33 @@
+# Each target installs what it needs, given rustup and a C compiler.
+
+WASM := wasm32-wasip2
+ACCELMON := $(or $(CARGO_TARGET_DIR),target)/release/accelmon
+GUESTS := $(addprefix --package ,$(notdir $(wildcard plugins/*/* tests/guests/*)))
+
+.PHONY: build demo test test-all lint bench wasm-target
+
+build: wasm-target
+	cargo build --release --locked --package accelmon
+
+demo: build
+	$(ACCELMON) serve --demo --plugins demo/plugins --state demo/state
+
+test: wasm-target
+	cargo test --workspace --locked
+
+test-all: wasm-target
+	scripts/install-test-tools
+	cargo test --workspace --locked --test external
+
+lint: wasm-target
+	rustup component add rustfmt clippy
+	cargo fmt --all --check
+	cargo clippy --workspace --locked --all-targets --test external -- --deny warnings
+	cargo clippy --locked --target $(WASM) --package accelmon-sdk $(GUESTS) -- --deny warnings
+
+# make bench BENCH="--tree DIR"
+bench: wasm-target
+	cargo bench --locked --package accelmon --bench bench -- $(BENCH)
+
+wasm-target:
+	@test -d "$$(rustc --print sysroot)/lib/rustlib/$(WASM)" || rustup target add $(WASM)
