@@ -1,1 +1,61 @@
-fn main() {}
+//! Benchmarks of the release binary. Each prints our figure beside its target, and the floor or peer from the same run.
+
+mod measure;
+mod plugins;
+mod sampling;
+
+use accelmon_harness::AmdTree;
+use clap::Parser;
+use std::path::PathBuf;
+use std::time::Duration;
+
+type Benchmark = fn(&Bench);
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("sampling", sampling::fast_sampling),
+    ("service", sampling::default_service),
+    ("reload", plugins::drop_in),
+    ("start", plugins::start_up),
+    ("scrape", plugins::scrape),
+];
+
+#[derive(Parser)]
+struct Options {
+    /// A folder with the sys/ of 8 AMD GPUs [default: a synthetic one]
+    #[arg(long, value_name = "DIR")]
+    tree: Option<PathBuf>,
+    /// How long each CPU measurement runs
+    #[arg(long, default_value = "15s")]
+    duration: humantime::Duration,
+    /// The benchmarks to run [default: all]
+    #[arg(value_parser = BENCHMARKS.iter().map(|(name, _)| *name).collect::<Vec<_>>())]
+    names: Vec<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+pub struct Bench {
+    pub tree: PathBuf,
+    pub duration: Duration,
+}
+
+fn main() {
+    let options = Options::parse();
+    // `cargo test --all-targets` runs this too, on a debug build.
+    if !options.bench {
+        return;
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let tree = options.tree.map(|tree| accelmon_harness::repository().join(tree)).unwrap_or_else(|| {
+        AmdTree::create(scratch.path(), 8);
+        scratch.path().into()
+    });
+    let bench = Bench { tree, duration: options.duration.into() };
+    for (name, run) in BENCHMARKS {
+        if options.names.is_empty() || options.names.iter().any(|chosen| chosen == name) {
+            println!("{name}");
+            run(&bench);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What sampling costs in CPU and memory.
+
+use crate::Bench;
+use crate::measure::{cpu_during, show, show_at_most};
+use accelmon_harness::{Daemon, Site};
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+const PERIOD: Duration = Duration::from_millis(10);
+const WARM_UP: Duration = Duration::from_secs(2);
+/// The six that RDC's exporter watches by default.
+const FIELDS: &str = r#"["temperature_edge", "power", "clock_core", "utilization", "memory_used", "memory_total"]"#;
+const DEVICE_FILES: [&str; 3] = ["gpu_busy_percent", "mem_info_vram_used", "mem_info_vram_total"];
+const HWMON_FILES: [&str; 3] = ["temp1_input", "power1_average", "freq1_input"];
+
+pub fn fast_sampling(bench: &Bench) {
+    let site = Site::new();
+    site.configure(&format!("[sampling]\nhistory = \"1h\"\n[[sampling.watch]]\nevery = \"10ms\"\nfields = {FIELDS}"));
+    let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
+    let files = open_files(&bench.tree);
+    sleep(WARM_UP);
+
+    // In turns, so that both see the same machine.
+    const TURNS: u32 = 5;
+    let (mut ours, mut bare, mut elapsed) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
+    let (samples_before, kib_before) = (stored_samples(&daemon), daemon.process_status("RssAnon"));
+    for _ in 0..TURNS {
+        let (cpu, passed) = cpu_during(daemon.pid(), || sleep(bench.duration / TURNS));
+        (ours, elapsed) = (ours + cpu, elapsed + passed);
+        bare += cpu_during(std::process::id(), || read_bare(&files, bench.duration / TURNS)).0;
+    }
+    let grown = (daemon.process_status("RssAnon") - kib_before) as f64 * 1024.0;
+    let stored = stored_samples(&daemon) - samples_before;
+
+    let history = daemon.json(&format!("/api/v1/history?device=0&field=power&last={}ms", elapsed.as_millis()));
+    let times: Vec<_> = history["times"].as_array().unwrap().iter().map(|time| time.as_f64().unwrap()).collect();
+    let achieved = (times[times.len() - 1] - times[0]) / (times.len() - 1) as f64;
+    // The daemon's cost includes everything else that it does by default, but only these samples are counted.
+    let per_sample = ours.as_secs_f64() * 1e6 / (elapsed.as_secs_f64() / achieved * files.len() as f64);
+    let floor = bare.as_secs_f64() * 1e6 / (bench.duration.div_duration_f64(PERIOD) * files.len() as f64);
+    show_at_most(&format!("CPU per sample, {} series at 10 ms", files.len()), per_sample, "us", 2.8);
+    show("  a bare pread loop over the same files", floor, "us");
+    show("  ours over the bare loop", per_sample / floor, "x");
+    show_at_most("period achieved", achieved * 1e3, "ms", 10.1);
+    show_at_most("resident memory gained per stored sample", grown / stored, "B", 16.0);
+}
+
+pub fn default_service(bench: &Bench) {
+    let site = Site::new();
+    site.configure("drivers = [\"amdgpu\", \"nvml\"]");
+    let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
+    site.run(&["diag"]).expect(0, "pass");
+    daemon.get("/metrics");
+    sleep(WARM_UP);
+    let (cpu, elapsed) = cpu_during(daemon.pid(), || {
+        for _ in 0..2 {
+            sleep(Duration::from_secs(15));
+            daemon.get("/metrics");
+        }
+    });
+    show_at_most("CPU with defaults, scraped every 15 s", cpu.div_duration_f64(elapsed) * 100.0, "% core", 0.2);
+    show_at_most(
+        "resident memory, 8 GPUs and default plugins",
+        daemon.process_status("VmRSS") as f64 * 1024e-6,
+        "MB",
+        28.0,
+    );
+    show("  of it anonymous", daemon.process_status("RssAnon") as f64 * 1024e-6, "MB");
+}
+
+fn stored_samples(daemon: &Daemon) -> f64 {
+    daemon.json("/api/v1/doctor")["stored_samples"].as_f64().unwrap()
+}
+
+fn open_files(tree: &Path) -> Vec<File> {
+    let cards = fs::read_dir(tree.join("sys/class/drm")).unwrap().map(Result::unwrap);
+    let devices = cards.filter(|card| card.file_name().to_string_lossy().starts_with("card"));
+    let paths = devices.map(|card| card.path().join("device")).flat_map(|device| {
+        let hwmon = fs::read_dir(device.join("hwmon")).unwrap().next().unwrap().unwrap().path();
+        DEVICE_FILES.map(|file| device.join(file)).into_iter().chain(HWMON_FILES.map(|file| hwmon.join(file)))
+    });
+    paths.map(|path| File::open(path).unwrap()).collect()
+}
+
+fn read_bare(files: &[File], duration: Duration) {
+    let (started, mut buffer) = (Instant::now(), [0; 64]);
+    for tick in 1..=duration.div_duration_f64(PERIOD) as u32 {
+        sleep((PERIOD * tick).saturating_sub(started.elapsed()));
+        files.iter().for_each(|file| _ = file.read_at(&mut buffer, 0).unwrap());
+    }
+}
