@@ -76,12 +76,27 @@ pub fn nvml_stand_in(folder: &Path) -> PathBuf {
 
 /// A path given by a variable. Without it, says that the test is skipped.
 pub fn optional_path(variable: &str) -> Option<PathBuf> {
-    use std::io::Write;
     let path = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
     if path.is_none() {
-        // Straight to stderr, since the test runner hides what a passing test prints.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        writeln!(std::io::stderr(), "skipping {test}: {variable} is not set").unwrap();
+        skip(&format!("{variable} is not set"));
     }
     path
+}
+
+/// Writes straight to stderr, since the test runner hides what a passing test prints.
+pub fn skip(reason: &str) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "skipping {}: {reason}", std::thread::current().name().unwrap_or_default()).ok();
+}
+
+/// Compares with a file in the repository, or with `UPDATE_GOLDEN=1` rewrites that file.
+#[track_caller]
+pub fn assert_golden(file: &str, actual: &str) {
+    let path = repository().join(file);
+    if std::env::var_os("UPDATE_GOLDEN").is_some() {
+        std::fs::write(&path, actual).unwrap();
+    }
+    let expected = std::fs::read_to_string(path).unwrap();
+    let difference = expected.lines().zip(actual.lines()).find(|(expected, actual)| expected != actual);
+    assert!(expected == actual, "{file} differs, first at {difference:?}; UPDATE_GOLDEN=1 rewrites it");
 }

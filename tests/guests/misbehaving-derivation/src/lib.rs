@@ -26,9 +26,13 @@ impl Derivation for Misbehaving {
 
     fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>> {
         match self.act.as_str() {
-            "loop" => (0u64..).for_each(|turn| _ = black_box(turn)),
+            "loop" => loop {
+                black_box(());
+            },
             "sleep" => std::thread::sleep(std::time::Duration::from_secs(1_000_000)),
-            "memory" => (0..).for_each(|_: u64| self.hoard.push(black_box(vec![1; 1 << 20]))),
+            "memory" => loop {
+                self.hoard.push(black_box(vec![1; 1 << 20]));
+            },
             "creep" if row.device() == 0 => self.hoard.push(black_box(vec![1; self.target.parse()?])),
             "stack" => _ = recurse(0),
             "trap" => panic!("planted \x1b[31mpanic"),
