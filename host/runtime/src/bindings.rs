@@ -15,6 +15,7 @@ macro_rules! world {
                     "accelmon:plugin/types": crate::bindings::types,
                     "accelmon:plugin/smi": crate::bindings::smi,
                     "accelmon:plugin/log": crate::bindings::log,
+                    "accelmon:plugin/config": crate::bindings::config,
                     "accelmon:plugin/state": crate::bindings::state,
                     "accelmon:plugin/daemon": crate::bindings::daemon,
                 },
@@ -27,7 +28,7 @@ world!(diagnostic_world "diagnostic-plugin");
 world!(derivation_world "derivation-plugin");
 world!(sink_world "sink-plugin");
 
-pub use common::accelmon::plugin::{daemon, log, smi, state, types};
+pub use common::accelmon::plugin::{config, daemon, log, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
 pub use diagnostic_world::accelmon::plugin::progress;
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;

@@ -23,6 +23,7 @@ macro_rules! world {
                     "accelmon:plugin/types@1.0.0": crate::bindings::common::accelmon::plugin::types,
                     "accelmon:plugin/smi@1.0.0": crate::bindings::host::smi,
                     "accelmon:plugin/log@1.0.0": crate::bindings::host::log,
+                    "accelmon:plugin/config@1.0.0": crate::bindings::common::accelmon::plugin::config,
                     "accelmon:plugin/state@1.0.0": crate::bindings::host::state,
                     "accelmon:plugin/daemon@1.0.0": crate::bindings::host::daemon,
                 },

@@ -14,15 +14,15 @@ pub trait Sink {
     fn layout_changed(&mut self, _layout: &Layout) {}
 
     /// The bytes that open a file.
-    fn begin(&mut self) -> Vec<u8> {
-        Vec::new()
+    fn begin(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>>;
 
     /// The bytes that close a file.
-    fn end(&mut self) -> Vec<u8> {
-        Vec::new()
+    fn end(&mut self) -> Result<Vec<u8>> {
+        Ok(Vec::new())
     }
 }
 
@@ -79,8 +79,8 @@ impl<G: Glue<Plugin: Sink>> Guest for Exported<G> {
         start::<G, _>(&config, Sink::describe, |description| &mut description.about)
     }
 
-    fn begin() -> Vec<u8> {
-        with_plugin::<G, _>(Sink::begin)
+    fn begin() -> Result<Vec<u8>, String> {
+        with_plugin::<G, _>(Sink::begin).map_err(|error| error.to_string())
     }
 
     fn encode(mut batch: Batch) -> Result<Vec<u8>, String> {
@@ -93,7 +93,7 @@ impl<G: Glue<Plugin: Sink>> Guest for Exported<G> {
         })
     }
 
-    fn end() -> Vec<u8> {
-        with_plugin::<G, _>(Sink::end)
+    fn end() -> Result<Vec<u8>, String> {
+        with_plugin::<G, _>(Sink::end).map_err(|error| error.to_string())
     }
 }

@@ -1,5 +1,6 @@
 //! The host's side of each WIT interface that plugins import.
 
+mod config;
 mod daemon;
 mod log;
 mod progress;

@@ -199,7 +199,7 @@ impl Job<SinkPlugin> for Encode<'_> {
             let opening = sink.call_begin(&mut *store).await?;
             let body = sink.call_encode(&mut *store, &batch).await?;
             let closing = sink.call_end(&mut *store).await?;
-            Ok(body.map(|body| [opening, body, closing].concat()))
+            Ok([opening, body, closing].into_iter().collect::<Result<Vec<_>, _>>().map(|parts| parts.concat()))
         };
         let outcome = sandbox.meter(Duration::ZERO, calls).await;
         sandbox::settle_result(store, outcome)

@@ -27,7 +27,10 @@ pub struct Sidecar {
 /// The `[config]` table, as the JSON that the plugin gets.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Table")]
-struct Config(String);
+struct Config {
+    value: serde_json::Value,
+    json: String,
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -41,7 +44,7 @@ pub struct Limits {
 
 impl Default for Sidecar {
     fn default() -> Self {
-        let (config, limits) = (Config("{}".into()), Limits::default());
+        let (config, limits) = (Config::new(serde_json::json!({})), Limits::default());
         Self { plugin: None, enabled: true, every: None, grants: Vec::new(), read: Vec::new(), config, limits }
     }
 }
@@ -54,7 +57,11 @@ impl Sidecar {
     }
 
     pub fn config_json(&self) -> &str {
-        &self.config.0
+        &self.config.json
+    }
+
+    pub fn config(&self) -> &serde_json::Value {
+        &self.config.value
     }
 
     fn check(&self, policy: &Policy) -> anyhow::Result<()> {
@@ -106,11 +113,17 @@ fn is_plain(path: &Path) -> bool {
     path.is_absolute() && path.components().all(|part| part != Component::ParentDir)
 }
 
+impl Config {
+    fn new(value: serde_json::Value) -> Self {
+        Self { json: value.to_string(), value }
+    }
+}
+
 impl TryFrom<toml::Table> for Config {
     type Error = String;
 
     fn try_from(table: toml::Table) -> Result<Self, String> {
-        to_json(toml::Value::Table(table)).map(|json| Self(json.to_string()))
+        to_json(toml::Value::Table(table)).map(Self::new)
     }
 }
 

@@ -26,8 +26,8 @@ impl Sink for Misbehaving {
         self.layouts += 1;
     }
 
-    fn begin(&mut self) -> Vec<u8> {
-        b"begin\n".into()
+    fn begin(&mut self) -> Result<Vec<u8>> {
+        Ok(b"begin\n".into())
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
@@ -43,8 +43,8 @@ impl Sink for Misbehaving {
         Ok(format!("{} layouts={}\n{}", self.greeting, self.layouts, lines.collect::<String>()).into())
     }
 
-    fn end(&mut self) -> Vec<u8> {
-        b"end\n".into()
+    fn end(&mut self) -> Result<Vec<u8>> {
+        Ok(b"end\n".into())
     }
 }
 

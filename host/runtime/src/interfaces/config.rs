@@ -1,0 +1,33 @@
+//! `accelmon:plugin/config`.
+
+use crate::bindings::config::Host;
+use crate::sandbox::Guest;
+use crate::text::clip;
+use serde_json::Value;
+
+impl Guest {
+    fn setting<T>(&self, key: &str, kind: &str, convert: fn(&Value) -> Option<T>) -> Result<Option<T>, String> {
+        let value = self.sandbox.sidecar.config().get(key);
+        value
+            .map(|value| convert(value).ok_or_else(|| format!("[config]: {} must be {kind}", clip(key, 80))))
+            .transpose()
+    }
+}
+
+impl Host for Guest {
+    fn keys(&mut self) -> Vec<String> {
+        self.sandbox.sidecar.config().as_object().into_iter().flat_map(|table| table.keys().cloned()).collect()
+    }
+
+    fn number(&mut self, key: String) -> Result<Option<f64>, String> {
+        self.setting(&key, "a number", Value::as_f64)
+    }
+
+    fn text(&mut self, key: String) -> Result<Option<String>, String> {
+        self.setting(&key, "a string", |value| value.as_str().map(Into::into))
+    }
+
+    fn boolean(&mut self, key: String) -> Result<Option<bool>, String> {
+        self.setting(&key, "true or false", Value::as_bool)
+    }
+}
