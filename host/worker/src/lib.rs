@@ -15,4 +15,4 @@ mod worker;
 pub use allocator::tune_allocator;
 pub use backoff::Backoff;
 pub use parent::{Parent, answer};
-pub use worker::{Worker, call};
+pub use worker::{KillSwitch, Worker, call};

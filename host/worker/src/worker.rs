@@ -28,6 +28,15 @@ pub struct Worker {
     pub(crate) receiver: Receiver,
 }
 
+/// Kills a worker when dropped, even while another thread waits for its answer.
+pub struct KillSwitch(Arc<Process>);
+
+impl Drop for KillSwitch {
+    fn drop(&mut self) {
+        self.0.kill();
+    }
+}
+
 impl Worker {
     pub fn start(role: &str) -> anyhow::Result<Self> {
         let start = || {
@@ -40,6 +49,10 @@ impl Worker {
 
     pub fn pid(&self) -> u32 {
         self.process.pid.as_raw_pid().unsigned_abs()
+    }
+
+    pub fn kill_switch(&self) -> KillSwitch {
+        KillSwitch(self.process.clone())
     }
 
     pub fn request<Resp: DeserializeOwned>(

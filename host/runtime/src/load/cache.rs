@@ -2,12 +2,13 @@
 
 use super::compile::{self, CompileError};
 use super::contract::Contract;
+use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, SystemTime};
 use tokio::sync::Semaphore;
 use wasmtime::Engine;
 use wasmtime::component::Component;
@@ -15,6 +16,8 @@ use wasmtime::component::Component;
 /// Past either bound, the files used longest ago go. A Python plugin takes about 35 MB.
 const MAX_BYTES: u64 = 1 << 30;
 const MAX_FILES: usize = 300;
+/// How long a compile goes on with no load waiting for it. A changed sidecar ends one load and begins the next.
+const UNWANTED_GRACE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Wasm {
@@ -35,6 +38,32 @@ pub struct Cache {
     suffix: String,
     /// One compile at a time of each size, so that a small plugin never waits for a large one.
     turns: [Arc<Semaphore>; 2],
+    wanted: Arc<Wanted>,
+}
+
+/// The files that some load is waiting for.
+#[derive(Default)]
+struct Wanted(Mutex<Vec<Weak<blake3::Hash>>>);
+
+impl Wanted {
+    /// The file is wanted for as long as the claim is held.
+    fn claim(&self, hash: blake3::Hash) -> Arc<blake3::Hash> {
+        let (claim, mut claims) = (Arc::new(hash), self.0.lock());
+        claims.retain(|claim| claim.strong_count() > 0);
+        claims.push(Arc::downgrade(&claim));
+        claim
+    }
+
+    async fn given_up(&self, hash: blake3::Hash) {
+        let mut was_wanted = true;
+        loop {
+            tokio::time::sleep(UNWANTED_GRACE).await;
+            let is_wanted = self.0.lock().iter().filter_map(Weak::upgrade).any(|claim| *claim == hash);
+            if !std::mem::replace(&mut was_wanted, is_wanted) && !is_wanted {
+                return;
+            }
+        }
+    }
 }
 
 impl Cache {
@@ -43,7 +72,7 @@ impl Cache {
         let mut hasher = DefaultHasher::new();
         (engine.precompile_compatibility_hash(), env!("CARGO_PKG_VERSION")).hash(&mut hasher);
         let turns = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
-        Ok(Self { engine, folder, suffix: format!("{:016x}.cwasm", hasher.finish()), turns })
+        Ok(Self { engine, folder, suffix: format!("{:016x}.cwasm", hasher.finish()), turns, wanted: Arc::default() })
     }
 
     pub async fn load(&self, wasm: &Wasm) -> Result<(Component, Contract), CompileError> {
@@ -60,16 +89,20 @@ impl Cache {
     }
 
     async fn compile(&self, wasm: &Wasm, path: &Path) -> Result<Component, CompileError> {
+        let _claim = self.wanted.claim(wasm.hash);
         let turn = self.turns[usize::from(wasm.bytes.len() >= compile::LARGE_BYTES)].clone().acquire_owned().await;
         // Another instance of the same file may have had its turn meanwhile.
         if let Ok(component) = self.map(path) {
             return Ok(component);
         }
-        let (bytes, output, folder) = (wasm.bytes.clone(), path.to_owned(), self.folder.clone());
-        let compiled = tokio::task::spawn_blocking(move || {
+        let (wasm, output, folder, wanted) = (wasm.clone(), path.to_owned(), self.folder.clone(), self.wanted.clone());
+        let compiled = tokio::spawn(async move {
             let _turn = turn;
-            evict(&folder);
-            compile::compile(&bytes, &output)
+            tokio::task::spawn_blocking(move || evict(&folder)).await.ok();
+            tokio::select! {
+                compiled = compile::compile(wasm.bytes, output) => compiled,
+                () = wanted.given_up(wasm.hash) => Err(CompileError::Failed("a newer file took its place".into())),
+            }
         });
         compiled.await.map_err(|error| CompileError::Failed(error.to_string()))??;
         self.map(path).map_err(|error| CompileError::Failed(format!("cannot load its compiled code: {error:#}")))

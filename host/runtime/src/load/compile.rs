@@ -1,12 +1,15 @@
 //! The compile worker. Compiling peaks at hundreds of megabytes and parses untrusted bytes, so the daemon never does it.
 
 use super::contract::Contract;
+use accelmon_worker::Worker;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+use tokio::task::spawn_blocking;
 use wasi_preview1_component_adapter_provider::{
     WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER,
 };
@@ -30,11 +33,14 @@ struct Request<'a> {
     output: PathBuf,
 }
 
-/// Compiles `wasm` to the file `output`, which appears whole or not at all. Blocks.
-pub fn compile(wasm: &[u8], output: &Path) -> Result<(), CompileError> {
-    let request = Request { wasm: wasm.into(), output: output.into() };
-    let answer = accelmon_worker::call(ROLE, &request, DEADLINE);
-    answer.unwrap_or_else(|error| Err(CompileError::Failed(format!("the compiler failed: {error:#}"))))
+/// Compiles `wasm` to the file `output`, which appears whole or not at all. Dropping the future ends the worker.
+pub async fn compile(wasm: Arc<Cow<'static, [u8]>>, output: PathBuf) -> Result<(), CompileError> {
+    let answer = async {
+        let mut worker = spawn_blocking(|| Worker::start(ROLE)).await??;
+        let _switch = worker.kill_switch();
+        spawn_blocking(move || worker.request(&Request { wasm: Cow::Borrowed(&wasm), output }, DEADLINE)).await?
+    };
+    answer.await.unwrap_or_else(|error| Err(CompileError::Failed(format!("the compiler failed: {error:#}"))))
 }
 
 pub fn run_worker() -> anyhow::Result<()> {

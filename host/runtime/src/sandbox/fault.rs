@@ -32,10 +32,18 @@ impl Fault {
         Self { message: clip(message, MAX_MESSAGE_BYTES), fatal: false, out_of_memory: false }
     }
 
+    /// Python and JavaScript catch a failed allocation, and return it like any other error.
+    pub fn returned(message: &str, guest: &Guest) -> Self {
+        if !guest.memory.refused {
+            return Self::reported(message);
+        }
+        Self { fatal: true, out_of_memory: true, ..Self::reported(&format!("{}\n{message}", exhaustion(guest))) }
+    }
+
     pub fn explain(interruption: Interruption, guest: &Guest, stderr: &[String]) -> Self {
         let out_of_memory = guest.memory.refused;
         let mut message = match &interruption {
-            _ if out_of_memory => format!("it ran out of memory; its limit is {}", ByteSize(guest.memory.limit as u64)),
+            _ if out_of_memory => exhaustion(guest),
             Interruption::Cpu(limit) => format!("it used more than its {limit:?} of CPU in one call"),
             Interruption::Timeout(limit) => format!("it did not return within {limit:?}"),
             Interruption::Trap(error) => cause(error, stderr),
@@ -47,6 +55,10 @@ impl Fault {
         }
         Self { fatal: true, out_of_memory, ..Self::reported(&message) }
     }
+}
+
+fn exhaustion(guest: &Guest) -> String {
+    format!("it ran out of memory; its limit is {}", ByteSize(guest.memory.limit as u64))
 }
 
 fn cause(error: &wasmtime::Error, stderr: &[String]) -> String {
@@ -69,10 +81,11 @@ fn cause(error: &wasmtime::Error, stderr: &[String]) -> String {
     }
 }
 
-/// Rust prints a panic's message on the line after its place.
+/// Python prints an exception after its indented frames, and Rust a panic's message on the line after its place.
 fn last_words(stderr: &[String]) -> Option<&String> {
     let after_panic = stderr.iter().skip_while(|line| !line.contains("panicked at")).nth(1);
-    after_panic.or(stderr.last())
+    let mut traceback = stderr.iter().skip_while(|line| !line.starts_with("  File \""));
+    traceback.find(|line| !line.starts_with(' ')).or(after_panic).or(stderr.last())
 }
 
 fn write_backtrace<'a>(message: &mut String, functions: impl Iterator<Item = &'a str>) {

@@ -145,10 +145,7 @@ pub fn settle_result<T>(
     store: &mut Store<Guest>,
     outcome: Result<Result<T, String>, Interruption>,
 ) -> Result<T, Fault> {
-    let returned = settle(store, outcome)?;
-    // Some languages catch a failed allocation and return it like any other error.
-    let out_of_memory = store.data().memory.refused;
-    returned.map_err(|message| Fault { fatal: out_of_memory, out_of_memory, ..Fault::reported(&message) })
+    settle(store, outcome)?.map_err(|message| Fault::returned(&message, store.data()))
 }
 
 fn thread_cpu_time() -> Duration {
