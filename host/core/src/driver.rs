@@ -2,6 +2,7 @@
 //!
 //! Every method may block or hang: the sampler gives each a thread that it can leave behind.
 
+use crate::health::Occurrence;
 use crate::reading::Process;
 use crate::{Absence, DeviceInfo, FieldId, Value};
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,8 @@ pub trait Source: Send {
 pub struct Readings {
     pub values: Vec<(FieldId, Result<Value, Absence>)>,
     pub processes: Option<Vec<Process>>,
+    /// What has happened since the last read. These are kept even if the read fails.
+    pub events: Vec<Occurrence>,
 }
 
 impl Readings {
@@ -82,6 +85,7 @@ impl Readings {
     pub fn clear(&mut self) {
         self.values.clear();
         self.processes = None;
+        self.events.clear();
     }
 }
 

@@ -6,6 +6,7 @@ pub mod device;
 pub mod driver;
 pub mod feed;
 pub mod field;
+pub mod health;
 pub mod node;
 pub mod process;
 pub mod reading;

@@ -12,6 +12,7 @@ typedef enum {
     NO_PERMISSION = 4,
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
+    TIMEOUT = 10,
     GPU_IS_LOST = 15,
     VERSION_MISMATCH = 25,
 } Status;
@@ -28,6 +29,12 @@ typedef struct {
     unsigned version;
     u64 total, reserved, free, used;
 } Memory;
+
+typedef struct {
+    const void *device;
+    u64 type, data;
+    unsigned gpu_instance, compute_instance;
+} EventData;
 
 typedef struct {
     unsigned gpu, memory;

@@ -11,6 +11,7 @@
  *     temperature-N  in Celsius (default 40 + N); 4294967295 is NVML's "not available"
  *     throttle-N     the mask of throttle reasons, in decimal
  *     processes-N    how many compute processes it has (default 2)
+ *     xid-N          an Xid with this number is waiting; reading it removes the file
  *     error-N        every call for the GPU returns this code; 4 is no permission, 15 is lost
  *     lost-N         the GPU is lost, and stays so for any process that has seen that
  *     hang-N         calls for the GPU block until the file is removed
@@ -378,5 +379,43 @@ static Status read_field(const Device *d, FieldValue *field) {
 Status nvmlDeviceGetFieldValues(const Device *d, int count, FieldValue *fields) {
     ENTER(CARD, count > 0 && fields);
     for (int nth = 0; nth < count; nth++) fields[nth].status = read_field(d, &fields[nth]);
+    return OK;
+}
+
+/* Events */
+
+enum { XID_EVENT = 8 };
+
+typedef struct {
+    const Device *device;
+} EventSet;
+
+Status nvmlEventSetCreate(EventSet **set) {
+    REQUIRE(initialized, UNINITIALIZED);
+    REQUIRE(set, INVALID_ARGUMENT);
+    *set = calloc(1, sizeof **set);
+    return OK;
+}
+
+Status nvmlEventSetFree(EventSet *set) {
+    free(set);
+    return OK;
+}
+
+Status nvmlDeviceRegisterEvents(const Device *d, u64 types, EventSet *set) {
+    ENTER(is_whole(d) && types == XID_EVENT, set);
+    set->device = d;
+    return OK;
+}
+
+Status nvmlEventSetWait_v2(EventSet *set, EventData *event, unsigned milliseconds) {
+    REQUIRE(set && set->device && event, INVALID_ARGUMENT);
+    long long code = setting("xid", set->device->gpu, 0);
+    if (!code) {
+        usleep(milliseconds * 1000);
+        return TIMEOUT;
+    }
+    unlink(path("xid", set->device->gpu));
+    *event = (EventData){set->device, XID_EVENT, code, -1u, -1u};
     return OK;
 }

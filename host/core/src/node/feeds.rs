@@ -1,8 +1,10 @@
 //! The node's end of each driver's feed: binds handles to devices, and passes commands back.
 
 use super::{Node, Wiring, roster};
+use crate::clock::WallClock;
 use crate::driver::{Finding, Readings};
 use crate::feed::{Announcement, Command, Control, Handle, Notice, Report};
+use crate::health::{Entry, Submission};
 use crate::store::Device;
 use crate::{DeviceIndex, DeviceState, FieldId, Moment};
 use parking_lot::RwLock;
@@ -63,6 +65,13 @@ impl Report for FeedEnd {
     fn readings(&self, device: Handle, at: Moment, readings: &Readings) {
         if let Some(device) = self.devices.read().get(&device) {
             device.lock().record(at, readings);
+            for what in &readings.events {
+                let (time, device_id) = (WallClock::now().unix_seconds(Moment::now()), Some(device.identity().id.clone()));
+                let entry = Submission::Driver(Entry { time, device_id, source: device.driver, what: what.clone() });
+                if let Some(node) = self.node.upgrade().filter(|node| node.events.try_send(entry).is_err()) {
+                    node.dropped_events.fetch_add(1, SeqCst);
+                }
+            }
         }
     }
 }

@@ -9,14 +9,17 @@ pub use watches::Watch;
 
 use crate::device::{Link, Peer};
 use crate::field::FieldTable;
+use crate::health::Submission;
 use crate::store::{Budget, Device};
 use crate::{DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
+
+const WAITING_EVENTS: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct NodeSettings {
@@ -48,6 +51,10 @@ pub struct Node {
     fields: RwLock<Arc<FieldTable>>,
     revision: AtomicU64,
     missed_ticks: AtomicU64,
+    dropped_events: AtomicU64,
+    events: mpsc::SyncSender<Submission>,
+    /// Holds what drivers report until the journal takes it over.
+    unread_events: Mutex<Option<mpsc::Receiver<Submission>>>,
     wiring: Mutex<Wiring>,
     /// Signalled when a driver finishes discovery or a refresh.
     answered: Condvar,
@@ -61,6 +68,7 @@ struct Wiring {
 
 impl Node {
     pub fn new(settings: NodeSettings) -> Arc<Self> {
+        let (events, unread_events) = mpsc::sync_channel(WAITING_EVENTS);
         Arc::new(Self {
             budget: Arc::new(Budget::new(settings.history_bytes)),
             settings,
@@ -68,6 +76,9 @@ impl Node {
             fields: RwLock::default(),
             revision: AtomicU64::new(1),
             missed_ticks: AtomicU64::new(0),
+            dropped_events: AtomicU64::new(0),
+            events,
+            unread_events: Mutex::new(Some(unread_events)),
             wiring: Mutex::default(),
             answered: Condvar::new(),
         })
@@ -121,6 +132,20 @@ impl Node {
 
     pub fn missed_ticks(&self) -> u64 {
         self.missed_ticks.load(SeqCst)
+    }
+
+    /// Events that drivers reported faster than they could be recorded.
+    pub fn dropped_events(&self) -> u64 {
+        self.dropped_events.load(SeqCst)
+    }
+
+    pub(crate) fn take_event_channel(&self) -> Option<(mpsc::SyncSender<Submission>, mpsc::Receiver<Submission>)> {
+        Some((self.events.clone(), self.unread_events.lock().take()?))
+    }
+
+    /// The index of the device with this id, if it is listed.
+    pub fn index_of(&self, id: &str) -> Option<DeviceIndex> {
+        self.devices().iter().find(|device| device.lock().identity.id == id).map(|device| device.index)
     }
 
     /// Replaces a plugin's derived fields, all or nothing. Those that keep their name and meaning keep their history.

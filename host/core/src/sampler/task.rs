@@ -155,7 +155,7 @@ impl Task {
         readings.clear();
         let outcome = contain(|| work.source.read(wanted, readings)).unwrap_or(Err(Absence::Error));
         if let Err(absence) = outcome {
-            readings.clear();
+            (readings.values, readings.processes) = Default::default();
             wanted.iter().for_each(|&field| readings.number(field, Err(absence)));
         }
         // Stamped with the start of the read, so that values from before a hang are not taken for fresh ones.

@@ -2,6 +2,9 @@
 
 mod derived_ids;
 mod plugin_values;
+mod shelves;
+
+pub use shelves::{Shelf, Shelves};
 
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;

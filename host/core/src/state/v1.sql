@@ -7,6 +7,14 @@ CREATE TABLE plugin_values (
     PRIMARY KEY (plugin, key)
 ) STRICT;
 
+CREATE TABLE shelves (
+    shelf TEXT NOT NULL,
+    -- Both are JSON.
+    key TEXT NOT NULL,
+    record TEXT NOT NULL,
+    PRIMARY KEY (shelf, key)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE derived_ids (
     name TEXT PRIMARY KEY,
     id INTEGER NOT NULL UNIQUE

@@ -3,6 +3,7 @@
 mod call;
 mod describe;
 mod driver;
+mod events;
 mod fields;
 mod findings;
 mod raw;

@@ -2,6 +2,7 @@
 
 use super::Gpu;
 use super::call::{Call, Pace};
+use super::events::Xids;
 use accelmon_core::driver::{Readings, Source};
 use accelmon_core::{Absence, FieldId};
 use anyhow::ensure;
@@ -28,8 +29,9 @@ pub fn open(gpu: &Arc<Gpu>, calls: Vec<Call>, instance: Option<&str>) -> anyhow:
             if call.pace == Pace::Slow { &mut slow } else { &mut fast }.push(call);
         }
     }
-    let source = |(calls, slow_period): (Vec<Call>, _)| -> Box<dyn Source> {
-        Box::new(Calls { gpu: gpu.clone(), instance: instance.map(Into::into), calls, slow_period, lost: false })
+    let source = |(calls, slow_period): (Vec<Call>, Option<_>)| -> Box<dyn Source> {
+        let xids = (instance.is_none() && slow_period.is_none()).then(|| Xids::subscribe(gpu)).flatten();
+        Box::new(Calls { gpu: gpu.clone(), instance: instance.map(Into::into), calls, slow_period, xids, lost: false })
     };
     Ok([(fast, None), (slow, Some(SLOW_PERIOD))]
         .into_iter()
@@ -53,6 +55,7 @@ struct Calls {
     instance: Option<String>,
     calls: Vec<Call>,
     slow_period: Option<Duration>,
+    xids: Option<Xids>,
     lost: bool,
 }
 
@@ -70,6 +73,7 @@ impl Source for Calls {
         if self.instance.is_some() && self.gpu.uuid().ok() != self.instance {
             return Err(Absence::Lost);
         }
+        self.xids.iter_mut().for_each(|xids| xids.collect(readings));
         // A lost GPU has to pass every call, or a watch on a constant would bring it back.
         let is_wanted = |call: &&Call| self.lost || call.fields.iter().any(|field| wanted.binary_search(field).is_ok());
         let outcome = self.calls.iter().filter(is_wanted).try_for_each(|call| run(call, &self.gpu, readings));

@@ -130,6 +130,7 @@ impl Source for Sensors {
             return Err(Absence::Lost);
         }
         model.read(Moment::now(), readings);
+        readings.events.append(&mut model.events);
         readings.values.retain(|(field, _)| wanted.binary_search(field).is_ok());
         readings.processes.take_if(|_| !wanted.contains(&catalog::PROCESSES));
         Ok(())

@@ -3,6 +3,7 @@
 use super::Fault;
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
+use accelmon_core::health::{EventClass, Occurrence, kind};
 use accelmon_core::reading::Process;
 use accelmon_core::{FieldId, Moment};
 use std::f64::consts::TAU;
@@ -32,6 +33,8 @@ pub struct Model {
     thermal_throttle_seconds: f64,
     replays: f64,
     ecc_bursts: f64,
+    /// Reported with the next read.
+    pub events: Vec<Occurrence>,
 }
 
 impl Model {
@@ -49,6 +52,7 @@ impl Model {
             thermal_throttle_seconds,
             replays,
             ecc_bursts,
+            events: Vec::new(),
         };
         Self { warmth: cold.load(now), ..cold }
     }
@@ -59,6 +63,12 @@ impl Model {
 
     pub fn inject(&mut self, fault: Fault, now: Moment) {
         self.advance(now);
+        self.events.extend(match fault {
+            Fault::Ecc => Some(Occurrence::new(kind::RAS, EventClass::Hardware, "uncorrected errors in the umc block: 1")),
+            Fault::Hot => Some(Occurrence::new(kind::THERMAL, EventClass::Notice, "the GPU slows down for heat")),
+            Fault::PcieDowngrade => Some(Occurrence::new(kind::AER, EventClass::Notice, "a corrected PCIe error")),
+            _ => None,
+        });
         match fault {
             Fault::Clear => (self.faults, self.ecc_bursts) = Default::default(),
             Fault::Ecc => self.ecc_bursts += 1.0,

@@ -1,0 +1,77 @@
+//! Something that happened to a device at one moment.
+
+use serde::{Deserialize, Serialize};
+
+/// The kinds of event that drivers report.
+pub mod kind {
+    /// NVIDIA's, with its number as the code.
+    pub const XID: &str = "xid";
+    pub const PAGE_FAULT: &str = "page_fault";
+    pub const RING_TIMEOUT: &str = "ring_timeout";
+    pub const RESET_BEGIN: &str = "reset_begin";
+    pub const RESET_END: &str = "reset_end";
+    pub const RESET_FAILED: &str = "reset_failed";
+    pub const RAS: &str = "ras";
+    pub const AER: &str = "aer";
+    pub const THERMAL: &str = "thermal";
+}
+
+/// Whose fault it is, from the least worrying up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum EventClass {
+    /// Nobody's: a corrected error, or a step of a recovery.
+    Notice,
+    /// A program did something wrong.
+    Application,
+    /// It may be the hardware, the driver or a program.
+    Suspect,
+    Hardware,
+}
+
+/// An event as its source reports it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Occurrence {
+    pub kind: String,
+    pub code: Option<u32>,
+    pub class: EventClass,
+    /// Holds no process or user name.
+    pub message: String,
+}
+
+impl Occurrence {
+    pub fn new(kind: &str, class: EventClass, message: impl Into<String>) -> Self {
+        Self { kind: kind.into(), code: None, class, message: message.into() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Rises with each event, across restarts too.
+    pub id: u64,
+    /// Unix seconds.
+    pub time: f64,
+    /// `None` where it could not be tied to a listed device.
+    pub device_id: Option<String>,
+    /// `kernel`, or a driver's name.
+    pub source: String,
+    #[serde(flatten)]
+    pub what: Occurrence,
+}
+
+/// What events are counted by.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EventCount {
+    pub device_id: Option<String>,
+    pub kind: String,
+    pub code: Option<u32>,
+    pub class: EventClass,
+}
+
+impl Event {
+    pub(super) fn counted_as(&self) -> EventCount {
+        let Occurrence { kind, code, class, .. } = self.what.clone();
+        EventCount { device_id: self.device_id.clone(), kind, code, class }
+    }
+}

@@ -1,0 +1,38 @@
+//! Xid errors from NVML, which come even where the kernel log cannot be read.
+
+use super::Gpu;
+use accelmon_core::driver::Readings;
+use nvml_wrapper::EventSet;
+use nvml_wrapper::bitmasks::event::EventTypes;
+use nvml_wrapper::enums::event::XidError;
+use std::time::{Duration, Instant};
+
+/// Fast watches need not pay for a look at every tick.
+const MIN_PERIOD: Duration = Duration::from_millis(500);
+const MAX_PER_LOOK: usize = 256;
+
+pub struct Xids {
+    set: EventSet<'static>,
+    looked: Option<Instant>,
+}
+
+impl Xids {
+    /// `None` where the GPU or the driver has no events.
+    pub fn subscribe(gpu: &Gpu) -> Option<Self> {
+        let set = gpu.register_events(EventTypes::CRITICAL_XID_ERROR, gpu.nvml().create_event_set().ok()?).ok()?;
+        Some(Self { set, looked: None })
+    }
+
+    /// Never waits.
+    pub fn collect(&mut self, readings: &mut Readings) {
+        if self.looked.is_some_and(|looked| looked.elapsed() < MIN_PERIOD) {
+            return;
+        }
+        self.looked = Some(Instant::now());
+        for event in std::iter::from_fn(|| self.set.wait(0).ok()).take(MAX_PER_LOOK) {
+            if let Some(XidError::Value(code)) = event.event_data {
+                readings.events.extend(code.try_into().map(crate::xid::occurrence));
+            }
+        }
+    }
+}
