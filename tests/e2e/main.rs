@@ -2,6 +2,7 @@
 
 mod commands;
 mod hardware;
+mod health;
 mod hostile;
 mod http;
 mod interfaces;

@@ -32,9 +32,9 @@ fn flags_beat_variables_which_beat_the_file() {
     let mut command = site.command(&["serve", "--plugins", "by-flag"]);
     command.env("ACCELMON_PLUGINS", "by-variable").env("ACCELMON_STATE", "state-by-variable").env("ACCELMON_DEMO", "1");
     let daemon = site.serve_with(command);
-    let exists =
-        ["by-flag", "by-variable", "state-by-variable", "state", "control.sock"].map(|name| site.path(name).exists());
-    assert_eq!(exists, [true, false, true, false, true]);
+    let exists = ["by-flag", "by-variable", "state-by-variable", "control.sock"].map(|name| site.path(name).exists());
+    assert_eq!(exists, [true, false, true, true]);
+    assert!(!site.path("state/state.db").exists());
     assert_eq!(daemon.json("/api/v1/devices")[7]["simulated"], true);
 }
 
@@ -141,6 +141,7 @@ fn other_users_may_read_but_not_act() {
     as_user(54321, &["watch", "--count", "1"]).expect(0, "power");
     as_user(54321, &["watch", "--count", "1", "--every", "10ms"]).expect(1, "only root");
     as_user(54321, &["diag"]).expect(3, "only root, the daemon's user and its group may run diagnostics");
+    as_user(54321, &["health", "ack", "1"]).expect(3, "only root");
     as_user(54321, &["demo", "inject", "0", "hot"]).expect(1, "only root");
     as_user(rustix::process::getegid().as_raw(), &["diag", "--test", "parameters"]).expect(0, "8 pass");
 }

@@ -41,6 +41,7 @@ pub enum Needs {
     Devices,
     Plugins,
     AllReadings,
+    Health,
 }
 
 pub enum Client {
@@ -87,6 +88,9 @@ impl Client {
         if needs >= Needs::Plugins {
             engine.host.plugins.settled(true).await;
             engine.host.plugins.derive_now().await;
+        }
+        if needs >= Needs::Health {
+            engine.host.plugins.check_now(PATIENCE).await;
         }
         Ok(Self::InProcess { engine, _scratch: scratch })
     }

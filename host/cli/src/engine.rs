@@ -1,13 +1,14 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
 use crate::config::{DriverName, Settings};
+use accelmon_core::health::Health;
 use accelmon_core::node::{NodeSettings, Watch};
 use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
 use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
 use accelmon_drivers::simulator::{Fault, Simulator};
-use accelmon_drivers::{amdgpu, nvml};
+use accelmon_drivers::{amdgpu, kernel_log, nvml};
 use accelmon_runtime::{Plugins, Source};
 use accelmon_server::{Host, Injector};
 use anyhow::anyhow;
@@ -53,11 +54,20 @@ impl Engine {
         node.start(DISCOVERY_PATIENCE);
         node.refresh(false, FIRST_READ_PATIENCE);
 
+        let saved = Arc::new(saved);
+        let health = Health::start(&node, saved.clone(), config.health.clear_after).inspect_err(|_| node.stop())?;
+        if !settings.demo {
+            kernel_log::follow(&settings.root, node.clone(), health.events.clone()).inspect_err(|_| node.stop())?;
+        }
         let (root, policy) = (settings.root.clone(), config.plugin_policy.clone());
-        let plugins =
-            Plugins::start(accelmon_runtime::Settings { source, cache, root, policy }, node.clone(), Arc::new(saved));
+        let plugins = Plugins::start(
+            accelmon_runtime::Settings { source, cache, root, policy },
+            node.clone(),
+            saved,
+            health.clone(),
+        );
         let plugins = plugins.inspect_err(|_| node.stop())?;
-        Ok(Self { host: Arc::new(Host { node, plugins, injector }), _watches: watches })
+        Ok(Self { host: Arc::new(Host { node, health, plugins, injector }), _watches: watches })
     }
 
     /// Waits for the first readings of slow sources too.

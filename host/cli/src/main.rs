@@ -22,7 +22,8 @@ fn main() -> ExitCode {
     accelmon_worker::tune_allocator();
     // Where 1 and 2 mean warn and fail, a mistake in calling must not look like either.
     let words: Vec<_> = std::env::args_os().skip(1).take(2).collect();
-    let gives_verdict = words.first().is_some_and(|word| word == "diag") || words == ["plugin", "test"];
+    let gives_verdict =
+        words.first().is_some_and(|word| word == "diag" || word == "health") || words == ["plugin", "test"];
     let failure = |usual| ExitCode::from(if gives_verdict { commands::UNCHECKED } else { usual });
     match Arguments::try_parse().map(|arguments| arguments.command.run()) {
         Ok(Ok(code)) => code,

@@ -14,6 +14,8 @@ macro_rules! world {
                 with: {
                     "accelmon:plugin/types": crate::bindings::types,
                     "accelmon:plugin/smi": crate::bindings::smi,
+                    "accelmon:plugin/events": crate::bindings::events,
+                    "accelmon:plugin/incidents": crate::bindings::incidents,
                     "accelmon:plugin/log": crate::bindings::log,
                     "accelmon:plugin/config": crate::bindings::config,
                     "accelmon:plugin/state": crate::bindings::state,
@@ -28,8 +30,8 @@ world!(diagnostic_world "diagnostic-plugin");
 world!(derivation_world "derivation-plugin");
 world!(sink_world "sink-plugin");
 
-pub use common::accelmon::plugin::{config, daemon, log, smi, state, types};
+pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
-pub use diagnostic_world::accelmon::plugin::progress;
+pub use diagnostic_world::accelmon::plugin::{health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
 pub use sink_world::exports::accelmon::plugin::sink;

@@ -7,6 +7,7 @@ use crate::sandbox::Guest;
 use crate::sandbox::engine::{self, Ticker};
 use crate::{PluginList, Settings, interfaces};
 use accelmon_core::Node;
+use accelmon_core::health::Health;
 use accelmon_core::state::SavedState;
 use anyhow::anyhow;
 use parking_lot::Mutex;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub settings: Settings,
     pub node: Arc<Node>,
     pub saved: Arc<SavedState>,
+    pub health: Arc<Health>,
     pub engine: Engine,
     pub linker: Linker<Guest>,
     pub ticker: Ticker,
@@ -44,7 +46,12 @@ pub(crate) struct Shared {
 
 impl Plugins {
     /// Starts loading plugins in the background.
-    pub fn start(settings: Settings, node: Arc<Node>, saved: Arc<SavedState>) -> anyhow::Result<Self> {
+    pub fn start(
+        settings: Settings,
+        node: Arc<Node>,
+        saved: Arc<SavedState>,
+        health: Arc<Health>,
+    ) -> anyhow::Result<Self> {
         let engine = engine::new()?;
         let shared = Arc::new(Shared {
             linker: interfaces::linker(&engine).map_err(|error| anyhow!("{error:#}"))?,
@@ -53,6 +60,7 @@ impl Plugins {
             settings,
             node,
             saved,
+            health,
             engine,
             slots: Mutex::default(),
             slots_changed: watch::Sender::new(()),

@@ -6,6 +6,7 @@ pub mod control;
 pub mod device_list;
 pub mod http;
 
+use accelmon_core::health::Health;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_runtime::Plugins;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub type Injector = Box<dyn Fn(DeviceIndex, &str) -> anyhow::Result<()> + Send +
 /// Everything that requests are answered from.
 pub struct Host {
     pub node: Arc<Node>,
+    pub health: Arc<Health>,
     pub plugins: Plugins,
     /// Only with simulated devices.
     pub injector: Option<Injector>,

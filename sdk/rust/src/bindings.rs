@@ -22,6 +22,8 @@ macro_rules! world {
                 with: {
                     "accelmon:plugin/types@1.0.0": crate::bindings::common::accelmon::plugin::types,
                     "accelmon:plugin/smi@1.0.0": crate::bindings::host::smi,
+                    "accelmon:plugin/events@1.0.0": crate::bindings::host::events,
+                    "accelmon:plugin/incidents@1.0.0": crate::bindings::host::incidents,
                     "accelmon:plugin/log@1.0.0": crate::bindings::host::log,
                     "accelmon:plugin/config@1.0.0": crate::bindings::common::accelmon::plugin::config,
                     "accelmon:plugin/state@1.0.0": crate::bindings::host::state,
@@ -37,8 +39,8 @@ world!(derivation "derivation-plugin" "export_derivation");
 world!(sink "sink-plugin" "export_sink");
 
 pub mod host {
-    pub use super::common::accelmon::plugin::{daemon, log, smi, state};
-    pub use super::diagnostic::accelmon::plugin::progress;
+    pub use super::common::accelmon::plugin::{daemon, events, incidents, log, smi, state};
+    pub use super::diagnostic::accelmon::plugin::{health, progress};
 }
 
 /// What `export!` knows and the SDK cannot.

@@ -7,6 +7,8 @@
 pub mod bindings;
 pub mod derivation;
 pub mod diagnostic;
+mod findings;
+pub mod health;
 pub mod sink;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
@@ -14,6 +16,7 @@ pub mod testing;
 pub use bindings::common::accelmon::plugin::types::{About, Device, Field, FieldKind};
 pub use derivation::Derivation;
 pub use diagnostic::{Diagnostic, Outcome, Run, Verdict};
+pub use findings::Findings;
 pub use sink::Sink;
 
 #[cfg(target_family = "wasm")]
@@ -36,6 +39,24 @@ pub mod smi {
     pub fn value(device: u32, field: &str) -> Result<f64, Absence> {
         latest(device, field).map(|sample| sample.value)
     }
+
+    /// A field's values over the last `seconds`, or just its current one if that is older. Never empty.
+    pub fn recent(device: u32, field: &str, seconds: f64) -> Result<Vec<f64>, Absence> {
+        let (current, values) = (value(device, field)?, history(device, field, seconds).values);
+        Ok(if values.is_empty() { vec![current] } else { values })
+    }
+}
+
+/// What has happened to the devices.
+pub mod events {
+    pub use crate::bindings::host::events::{Event, EventCount, FaultClass};
+    pub use crate::host::events::{counts, kernel_log, since};
+}
+
+/// What the health checks hold to be wrong now.
+pub mod incidents {
+    pub use crate::bindings::host::incidents::Incident;
+    pub use crate::host::incidents::current;
 }
 
 /// The host's log.

@@ -6,6 +6,7 @@ use serde_json::Value;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
+use std::sync::Once;
 
 /// Killed when dropped. If the test is failing, its log is shown.
 pub struct Daemon {
@@ -22,6 +23,7 @@ impl Site {
     }
 
     pub fn serve_with(&self, mut command: Command) -> Daemon {
+        self.seed_cache();
         let log = self.path("daemon.log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut daemon = Daemon { child, log, address: String::new() };
@@ -30,6 +32,27 @@ impl Site {
             Some(daemon.log().split_once("metrics are at http://")?.1.split_once("/metrics\n")?.0.into())
         });
         daemon
+    }
+}
+
+impl Site {
+    /// Compiling every built-in again for each test would take most of the suite's time.
+    fn seed_cache(&self) {
+        static COMPILE: Once = Once::new();
+        COMPILE.call_once(|| drop(Site::new().run(&["plugin", "list", "--demo"]).expect(0, "")));
+        if !self.path("state").exists() {
+            fs::create_dir_all(self.path("state/cache")).unwrap();
+            let mut compiled: Vec<_> =
+                fs::read_dir(crate::target_folder().join("test-cache/accelmon")).unwrap().flatten().collect();
+            // Using a file marks it as new, and the large ones are other tests' guests.
+            compiled.retain(|file| file.metadata().is_ok_and(|metadata| metadata.len() < 1 << 20));
+            compiled.sort_by_cached_key(|file| {
+                std::cmp::Reverse(file.metadata().and_then(|metadata| metadata.modified()).ok())
+            });
+            for file in compiled.iter().take(48) {
+                fs::copy(file.path(), self.path("state/cache").join(file.file_name())).ok();
+            }
+        }
     }
 }
 

@@ -49,7 +49,11 @@ impl RunOptions {
         loop {
             match events.next().await? {
                 Event::Progress { test, device, fraction, message } if std::io::stderr().is_terminal() => {
-                    output::note(&format!("{test} on {}: {:.0}% {message}", place(device), fraction * 100.0));
+                    output::note(&format!(
+                        "{test} on {}: {:.0}% {message}",
+                        output::device(device, &None),
+                        fraction * 100.0
+                    ));
                 }
                 Event::Progress { .. } => {}
                 Event::Result(result) => results.push(result),
@@ -87,10 +91,6 @@ pub fn exit_code(verdict: Verdict) -> ExitCode {
     })
 }
 
-fn place(device: Option<accelmon_core::DeviceIndex>) -> String {
-    device.map_or("node".into(), |index| index.to_string())
-}
-
 fn print(results: &[TestResult], verbose: bool) {
     let mut rows = Vec::new();
     let mut explained: Vec<(&str, &str)> = Vec::new();
@@ -98,7 +98,7 @@ fn print(results: &[TestResult], verbose: bool) {
         let (cause, details) = result.reason.split_once('\n').unwrap_or((&result.reason, ""));
         rows.push(vec![
             result.test.clone(),
-            place(result.device),
+            output::device(result.device, &None),
             result.verdict.to_string().to_uppercase(),
             cause.into(),
         ]);

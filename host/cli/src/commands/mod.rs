@@ -4,7 +4,9 @@ mod demo;
 mod devices;
 mod diag;
 mod doctor;
+mod events;
 mod fields;
+mod health;
 mod plugin;
 mod serve;
 mod watch;
@@ -27,6 +29,10 @@ pub enum Command {
     Watch(watch::Watch),
     /// Run diagnostics
     Diag(diag::Diag),
+    /// Show the health checks' results and the open incidents, or acknowledge one
+    Health(health::Health),
+    /// List faults and other events from the drivers and the kernel log
+    Events(events::Events),
     /// Explain which drivers and devices were found, and what to do about those that were not
     Doctor(doctor::Doctor),
     /// List, create, build, check and test plugins
@@ -47,6 +53,8 @@ impl Command {
             Self::Fields(command) => block_on(command.run()),
             Self::Watch(command) => block_on(command.run()),
             Self::Diag(command) => block_on(command.run()),
+            Self::Health(command) => block_on(command.run()),
+            Self::Events(command) => block_on(command.run()),
             Self::Doctor(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),

@@ -29,6 +29,7 @@ pub struct Config {
     pub drivers: Option<Vec<DriverName>>,
     pub process_names: bool,
     pub sampling: Sampling,
+    pub health: Health,
     pub nvml: Nvml,
     pub demo: Demo,
     pub plugin_policy: Policy,
@@ -55,6 +56,19 @@ impl Default for Sampling {
     fn default() -> Self {
         let NodeSettings { period, history, history_bytes, .. } = NodeSettings::default();
         Self { every: Period(period), history, history_memory: ByteSize(history_bytes as u64), watch: Vec::new() }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Health {
+    #[serde(with = "humantime_serde")]
+    pub clear_after: Duration,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { clear_after: Duration::from_secs(30) }
     }
 }
 

@@ -57,13 +57,15 @@ impl Common {
         let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
             std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
         };
+        // What is remembered of simulated devices, such as their number, must not be held against real ones.
+        let default_state = if self.demo { places.state.join("demo") } else { places.state };
         let root = choose(&self.root, &config.root, "/".into())?;
         ensure!(root.is_dir(), "the root {} is not a folder", root.display());
         Ok(Settings {
             demo: self.demo,
             root,
             plugins: choose(&self.plugins, &config.plugins, places.plugins)?,
-            state: choose(&self.state, &config.state, places.state)?,
+            state: choose(&self.state, &config.state, default_state)?,
             // Left as typed: a socket's path may have only 107 bytes.
             socket: self.socket.clone().or(config.socket.clone()).unwrap_or(places.socket),
             config,

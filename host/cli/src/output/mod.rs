@@ -4,10 +4,12 @@ mod quantity;
 
 pub use quantity::{quantity, reading};
 
+use accelmon_core::DeviceIndex;
 use accelmon_runtime::text::printable;
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use std::io::{ErrorKind, Write};
+use std::time::{Duration, UNIX_EPOCH};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -52,6 +54,17 @@ pub fn table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<Stri
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     bytes((table.trim_fmt() + "\n").as_bytes());
+}
+
+/// Unix seconds as a date and time in UTC.
+pub fn time(seconds: f64) -> String {
+    let since_epoch = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch).to_string()
+}
+
+/// A device by its index; by its id if it is no longer listed.
+pub fn device(index: Option<DeviceIndex>, id: &Option<String>) -> String {
+    index.map(|index| index.to_string()).or(id.clone()).unwrap_or("node".into())
 }
 
 /// Sends the log to stderr. Outside the daemon there are no timestamps, and what plugins print is always shown.

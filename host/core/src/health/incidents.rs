@@ -125,7 +125,8 @@ impl Incidents {
             let (id, (check, device_id), trouble) = (ledger.last_id, subject.clone(), trouble.clone());
             let place = device_id.as_deref().unwrap_or("the node");
             tracing::warn!("incident {id}: {check} on {place}: {}: {:?}", trouble.severity, trouble.reason);
-            let incident = Incident { id, check, device_id, trouble, opened: now, seen: now, closed: None, acknowledged: false };
+            let incident =
+                Incident { id, check, device_id, trouble, opened: now, seen: now, closed: None, acknowledged: false };
             ledger.open.insert(subject.clone(), Open { incident, better_since: None, is_saved: false });
         }
         let Some(open) = ledger.open.get_mut(&subject) else { return };
@@ -140,7 +141,8 @@ impl Incidents {
     /// Closes the incidents that nothing checks any more, except for lasting ones.
     pub fn abandon(&self, is_unchecked: impl Fn(&Incident) -> bool) {
         let ledger = &mut *self.ledger.lock();
-        let orphans = ledger.open.iter().filter(|(_, open)| !open.incident.trouble.lasting && is_unchecked(&open.incident));
+        let orphans =
+            ledger.open.iter().filter(|(_, open)| !open.incident.trouble.lasting && is_unchecked(&open.incident));
         for subject in orphans.map(|(subject, _)| subject.clone()).collect::<Vec<_>>() {
             self.close(ledger, &subject, false).inspect_err(|error| tracing::error!("{error:#}")).ok();
         }
@@ -174,7 +176,11 @@ impl Incidents {
             shelves.put(Shelf::Incidents, &incident.id, Some(&incident))?;
             shelves.put(Shelf::LastIncidentId, &(), Some(&ledger.last_id))?;
             forgotten.iter().try_for_each(|id| shelves.put(Shelf::Incidents, id, None::<&()>))?;
-            if acknowledged { shelves.put(Shelf::Acknowledgements, subject, Some(&(subject, incident.seen))) } else { Ok(()) }
+            if acknowledged {
+                shelves.put(Shelf::Acknowledgements, subject, Some(&(subject, incident.seen)))
+            } else {
+                Ok(())
+            }
         });
         saving.with_context(|| format!("cannot close incident {}", incident.id))?;
         ledger.open.remove(subject);
@@ -220,7 +226,8 @@ mod tests {
     const CLEAR_AFTER: Duration = Duration::from_secs(60);
 
     fn see(incidents: &Incidents, began: Moment, found: Option<(Severity, bool)>) -> Vec<(u64, Severity)> {
-        let trouble = found.map(|(severity, lasting)| Trouble { severity, lasting, reason: "planted".into(), action: None });
+        let trouble =
+            found.map(|(severity, lasting)| Trouble { severity, lasting, reason: "planted".into(), action: None });
         incidents.observe(Observation { check: "check", device_id: Some("gpu"), began, trouble });
         incidents.open().iter().map(|incident| (incident.id, incident.trouble.severity)).collect()
     }
@@ -260,7 +267,9 @@ mod tests {
         assert_eq!(see(&incidents, under_way, Some((Fail, true))), []);
 
         let incidents = restart();
-        assert!(incidents.acknowledged("check", Some("gpu")).is_some() && incidents.acknowledged("check", None).is_none());
+        assert!(
+            incidents.acknowledged("check", Some("gpu")).is_some() && incidents.acknowledged("check", None).is_none()
+        );
         assert_eq!(see(&incidents, Moment::now(), Some((Warn, true))), [(2, Warn)]);
     }
 }

@@ -109,7 +109,8 @@ impl Journal {
 
     /// The kept events that `wanted` accepts, oldest first.
     pub fn find(&self, wanted: impl Fn(&Event) -> bool) -> Vec<Arc<Event>> {
-        let mut found: Vec<_> = self.contents.lock().events.values().flatten().filter(|event| wanted(event)).cloned().collect();
+        let mut found: Vec<_> =
+            self.contents.lock().events.values().flatten().filter(|event| wanted(event)).cloned().collect();
         found.sort_by_key(|event| event.id);
         found
     }

@@ -66,7 +66,8 @@ impl Report for FeedEnd {
         if let Some(device) = self.devices.read().get(&device) {
             device.lock().record(at, readings);
             for what in &readings.events {
-                let (time, device_id) = (WallClock::now().unix_seconds(Moment::now()), Some(device.identity().id.clone()));
+                let (time, device_id) =
+                    (WallClock::now().unix_seconds(Moment::now()), Some(device.identity().id.clone()));
                 let entry = Submission::Driver(Entry { time, device_id, source: device.driver, what: what.clone() });
                 if let Some(node) = self.node.upgrade().filter(|node| node.events.try_send(entry).is_err()) {
                     node.dropped_events.fetch_add(1, SeqCst);

@@ -15,8 +15,8 @@ use crate::{DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::sync::{Arc, mpsc};
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 const WAITING_EVENTS: usize = 512;

@@ -25,7 +25,8 @@ impl SavedState {
     pub fn shelved<T: DeserializeOwned>(&self, shelf: Shelf) -> anyhow::Result<Vec<T>> {
         let (database, name) = (self.database.lock(), <&str>::from(shelf));
         let mut select = database.prepare("SELECT record FROM shelves WHERE shelf = ?1")?;
-        let records = select.query_and_then([name], |row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?))?;
+        let records =
+            select.query_and_then([name], |row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?))?;
         records.collect::<Result<_, _>>().with_context(|| format!("cannot read the saved {name}"))
     }
 
@@ -43,7 +44,9 @@ impl Shelves<'_> {
     pub fn put(&self, shelf: Shelf, key: &impl Serialize, record: Option<&impl Serialize>) -> anyhow::Result<()> {
         let (name, key) = (<&str>::from(shelf), serde_json::to_string(key)?);
         match record.map(serde_json::to_string).transpose()? {
-            Some(record) => self.0.prepare_cached("REPLACE INTO shelves VALUES (?1, ?2, ?3)")?.execute((name, key, record)),
+            Some(record) => {
+                self.0.prepare_cached("REPLACE INTO shelves VALUES (?1, ?2, ?3)")?.execute((name, key, record))
+            }
             None => self.0.prepare_cached("DELETE FROM shelves WHERE shelf = ?1 AND key = ?2")?.execute((name, key)),
         }?;
         Ok(())

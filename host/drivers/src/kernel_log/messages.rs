@@ -73,14 +73,16 @@ fn bus_error(severity: &str) -> Occurrence {
 fn ring_timeout(text: &str) -> Option<Occurrence> {
     let (ring, rest) = text.strip_prefix("ring ")?.split_once(' ')?;
     // Programs' own shaders run on the graphics and compute rings, and may never end.
-    let class = if ring.starts_with("gfx") || ring.starts_with("comp") { EventClass::Application } else { EventClass::Suspect };
+    let class =
+        if ring.starts_with("gfx") || ring.starts_with("comp") { EventClass::Application } else { EventClass::Suspect };
     rest.starts_with("timeout").then(|| Occurrence::new(kind::RING_TIMEOUT, class, format!("ring {ring} timed out")))
 }
 
 fn amdgpu(text: &str) -> Option<Occurrence> {
     use EventClass::*;
     let after_hub = text.strip_prefix('[').and_then(|rest| rest.split_once("] ")).map_or("", |(_, rest)| rest);
-    let reset_result = text.strip_prefix("GPU reset(").and_then(|rest| rest.split_once(") ")).map_or("", |(_, rest)| rest);
+    let reset_result =
+        text.strip_prefix("GPU reset(").and_then(|rest| rest.split_once(") ")).map_or("", |(_, rest)| rest);
     let is_page_fault = after_hub.trim_start_matches("no-").trim_start_matches("retry ").starts_with("page fault");
     let (kind, class, message) = match text {
         _ if is_page_fault || text.starts_with("GPU fault detected") => {
@@ -90,7 +92,9 @@ fn amdgpu(text: &str) -> Option<Occurrence> {
         _ if reset_result.starts_with("succeeded") => (kind::RESET_END, Notice, "the GPU has been reset"),
         _ if reset_result.starts_with("failed") => (kind::RESET_FAILED, Hardware, "a GPU reset has failed"),
         _ if text.starts_with("WARN: GPU thermal throttling") => (kind::THERMAL, Notice, "the GPU slows down for heat"),
-        _ if text.starts_with("ERROR: GPU over temperature") || text.starts_with("ERROR: GPU HW Critical Temperature") => {
+        _ if text.starts_with("ERROR: GPU over temperature")
+            || text.starts_with("ERROR: GPU HW Critical Temperature") =>
+        {
             (kind::THERMAL, Hardware, "the GPU is past its shutdown temperature")
         }
         _ => return ring_timeout(text),
@@ -107,7 +111,8 @@ fn ras(text: &str) -> Option<(Occurrence, Option<RunningTotal>)> {
     let mut words = counted.rsplit(' ').peekable();
     let (severity, is_new) = (words.next()?, words.next_if_eq(&"new").is_some());
     let count: u64 = words.next()?.parse().ok().filter(|&count| count > 0)?;
-    let only_position = words.all(|word| matches!(word, "socket:" | "die:") || word.trim_end_matches(',').parse::<u32>().is_ok());
+    let only_position =
+        words.all(|word| matches!(word, "socket:" | "die:") || word.trim_end_matches(',').parse::<u32>().is_ok());
     let block = place.split_once(" block")?.0.to_lowercase();
     let (class, severity) = match severity {
         _ if !only_position || block.starts_with("total in") => return None,
@@ -128,7 +133,9 @@ mod tests {
 
     fn summary(line: &str) -> Option<String> {
         let Sighting { place, what, total } = recognise(line)?;
-        let (Place::Device(address) | Place::Link(address)) = place else { return Some(format!("- {} {}", what.kind, what.class)) };
+        let (Place::Device(address) | Place::Link(address)) = place else {
+            return Some(format!("- {} {}", what.kind, what.class));
+        };
         let code = what.code.map(|code| format!(" {code}")).or(total.map(|total| format!(" {}", total.field)));
         Some(format!("{:02x} {} {}{}", address.bus, what.kind, what.class, code.unwrap_or_default()))
     }
@@ -147,9 +154,18 @@ mod tests {
             ("amdgpu 0000:0c:00.0: GPU reset begin!. Source:  1", "0c reset_begin notice"),
             ("amdgpu 0000:0c:00.0: amdgpu: GPU reset(2) succeeded!", "0c reset_end notice"),
             ("amdgpu 0000:0c:00.0: amdgpu: GPU reset(2) failed", "0c reset_failed hardware"),
-            ("amdgpu 0000:0c:00.0: {3}socket: 0, die: 1, 2 new uncorrectable hardware errors detected in gfx block", "0c ras hardware"),
-            ("amdgpu 0000:0c:00.0: amdgpu: 5 correctable hardware errors detected in umc block, no", "0c ras notice ecc_corrected_umc"),
-            ("amdgpu 0000:0c:00.0: {1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!", "0c ras hardware"),
+            (
+                "amdgpu 0000:0c:00.0: {3}socket: 0, die: 1, 2 new uncorrectable hardware errors detected in gfx block",
+                "0c ras hardware",
+            ),
+            (
+                "amdgpu 0000:0c:00.0: amdgpu: 5 correctable hardware errors detected in umc block, no",
+                "0c ras notice ecc_corrected_umc",
+            ),
+            (
+                "amdgpu 0000:0c:00.0: {1}uncorrectable hardware error(ERREVENT_ATHUB_INTERRUPT) detected!",
+                "0c ras hardware",
+            ),
             ("pcieport 0000:00:03.1: PCIe Bus Error: severity=Correctable, type=Data Link Layer", "00 aer notice"),
             ("nvidia 0000:07:00.0: AER: PCIe Bus Error: severity=Uncorrected (Non-Fatal), type=", "07 aer suspect"),
             ("nvidia 0000:07:00.0: PCIe Bus Error: severity=Uncorrectable (Fatal), type=", "07 aer hardware"),

@@ -96,7 +96,9 @@ impl Reader {
                     self.interpret(&String::from_utf8_lossy(&line), age, &mut entries);
                 }
                 Ok(_) => {}
-                Err(error) if error.kind() == ErrorKind::BrokenPipe => tracing::warn!("kernel log lines were overwritten unread"),
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                    tracing::warn!("kernel log lines were overwritten unread")
+                }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => break Ok(false),
                 Err(error) => break Err(error),
             }
@@ -126,7 +128,12 @@ impl Reader {
         // The log's clock drifts from ours, so it is used only for what we did not see happen.
         let at = if age == Age::Live { Moment::now() } else { Moment::now().min(Moment(micros.try_into().ok()?)) };
         let time = WallClock::now().unix_seconds(at);
-        entries.extend(devices.map(|device_id| Entry { time, device_id, source: "kernel", what: sighting.what.clone() }));
+        entries.extend(devices.map(|device_id| Entry {
+            time,
+            device_id,
+            source: "kernel",
+            what: sighting.what.clone(),
+        }));
         Some(())
     }
 }

@@ -25,7 +25,8 @@ impl Placing {
         for device in placing.physical_devices() {
             let id = device.identity().id.clone();
             for (field, info) in fields.iter().filter(|(_, info)| info.name.starts_with("ecc_")) {
-                let count = device.latest(field).ok().and_then(|sample| sample.value.number()).filter(|&count| count > 0.0);
+                let count =
+                    device.latest(field).ok().and_then(|sample| sample.value.number()).filter(|&count| count > 0.0);
                 placing.totals.extend(count.map(|count| ((id.clone(), info.name.clone()), count as u64)));
             }
             device.identity().info.pci.map(|address| placing.is_below(address, address));

@@ -64,7 +64,9 @@ impl Model {
     pub fn inject(&mut self, fault: Fault, now: Moment) {
         self.advance(now);
         self.events.extend(match fault {
-            Fault::Ecc => Some(Occurrence::new(kind::RAS, EventClass::Hardware, "uncorrected errors in the umc block: 1")),
+            Fault::Ecc => {
+                Some(Occurrence::new(kind::RAS, EventClass::Hardware, "uncorrected errors in the umc block: 1"))
+            }
             Fault::Hot => Some(Occurrence::new(kind::THERMAL, EventClass::Notice, "the GPU slows down for heat")),
             Fault::PcieDowngrade => Some(Occurrence::new(kind::AER, EventClass::Notice, "a corrected PCIe error")),
             _ => None,

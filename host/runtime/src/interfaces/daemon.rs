@@ -28,6 +28,13 @@ impl Host for Guest {
                 "Reads skipped because of a late one.",
                 one(node.missed_ticks() as f64),
             ),
+            metric(
+                "dropped_events",
+                "",
+                Counter,
+                "Events that came too fast to be recorded.",
+                one(node.dropped_events() as f64),
+            ),
             metric("history", "bytes", Gauge, "Memory that holds past samples.", one(budget.used_bytes() as f64)),
             metric(
                 "history_dropped_samples",

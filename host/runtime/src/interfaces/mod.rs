@@ -2,6 +2,9 @@
 
 mod config;
 mod daemon;
+mod events;
+pub mod health;
+mod incidents;
 mod log;
 mod progress;
 mod smi;
@@ -19,5 +22,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     bindings::common::Common::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::progress::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    bindings::health::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

@@ -2,7 +2,9 @@
 
 use crate::bindings::types::{Device, Field, FieldKind, Host};
 use crate::sandbox::Guest;
-use accelmon_core::{FieldInfo, Kind, store};
+use accelmon_core::{FieldInfo, Kind, Node, store};
+use std::cell::OnceCell;
+use std::collections::HashMap;
 
 impl Host for Guest {}
 
@@ -34,5 +36,19 @@ pub fn field(field: &FieldInfo) -> Field {
             Kind::Text => FieldKind::Text,
         },
         help: field.help.clone(),
+    }
+}
+
+/// Finds devices by the ids under which events and incidents are saved. It costs nothing until it is asked.
+pub struct DeviceIndexes<'a>(&'a Node, OnceCell<HashMap<String, u32>>);
+
+impl<'a> DeviceIndexes<'a> {
+    pub fn new(node: &'a Node) -> Self {
+        Self(node, OnceCell::new())
+    }
+
+    pub fn of(&self, id: &Option<String>) -> Option<u32> {
+        let list = || self.0.devices().iter().map(|device| (device.identity().id.clone(), device.index.0)).collect();
+        self.1.get_or_init(list).get(id.as_ref()?).copied()
     }
 }

@@ -5,7 +5,7 @@ use super::resident::{Job, Resident};
 use crate::bindings::derivation::{Column, Description, Frame};
 use crate::bindings::derivation_world::DerivationPlugin;
 use crate::bindings::types::{Field, FieldKind};
-use crate::plugin::{Plugin, Role};
+use crate::plugin::Plugin;
 use crate::sandbox::{self, Fault, Sandbox};
 use crate::text::clip;
 use accelmon_core::clock::WallClock;
@@ -18,7 +18,6 @@ use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use tokio::sync::watch;
 
 const MAX_FIELDS: usize = 256;
 const MAX_LABELS: usize = 8;
@@ -32,8 +31,6 @@ pub struct Derivation {
     ids: OnceLock<Vec<FieldId>>,
     /// Sets the period and history of the outputs.
     own_watch: Mutex<Option<Watch>>,
-    /// Dropping the sender ends the schedule.
-    alive: Mutex<Option<watch::Sender<()>>>,
 }
 
 impl Derivation {
@@ -46,8 +43,8 @@ impl Derivation {
         ensure!(!outputs.is_empty(), "it declares no output");
         inputs.iter().try_for_each(|input| check_name("input", input))?;
         let outputs = outputs.into_iter().map(|field| describe(name, field)).collect::<anyhow::Result<_>>()?;
-        let (ids, own_watch, alive) = Default::default();
-        Ok(Self { resident: Resident::new(instance), inputs, outputs, ids, own_watch, alive })
+        let (ids, own_watch) = Default::default();
+        Ok(Self { resident: Resident::new(instance), inputs, outputs, ids, own_watch })
     }
 
     pub fn details(&self) -> Vec<(String, String)> {
@@ -78,28 +75,17 @@ impl Derivation {
         Ok(())
     }
 
-    /// Lets a call in flight finish, and makes no more.
-    pub fn retire(&self) {
-        self.alive.lock().take();
+    pub fn end_watch(&self) {
         self.own_watch.lock().take();
     }
 
-    pub fn schedule(&self, plugin: Arc<Plugin>) {
-        let (alive, retired) = watch::channel(());
-        *self.alive.lock() = Some(alive);
-        tokio::spawn(async move {
-            if let Role::Derivation(derivation) = &plugin.role {
-                derivation.keep_deriving(&plugin, retired).await;
-            }
-        });
-    }
-
-    async fn keep_deriving(&self, plugin: &Plugin, mut retired: watch::Receiver<()>) {
+    pub async fn keep_deriving(&self, plugin: &Plugin) {
+        let mut retired = plugin.retirement();
         let shared = &plugin.program.sandbox.shared;
         let outputs = self.ids.get().map_or(&[][..], Vec::as_slice);
         let mut watches_changed = shared.derived_watches.subscribe();
         let (mut period, mut due, mut _input_watch) = (Duration::MAX, Moment::DAWN, None);
-        while let (Some(wanted), Ok(_)) = (shared.node.watched_period(outputs), retired.has_changed()) {
+        while let Some(wanted) = shared.node.watched_period(outputs).filter(|_| !*retired.borrow()) {
             if wanted != period {
                 // It reads only the latest values, but they must be sampled at least as often as it runs.
                 let fields = self.input_ids(&shared.node).into_iter().flatten().collect();

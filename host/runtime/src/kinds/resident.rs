@@ -30,7 +30,7 @@ impl<E: Exports> Resident<E> {
     /// Calls wait their turn, and are refused while the plugin backs off.
     pub async fn call<J: Job<E>>(&self, plugin: &Plugin, job: &J) -> Result<J::Output, Fault> {
         let mut slot = self.held.lock().await;
-        plugin.health.check_ready()?;
+        plugin.record.check_ready()?;
         let sandbox = &plugin.program.sandbox;
         // Out of the slot, an instance whose call is cancelled is dropped and not entered again.
         let mut held = slot.take().filter(|held| held.instance.store.data().mounts == sandbox.mounts());
@@ -38,13 +38,13 @@ impl<E: Exports> Resident<E> {
         let mut outcome = attempt(&mut held, plugin, job).await;
         if was_used && outcome.as_ref().is_err_and(|fault| fault.out_of_memory) {
             outcome = attempt(&mut held, plugin, job).await;
-            plugin.health.note_recycle();
+            plugin.record.note_recycle();
         }
         if held.take_if(|held| held.is_creeping()).is_some() {
-            plugin.health.note_recycle();
+            plugin.record.note_recycle();
         }
         *slot = held;
-        plugin.health.note_call(&sandbox.name, outcome.as_ref().err());
+        plugin.record.note_call(&sandbox.name, outcome.as_ref().err());
         outcome
     }
 }
@@ -57,7 +57,7 @@ async fn attempt<E: Exports, J: Job<E>>(
     let mut held = match slot.take() {
         Some(held) => held,
         None => {
-            plugin.health.note_start();
+            plugin.record.note_start();
             let started = plugin.program.start().await.map_err(|fault| Fault { fatal: true, ..fault })?;
             Held { instance: started.0, working_bytes: 0 }
         }

@@ -1,8 +1,8 @@
 //! One loaded version of a plugin: started, checked, and ready to be swapped in.
 
-mod health;
+mod record;
 
-pub use health::RETRY;
+pub use record::RETRY;
 
 use crate::bindings::derivation_world::DerivationPlugin;
 use crate::bindings::diagnostic_world::DiagnosticPlugin;
@@ -15,15 +15,18 @@ use crate::load::contract::Contract;
 use crate::text::clip;
 use crate::{Needs, PluginKind, PluginStatus};
 use anyhow::anyhow;
-use health::Health;
+use record::Record;
+use std::sync::Arc;
+use tokio::sync::watch;
 
 const MAX_NEEDS: usize = 32;
 
 pub struct Plugin {
     pub program: Program,
     pub role: Role,
-    pub health: Health,
+    pub record: Record,
     pub profile: Profile,
+    retired: watch::Sender<bool>,
 }
 
 pub enum Role {
@@ -56,8 +59,8 @@ impl Plugin {
         let sandbox = &program.sandbox;
         let role = match kind {
             PluginKind::Diagnostic => {
-                let (_, description) = introduce::<DiagnosticPlugin>(&program, profile).await?;
-                Role::Diagnostic(Diagnostic::new(&description)?)
+                let (instance, description) = introduce::<DiagnosticPlugin>(&program, profile).await?;
+                Role::Diagnostic(Diagnostic::new(&description, instance.store.data())?)
             }
             PluginKind::Derivation => {
                 let (instance, description) = introduce::<DerivationPlugin>(&program, profile).await?;
@@ -76,7 +79,29 @@ impl Plugin {
         if !built_in {
             sandbox.sidecar.check_needs(&sandbox.name, &profile.needs)?;
         }
-        Ok(Self { program, role, health: Health::new(), profile: profile.clone() })
+        Ok(Self { program, role, record: Record::new(), profile: profile.clone(), retired: watch::Sender::new(false) })
+    }
+
+    /// Starts the calls that the host makes by itself.
+    pub fn schedule(self: Arc<Self>) {
+        tokio::spawn(async move {
+            match &self.role {
+                Role::Diagnostic(diagnostic) => diagnostic.keep_checking(&self).await,
+                Role::Derivation(derivation) => derivation.keep_deriving(&self).await,
+                Role::Sink(_) => {}
+            }
+        });
+    }
+
+    /// Lets a call in flight finish, and schedules no more.
+    pub fn retire(&self) {
+        self.retired.send_replace(true);
+        self.derivation().inspect(|derivation| derivation.end_watch());
+    }
+
+    /// Turns true when the plugin is retired.
+    pub fn retirement(&self) -> watch::Receiver<bool> {
+        self.retired.subscribe()
     }
 
     pub fn derivation(&self) -> Option<&Derivation> {
@@ -85,7 +110,7 @@ impl Plugin {
 
     pub fn describe(&self, status: &mut PluginStatus) {
         self.profile.describe(status);
-        self.health.describe(status);
+        self.record.describe(status);
         status.cpu_seconds = self.program.sandbox.cpu_time().as_secs_f64();
         status.dropped_log_lines = self.program.sandbox.log.dropped();
     }

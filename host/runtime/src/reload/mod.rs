@@ -66,10 +66,7 @@ impl Reloader {
             tracing::warn!("cannot watch {} ({error}); it is checked every {POLL:?}", folder.display());
         });
         while !self.shared.slots.lock().stopped {
-            // Watches follow inodes, so they are renewed in case the folder was replaced.
-            for path in [Some(folder.as_path()), folder.parent()].into_iter().flatten() {
-                watcher.iter_mut().for_each(|watcher| drop(watcher.watch(path, RecursiveMode::NonRecursive)));
-            }
+            watcher.iter_mut().for_each(|watcher| renew_watches(watcher, &folder));
             let wait = self.rescan();
             if events.recv_timeout(wait).is_ok() {
                 let first = Instant::now();
@@ -91,6 +88,9 @@ impl Reloader {
             let names: BTreeSet<_> = built_ins.chain(folder.keys().chain(self.seen.keys()).cloned()).collect();
             let changes = names.iter().filter(|name| self.update(name, folder)).count();
             if changes > 0 {
+                let is_enabled = |name| self.seen.get(name).is_some_and(|seen| seen.outcome != Some(Ok(None)));
+                let enabled: BTreeSet<_> = self.seen.keys().filter(|name| is_enabled(*name)).collect();
+                self.shared.health.incidents.abandon(|incident| !enabled.contains(&incident.check));
                 let kept = self.shared.saved.keep_plugin_values(|name| self.seen.contains_key(name));
                 kept.unwrap_or_else(|error| tracing::error!("cannot tidy the plugins' saved state: {error:#}"));
             }
@@ -121,7 +121,7 @@ impl Reloader {
         if !folder.contains_key(name) && crate::load::built_in(name).is_none() {
             seen.attempt.iter().for_each(AbortHandle::abort);
             self.seen.remove(name);
-            self.shared.slots.lock().remove(name, &self.shared.node);
+            self.shared.slots.lock().remove(name);
             return true;
         }
 
@@ -143,7 +143,7 @@ impl Reloader {
         let attempt = Attempt { shared: self.shared.clone(), name: name.into(), ticket };
         match recipe.transpose() {
             Some(recipe) => seen.attempt = Some(self.runtime.spawn(attempt.run(recipe, source)).abort_handle()),
-            None => self.shared.slots.lock().disable(name, ticket, &self.shared.node),
+            None => self.shared.slots.lock().disable(name, ticket),
         }
         true
     }
@@ -153,6 +153,18 @@ fn lost_a_file(before: &(Files, Option<Listed>), now: &(Files, Option<Listed>)) 
     let present =
         |(files, borrowed): &(Files, Option<Listed>)| [&files.wasm, &files.sidecar, borrowed].map(Option::is_some);
     present(before).into_iter().zip(present(now)).any(|(was, is)| was && !is)
+}
+
+/// Watches follow inodes, and the folder may have been replaced.
+fn renew_watches(watcher: &mut impl Watcher, folder: &Path) {
+    // The parent may be busy, so it is watched only while a change there would not show in the folder itself.
+    let is_plain = folder.symlink_metadata().is_ok_and(|metadata| metadata.is_dir());
+    for path in [Some(folder), folder.parent()].into_iter().flatten() {
+        watcher.unwatch(path).ok();
+        if path == folder || !is_plain {
+            watcher.watch(path, RecursiveMode::NonRecursive).ok();
+        }
+    }
 }
 
 fn watcher(folder: &Path, changed: mpsc::SyncSender<()>) -> notify::Result<impl Watcher + use<>> {

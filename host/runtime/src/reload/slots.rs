@@ -4,7 +4,6 @@ use super::recipe::BUILT_IN;
 use crate::plugin::{Plugin, Profile};
 use crate::text::printable;
 use crate::{PluginList, PluginState, PluginStatus};
-use accelmon_core::Node;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -99,13 +98,11 @@ impl Slots {
         let Some(slot) = self.held(name, ticket) else { return Ok(()) };
         let plugin = Arc::new(plugin);
         match plugin.derivation() {
-            Some(derivation) => {
-                derivation.publish(&plugin.program.sandbox)?;
-                derivation.schedule(plugin.clone());
-                slot.serving.iter().filter_map(|old| old.derivation()).for_each(|old| old.retire());
-            }
-            None => slot.unload(name, &plugin.program.sandbox.shared.node),
+            Some(derivation) => derivation.publish(&plugin.program.sandbox)?,
+            None => slot.withdraw_fields(name),
         }
+        slot.serving.iter().for_each(|old| old.retire());
+        plugin.clone().schedule();
         if plugin.profile.source != BUILT_IN || slot.load_order > 0 {
             tracing::info!("plugin {name} is loaded from {}", printable(&plugin.profile.source));
         }
@@ -114,28 +111,32 @@ impl Slots {
         Ok(())
     }
 
-    pub(super) fn disable(&mut self, name: &str, ticket: u64, node: &Node) {
+    pub(super) fn disable(&mut self, name: &str, ticket: u64) {
         if let Some(slot) = self.held(name, ticket) {
-            slot.unload(name, node);
+            slot.unload(name);
             slot.progress = Progress::Disabled;
         }
     }
 
-    pub(super) fn remove(&mut self, name: &str, node: &Node) {
+    pub(super) fn remove(&mut self, name: &str) {
         if let Some(mut slot) = self.slots.remove(name) {
-            slot.unload(name, node);
+            slot.unload(name);
             tracing::info!("plugin {} is removed", printable(name));
         }
     }
 }
 
 impl Slot {
-    fn unload(&mut self, name: &str, node: &Node) {
-        if let Some(derivation) = self.serving.take().as_deref().and_then(Plugin::derivation) {
-            derivation.retire();
+    fn withdraw_fields(&self, name: &str) {
+        if let Some(plugin) = self.serving.as_ref().filter(|plugin| plugin.derivation().is_some()) {
             // Withdrawing fields cannot clash with anything.
-            node.define_fields(name, Vec::new()).ok();
+            plugin.program.sandbox.shared.node.define_fields(name, Vec::new()).ok();
         }
+    }
+
+    fn unload(&mut self, name: &str) {
+        self.withdraw_fields(name);
+        self.serving.take().inspect(|plugin| plugin.retire());
     }
 
     fn status(&self, name: &str) -> PluginStatus {

@@ -24,12 +24,14 @@ pub struct Fault {
     /// The instance must be replaced.
     pub fatal: bool,
     pub out_of_memory: bool,
+    /// It passed its limit on CPU or time.
+    pub overran: bool,
 }
 
 impl Fault {
     /// An error that the guest returned, or a result that breaks the contract.
     pub fn reported(message: &str) -> Self {
-        Self { message: clip(message, MAX_MESSAGE_BYTES), fatal: false, out_of_memory: false }
+        Self { message: clip(message, MAX_MESSAGE_BYTES), fatal: false, out_of_memory: false, overran: false }
     }
 
     /// Python and JavaScript catch a failed allocation, and return it like any other error.
@@ -53,7 +55,12 @@ impl Fault {
             let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
             write_backtrace(&mut message, frames.iter().filter_map(|frame| frame.func_name()));
         }
-        Self { fatal: true, out_of_memory, ..Self::reported(&message) }
+        Self {
+            fatal: true,
+            out_of_memory,
+            overran: !matches!(interruption, Interruption::Trap(_)),
+            ..Self::reported(&message)
+        }
     }
 }
 

@@ -10,6 +10,7 @@ pub use fault::Fault;
 pub use output::PluginLog;
 
 use crate::bindings::log::Level;
+use crate::interfaces::health::Declared;
 use crate::load::sidecar::{Limits, Sidecar};
 use crate::plugins::Shared;
 use fault::Interruption;
@@ -44,10 +45,13 @@ pub struct Sandbox {
     cpu_nanos: AtomicU64,
 }
 
+pub type Progress = Box<dyn FnMut(f64, String) + Send>;
+
 /// The data of an instance's store, on which the host's interfaces are implemented.
 pub struct Guest {
     pub sandbox: Arc<Sandbox>,
-    pub progress: Option<Box<dyn FnMut(f64, String) + Send>>,
+    pub progress: Option<Progress>,
+    pub declared: Declared,
     pub mounts: Vec<mounts::Mount>,
     pub memory: MemoryLimit,
     stdout: Console,
@@ -93,7 +97,17 @@ impl Sandbox {
         let limit = self.sidecar.limits.memory.map_or(default_memory, |size| size.0) as usize;
         let memory = MemoryLimit { limit, used: 0, refused: false };
         let (sandbox, wasi) = (self.clone(), wasi.build());
-        let guest = Guest { sandbox, progress: None, mounts, memory, stdout, stderr, wasi, table };
+        let guest = Guest {
+            sandbox,
+            progress: None,
+            declared: Declared::default(),
+            mounts,
+            memory,
+            stdout,
+            stderr,
+            wasi,
+            table,
+        };
 
         let mut store = Store::new(&self.shared.engine, guest);
         store.limiter(|guest| &mut guest.memory);

@@ -20,7 +20,7 @@ pub struct Report {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Section {
-    /// A driver, `devices` or `plugins`.
+    /// A driver, `devices`, `kernel log` or `plugins`.
     pub name: String,
     pub findings: Vec<Finding>,
 }
@@ -28,7 +28,11 @@ pub struct Section {
 pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
     let drivers =
         host.node.drivers().into_iter().map(|driver| Section { name: driver.name, findings: driver.findings });
-    let own = [("devices", examine_devices(&host.node)), ("plugins", examine_plugins(&host.plugins.list()))];
+    let own = [
+        ("devices", examine_devices(&host.node)),
+        ("kernel log", examine_kernel_log(&host)),
+        ("plugins", examine_plugins(&host.plugins.list())),
+    ];
     Json(Report {
         version: env!("CARGO_PKG_VERSION").into(),
         sections: drivers.chain(own.map(|(name, findings)| Section { name: name.into(), findings })).collect(),
@@ -72,6 +76,21 @@ fn examine_devices(node: &Node) -> Vec<Finding> {
         findings.extend((!names.is_empty()).then(|| Finding::problem(format!("{what} {names}"), advice)));
     }
     findings
+}
+
+fn examine_kernel_log(host: &Host) -> Vec<Finding> {
+    let finding = match host.health.events.kernel_log() {
+        Ok(()) => Finding::ok("it is followed for faults"),
+        Err(Absence::Unsupported) => {
+            Finding::absent("there is no dev/kmsg", "in a container, mount the host's /dev/kmsg")
+        }
+        Err(Absence::Permission) => {
+            Finding::problem("no permission to read /dev/kmsg", "run as root, or with CAP_SYSLOG")
+        }
+        Err(_) => Finding::problem("/dev/kmsg cannot be read", "see the daemon's log"),
+    };
+    // Simulated devices report their own events.
+    host.injector.is_none().then_some(finding).into_iter().collect()
 }
 
 fn examine_plugins(list: &PluginList) -> Vec<Finding> {

@@ -31,8 +31,9 @@ pub(super) async fn inject(
     let injector = host.injector.as_ref().context("this daemon reads real devices; faults need `serve --demo`")?;
     injector(injection.device, &injection.fault)?;
     // So that the caller's next command sees the fault.
-    let node = host.node.clone();
-    tokio::task::spawn_blocking(move || node.refresh(false, PATIENCE)).await.ok();
+    let (node, events) = (host.node.clone(), host.health.events.clone());
+    tokio::task::spawn_blocking(move || (node.refresh(false, PATIENCE), events.flush())).await.ok();
     tokio::time::timeout(PATIENCE, host.plugins.derive_now()).await.ok();
+    host.plugins.check_now(super::health::ROUND_PATIENCE).await;
     Ok(Json(injection))
 }

@@ -2,6 +2,7 @@
 
 pub mod devices;
 pub mod doctor;
+pub mod health;
 pub mod inject;
 mod metrics;
 pub mod readings;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
-                     /api/v1/history?device=0&field=power\n/api/v1/plugins\n/api/v1/doctor\n";
+                     /api/v1/history?device=0&field=power\n/api/v1/health\n/api/v1/events\n/api/v1/plugins\n/api/v1/doctor\n";
 
 /// What anyone may ask. None of it changes anything.
 pub fn public_routes(host: Arc<Host>) -> Router {
@@ -33,6 +34,7 @@ pub fn control_routes(host: Arc<Host>) -> Router {
     reading_routes()
         .route("/api/v1/watch", post(watch::stream))
         .route("/api/v1/diag", post(run_diagnostics::stream))
+        .route("/api/v1/health/ack", post(health::acknowledge))
         .route("/api/v1/demo/inject", post(inject::inject))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(host)
@@ -49,6 +51,8 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/latest", get(readings::latest))
         .route("/api/v1/history", get(readings::history))
         .route("/api/v1/plugins", get(async |State(host): State<Arc<Host>>| Json(host.plugins.list())))
+        .route("/api/v1/health", get(health::report))
+        .route("/api/v1/events", get(health::events))
         .route("/api/v1/doctor", get(doctor::report))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path; / lists them"))
 }

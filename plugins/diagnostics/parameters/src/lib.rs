@@ -1,8 +1,8 @@
 //! Holds each sensor against the limits that the device itself states.
 
 use accelmon_sdk::diagnostic::Description;
-use accelmon_sdk::smi::{self, Absence, Limit};
-use accelmon_sdk::{Diagnostic, Outcome, Result, Run, Verdict, export};
+use accelmon_sdk::smi::{self, Limit};
+use accelmon_sdk::{Diagnostic, Findings, Outcome, Result, Run, Verdict, export};
 
 /// Firmware holds a running mean to the cap, and lets single readings overshoot it.
 const POWER_WINDOW_SECONDS: f64 = 10.0;
@@ -15,13 +15,6 @@ const SUPPLY: &str = "check the power supply and its cables";
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Parameters {}
-
-/// What one comparison found, if it was not a pass.
-struct Finding {
-    verdict: Verdict,
-    text: String,
-    action: Option<&'static str>,
-}
 
 impl Diagnostic for Parameters {
     fn describe(&mut self) -> Result<Description> {
@@ -36,38 +29,34 @@ impl Diagnostic for Parameters {
             "suspended" => return Ok(Outcome::skip("the device is suspended")),
             state => return Ok(Outcome::new(Verdict::Error, format!("the device is {state}: {}", status.reason))),
         }
-        let (mut outcome, mut findings) = (Outcome::pass(""), Vec::new());
-        let limits = smi::limits(device);
-        for field in smi::fields() {
+        let (mut findings, limits) = (Findings::on(device), smi::limits(device));
+        for field in smi::fields().iter().filter(|field| matches!(field.family.as_str(), "temperature" | "voltage")) {
             let bounds: Vec<_> =
                 limits.iter().filter(|limit| limit.field == field.name && bound(limit).is_some()).collect();
-            if bounds.is_empty() || !matches!(field.family.as_str(), "temperature" | "voltage") {
-                continue;
-            }
-            if let Some(value) = read(device, &field.name, &mut findings) {
-                outcome = outcome.measured(&field.name, value, &field.unit);
-                findings.extend(worst_breach(value, &field.unit, &bounds));
+            if let Some(value) = (!bounds.is_empty()).then(|| findings.value(&field.name)).flatten() {
+                findings.measure(&field.name, value, &field.unit);
+                worst_breach(value, &field.unit, &bounds).into_iter().for_each(|breach| findings.add(breach));
             }
         }
-        if let Some(cap) = read(device, "power_limit", &mut findings).filter(|&cap| cap > 0.0)
-            && let Some(latest) = read(device, "power", &mut findings)
+        if let Some(cap) = findings.value("power_limit").filter(|&cap| cap > 0.0)
+            && let Some(recent) = findings.recent("power", POWER_WINDOW_SECONDS)
         {
-            let recent = smi::history(device, "power", POWER_WINDOW_SECONDS).values;
-            let mean = if recent.is_empty() { latest } else { recent.iter().sum::<f64>() / recent.len() as f64 };
-            outcome = outcome.measured("power", mean, "watts");
-            findings.extend(power_breach(mean, cap));
+            let mean = recent.iter().sum::<f64>() / recent.len() as f64;
+            findings.measure("power", mean, "watts");
+            if mean > cap * POWER_WARN_RATIO {
+                let verdict = if mean > cap * POWER_FAIL_RATIO { Verdict::Fail } else { Verdict::Warn };
+                findings.add(
+                    Outcome::new(verdict, format!("power averages {mean:.0} W against a cap of {cap:.0}"))
+                        .action(SUPPLY),
+                );
+            }
         }
-        Ok(conclude(outcome, findings))
+        let passed = match findings.measurements() {
+            1 => "1 reading is within its limits".into(),
+            count => format!("{count} readings are within their limits"),
+        };
+        Ok(findings.conclude(&passed, "the device states no limits"))
     }
-}
-
-fn read(device: u32, field: &str, findings: &mut Vec<Finding>) -> Option<f64> {
-    let reading = smi::value(device, field);
-    if let Some(why) = reading.err().filter(|&why| why != Absence::Unsupported) {
-        let text = format!("{field} cannot be read ({})", why.name());
-        findings.push(Finding { verdict: Verdict::Error, text, action: None });
-    }
-    reading.ok()
 }
 
 /// The verdict for reaching a limit, and whether it is an upper one.
@@ -81,42 +70,16 @@ fn bound(limit: &Limit) -> Option<(Verdict, bool)> {
     }
 }
 
-fn worst_breach(value: f64, unit: &str, limits: &[&Limit]) -> Option<Finding> {
+fn worst_breach(value: f64, unit: &str, limits: &[&Limit]) -> Option<Outcome> {
     let (symbol, action) = if unit == "celsius" { ("C", COOLING) } else { ("V", SUPPLY) };
     let breaches = limits.iter().filter_map(|limit| {
         let (verdict, upper) = bound(limit)?;
         (if upper { value >= limit.value } else { value <= limit.value }).then_some((verdict, limit))
     });
-    let (verdict, limit) = breaches.min_by_key(|(verdict, limit)| (rank(*verdict), limit.kind != "emergency"))?;
+    let (verdict, limit) =
+        breaches.max_by_key(|(verdict, limit)| (*verdict == Verdict::Fail, limit.kind == "emergency"))?;
     let text = format!("{} is {value} {symbol}, at or past its {} limit of {}", limit.field, limit.kind, limit.value);
-    Some(Finding { verdict, text, action: Some(action) })
-}
-
-fn power_breach(mean: f64, cap: f64) -> Option<Finding> {
-    let verdict = if mean > cap * POWER_FAIL_RATIO { Verdict::Fail } else { Verdict::Warn };
-    let text = || format!("power averages {mean:.0} W against a cap of {cap:.0}");
-    (mean > cap * POWER_WARN_RATIO).then(|| Finding { verdict, text: text(), action: Some(SUPPLY) })
-}
-
-fn rank(verdict: Verdict) -> u8 {
-    match verdict {
-        Verdict::Fail => 0,
-        Verdict::Warn => 1,
-        _ => 2,
-    }
-}
-
-fn conclude(measured: Outcome, mut findings: Vec<Finding>) -> Outcome {
-    findings.sort_by_key(|finding| rank(finding.verdict));
-    let Some(worst) = findings.first() else {
-        return match measured.measurements.len() {
-            0 => Outcome::skip("the device states no limits"),
-            1 => Outcome { reason: "1 reading is within its limits".into(), ..measured },
-            count => Outcome { reason: format!("{count} readings are within their limits"), ..measured },
-        };
-    };
-    let reason = findings.iter().map(|finding| finding.text.as_str()).collect::<Vec<_>>().join("; ");
-    Outcome { verdict: worst.verdict, reason, action: worst.action.map(Into::into), ..measured }
+    Some(Outcome::new(verdict, text).action(action))
 }
 
 export!(diagnostic: Parameters);
@@ -124,6 +87,7 @@ export!(diagnostic: Parameters);
 #[cfg(test)]
 mod tests {
     use super::*;
+    use accelmon_sdk::smi::Absence;
     use accelmon_sdk::testing::FakeDevice;
 
     fn healthy() -> FakeDevice {

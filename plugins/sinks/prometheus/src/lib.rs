@@ -1,5 +1,6 @@
 //! The native metrics, in Prometheus' text format.
 
+mod health;
 mod text;
 
 use accelmon_sdk::sink::{Batch, Description, Layout};
@@ -81,6 +82,7 @@ impl Sink for Prometheus {
                 text::push_value(&mut page, value);
             }
         }
+        health::push(&mut page, &prepared.devices);
         daemon::metrics().iter().for_each(|metric| push_daemon_metric(&mut page, metric));
         prepared.last_size = page.len();
         Ok(page.into_bytes())
@@ -107,14 +109,8 @@ fn info_labels(device: &Device) -> String {
 
 fn push_daemon_metric(page: &mut String, metric: &daemon::Metric) {
     let name = text::name("accelmon", &metric.name, &metric.unit, metric.kind);
-    page.push_str(&text::header(&name, metric.kind, &metric.help));
-    for reading in &metric.readings {
-        match text::labels(&reading.labels).strip_prefix(',') {
-            Some(labels) => page.extend([&name, "{", labels, "} "]),
-            None => page.extend([&name, " "]),
-        }
-        text::push_value(page, reading.value);
-    }
+    let readings = metric.readings.iter().map(|reading| (text::labels(&reading.labels), reading.value));
+    text::push_family(page, &name, metric.kind, &metric.help, readings);
 }
 
 export!(sink: Prometheus);

@@ -25,6 +25,26 @@ pub fn labels(pairs: &[(String, String)]) -> String {
     pairs.iter().map(|(name, value)| label(name, value)).collect()
 }
 
+/// A metric with the labels and value of each series. Nothing, if it has none.
+pub fn push_family(
+    page: &mut String,
+    name: &str,
+    kind: FieldKind,
+    help: &str,
+    series: impl IntoIterator<Item = (impl AsRef<str>, f64)>,
+) {
+    for (position, (labels, value)) in series.into_iter().enumerate() {
+        if position == 0 {
+            page.push_str(&header(name, kind, help));
+        }
+        match labels.as_ref().trim_start_matches(',') {
+            "" => page.extend([name, " "]),
+            labels => page.extend([name, "{", labels, "} "]),
+        }
+        push_value(page, value);
+    }
+}
+
 /// Ends a line with a finite number.
 pub fn push_value(page: &mut String, value: f64) {
     let whole = value as i64;

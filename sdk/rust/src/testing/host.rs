@@ -102,3 +102,48 @@ pub mod progress {
         eprintln!("{:.0}%: {message}", fraction * 100.0);
     }
 }
+
+pub mod events {
+    use crate::events::{Event, EventCount};
+    use crate::testing::NODE;
+
+    pub fn since(device: Option<u32>, time: f64) -> Vec<Event> {
+        let wanted = |event: &&Event| event.time > time && (device.is_none() || device == event.device);
+        NODE.with_borrow(|node| node.events.iter().filter(wanted).cloned().collect())
+    }
+
+    pub fn counts() -> Vec<EventCount> {
+        let mut counts: Vec<EventCount> = Vec::new();
+        for Event { device, kind, code, fault, .. } in since(None, f64::MIN) {
+            match counts.iter_mut().find(|known| (known.device, known.fault) == (device, fault)) {
+                Some(known) => known.count += 1.0,
+                None => counts.push(EventCount { device, kind, code, fault, count: 1.0 }),
+            }
+        }
+        counts
+    }
+
+    pub fn kernel_log() -> Result<(), crate::smi::Absence> {
+        Ok(())
+    }
+}
+
+pub mod incidents {
+    pub fn current() -> Vec<crate::incidents::Incident> {
+        Vec::new()
+    }
+}
+
+pub mod health {
+    use crate::testing::NODE;
+
+    pub fn schedule(_seconds: f64) {}
+
+    pub fn mark_lasting() {
+        NODE.with_borrow_mut(|node| node.lasting = true);
+    }
+
+    pub fn acknowledged(device: Option<u32>) -> Option<f64> {
+        NODE.with_borrow(|node| node.acknowledged.get(&device).copied())
+    }
+}

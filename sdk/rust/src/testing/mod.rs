@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod host;
 
+use crate::events::{Event, FaultClass};
 use crate::smi::{Absence, Limit, Link, Process, Sample, Status};
 use crate::{Device, Field};
 use std::cell::RefCell;
@@ -12,10 +13,36 @@ use std::collections::BTreeMap;
 struct Node {
     devices: Vec<FakeDevice>,
     saved: BTreeMap<String, String>,
+    events: Vec<Event>,
+    acknowledged: BTreeMap<Option<u32>, f64>,
+    lasting: bool,
 }
 
 thread_local! {
     static NODE: RefCell<Node> = RefCell::default();
+}
+
+/// Changes a device that is installed, as between two runs.
+pub fn change(device: u32, change: impl FnOnce(FakeDevice) -> FakeDevice) {
+    NODE.with_borrow_mut(|node| node.devices[device as usize] = change(node.devices[device as usize].clone()));
+}
+
+/// Adds an event that happened at `time`.
+pub fn raise(device: u32, time: f64, fault: FaultClass, message: &str) {
+    NODE.with_borrow_mut(|node| {
+        let (id, kind, message) = (node.events.len() as f64, "test".into(), message.into());
+        node.events.push(Event { id, time, device: Some(device), kind, code: None, fault, message });
+    });
+}
+
+/// Acknowledges, as the operator would, what was found up to `time`.
+pub fn acknowledge(device: Option<u32>, time: f64) {
+    NODE.with_borrow_mut(|node| node.acknowledged.insert(device, time));
+}
+
+/// Whether a hardware fault has been marked since this was last asked.
+pub fn take_lasting() -> bool {
+    NODE.with_borrow_mut(|node| std::mem::take(&mut node.lasting))
 }
 
 /// A device under construction. Fields that it is not given are unsupported.

@@ -11,9 +11,9 @@ pub const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_s
 /// A plugin that fails every other call would otherwise never back off further.
 const CALLS_TO_RECOVER: u32 = 3;
 
-pub struct Health(Mutex<Record>);
+pub struct Record(Mutex<Tally>);
 
-struct Record {
+struct Tally {
     calls: u64,
     failures: u64,
     restarts: u64,
@@ -26,10 +26,10 @@ struct Record {
     retry_at: Option<Instant>,
 }
 
-impl Health {
+impl Record {
     pub fn new() -> Self {
         let (calls, failures, restarts, recycles, good_calls, fault, crashed, retry_at) = Default::default();
-        Self(Mutex::new(Record {
+        Self(Mutex::new(Tally {
             calls,
             failures,
             restarts,
@@ -44,13 +44,13 @@ impl Health {
 
     /// Repeats the last fault for as long as the plugin backs off.
     pub fn check_ready(&self) -> Result<(), Fault> {
-        let record = self.0.lock();
-        record.fault.as_ref().filter(|_| record.retry_in().is_some()).cloned().map_or(Ok(()), Err)
+        let tally = self.0.lock();
+        tally.fault.as_ref().filter(|_| tally.retry_in().is_some()).cloned().map_or(Ok(()), Err)
     }
 
     pub fn note_start(&self) {
-        let mut record = self.0.lock();
-        record.restarts += u64::from(std::mem::take(&mut record.crashed));
+        let mut tally = self.0.lock();
+        tally.restarts += u64::from(std::mem::take(&mut tally.crashed));
     }
 
     pub fn note_recycle(&self) {
@@ -60,40 +60,39 @@ impl Health {
     /// Notes a call that the host will repeat by itself, so a crash means backing off.
     pub fn note_call(&self, plugin: &str, fault: Option<&Fault>) {
         self.note_run(plugin, fault);
-        let mut record = self.0.lock();
-        if record.crashed {
-            record.retry_at = Some(Instant::now() + record.backoff.next_delay());
-        } else if record.good_calls >= CALLS_TO_RECOVER {
-            record.backoff.reset();
+        let mut tally = self.0.lock();
+        if tally.crashed {
+            tally.retry_at = Some(Instant::now() + tally.backoff.next_delay());
+        } else if tally.good_calls >= CALLS_TO_RECOVER {
+            tally.backoff.reset();
         }
     }
 
     /// Notes a call that somebody asked for.
     pub fn note_run(&self, plugin: &str, fault: Option<&Fault>) {
-        let mut record = self.0.lock();
-        record.calls += 1;
-        record.failures += u64::from(fault.is_some());
-        record.good_calls = if fault.is_some() { 0 } else { record.good_calls.saturating_add(1) };
-        record.crashed = fault.is_some_and(|fault| fault.fatal);
-        let worked_before = std::mem::replace(&mut record.fault, fault.cloned()).is_none();
+        let mut tally = self.0.lock();
+        tally.calls += 1;
+        tally.failures += u64::from(fault.is_some());
+        tally.good_calls = if fault.is_some() { 0 } else { tally.good_calls.saturating_add(1) };
+        tally.crashed = fault.is_some_and(|fault| fault.fatal);
+        let worked_before = std::mem::replace(&mut tally.fault, fault.cloned()).is_none();
         // Ever more rarely, since errors may come as fast as the plugin is called.
-        if let Some(fault) =
-            fault.filter(|_| worked_before && record.failures <= 10 || record.failures.is_power_of_two())
+        if let Some(fault) = fault.filter(|_| worked_before && tally.failures <= 10 || tally.failures.is_power_of_two())
         {
             tracing::warn!("plugin {plugin} failed: {}", printable(fault.message.lines().next().unwrap_or_default()));
         }
     }
 
     pub fn describe(&self, status: &mut PluginStatus) {
-        let record = self.0.lock();
-        (status.calls, status.failures) = (record.calls, record.failures);
-        (status.restarts, status.recycles) = (record.restarts, record.recycles);
-        status.call_error = record.fault.as_ref().map(|fault| fault.message.clone());
-        status.retry_in_seconds = record.retry_in().map(|wait| wait.as_secs_f64());
+        let tally = self.0.lock();
+        (status.calls, status.failures) = (tally.calls, tally.failures);
+        (status.restarts, status.recycles) = (tally.restarts, tally.recycles);
+        status.call_error = tally.fault.as_ref().map(|fault| fault.message.clone());
+        status.retry_in_seconds = tally.retry_in().map(|wait| wait.as_secs_f64());
     }
 }
 
-impl Record {
+impl Tally {
     fn retry_in(&self) -> Option<Duration> {
         self.retry_at?.checked_duration_since(Instant::now())
     }

@@ -1,0 +1,110 @@
+//! `accelmon health`.
+
+use super::diag::exit_code;
+use crate::client::{Client, ClientOptions, Needs};
+use crate::output;
+use accelmon_core::health::Incident;
+use accelmon_runtime::diagnostic::{TestResult, Verdict};
+use accelmon_server::api::health::{Acknowledgement, Placed, Report};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+#[command(after_help = "Exits 2 on any fail, else 1 on any warn, else 3 if something could not be checked, else 0.")]
+pub struct Health {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// Also list the incidents that have closed
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Close an incident. It opens again if its cause is still there
+    Ack {
+        id: u64,
+        #[command(flatten)]
+        options: ClientOptions,
+    },
+}
+
+impl Health {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        if let Some(Action::Ack { id, options }) = self.action {
+            let closed: Incident =
+                Client::daemon(&options.common).await?.post("/api/v1/health/ack", &Acknowledgement { id }).await?;
+            if options.json {
+                output::json(&closed)?;
+            } else {
+                output::lines(&format!("incident {id} is acknowledged"));
+            }
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut client = Client::open(&self.options.common, Needs::Health).await?;
+        let report: Report = client.get(&format!("/api/v1/health?closed={}", self.all)).await?;
+        if self.options.json {
+            output::json(&report)?;
+        } else {
+            print(&report);
+        }
+        Ok(exit_code(report.verdict))
+    }
+}
+
+fn print(report: &Report) {
+    output::table(&["CHECK", "RESULTS"], report.checks.chunk_by(|a, b| a.test == b.test).map(check_row));
+    if !report.incidents.is_empty() {
+        output::lines("");
+        let header = ["INCIDENT", "SEVERITY", "DEVICE", "CHECK", "OPENED", "CLOSES", "REASON"];
+        output::table(&header, report.incidents.iter().flat_map(incident_rows));
+    }
+    let summary = match report.verdict {
+        Verdict::Pass => "The node is healthy.",
+        Verdict::Warn => "The node has a warning.",
+        Verdict::Fail => "The node has a failure.",
+        Verdict::Error => "No incident is open, but not everything could be checked.",
+        Verdict::Skip => "Nothing was checked; `accelmon doctor` says why.",
+    };
+    output::lines(&format!("\n{summary}"));
+}
+
+/// Counts the verdicts, and gives a reason where the incidents do not.
+fn check_row(results: &[TestResult]) -> Vec<String> {
+    let counts = [Verdict::Fail, Verdict::Warn, Verdict::Error, Verdict::Pass, Verdict::Skip].into_iter().filter_map(
+        |verdict| {
+            let mut alike = results.iter().filter(|result| result.verdict == verdict);
+            let reason =
+                alike.next()?.reason.lines().next().filter(|_| matches!(verdict, Verdict::Error | Verdict::Skip));
+            Some(format!(
+                "{} {verdict}{}",
+                alike.count() + 1,
+                reason.map(|reason| format!(" ({reason})")).unwrap_or_default()
+            ))
+        },
+    );
+    vec![results[0].test.clone(), counts.collect::<Vec<_>>().join(", ")]
+}
+
+fn incident_rows(Placed { device, item: incident }: &Placed<Incident>) -> Vec<Vec<String>> {
+    let closes = match (incident.closed, incident.trouble.lasting) {
+        (Some(time), _) => format!("{} {}", if incident.acknowledged { "acked" } else { "over" }, output::time(time)),
+        (None, true) => "on ack".into(),
+        (None, false) => "by itself".into(),
+    };
+    let row = vec![
+        incident.id.to_string(),
+        incident.trouble.severity.to_string().to_uppercase(),
+        output::device(*device, &incident.device_id),
+        incident.check.clone(),
+        output::time(incident.opened),
+        closes,
+        incident.trouble.reason.clone(),
+    ];
+    let actions = incident.trouble.action.iter().filter(|_| incident.closed.is_none());
+    std::iter::once(row)
+        .chain(actions.map(|action| [vec![String::new(); 6], vec![format!("-> {action}")]].concat()))
+        .collect()
+}

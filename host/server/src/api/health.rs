@@ -1,0 +1,118 @@
+//! `/api/v1/health`, its acknowledgements, and `/api/v1/events`.
+
+use super::reply::Reply;
+use crate::Host;
+use crate::control::Caller;
+use crate::device_list::DeviceList;
+use accelmon_core::clock::WallClock;
+use accelmon_core::health::{Event, Incident, Severity};
+use accelmon_core::{DeviceIndex, Moment, Node};
+use accelmon_runtime::diagnostic::{TestResult, Verdict};
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A check may take long, and the caller need not wait for it.
+pub(super) const ROUND_PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Report {
+    /// The worst open incident; else `error` if a check could not tell, and `skip` if none applied.
+    pub verdict: Verdict,
+    pub incidents: Vec<Placed<Incident>>,
+    /// Each health check's last result on each device.
+    pub checks: Vec<TestResult>,
+}
+
+/// Something saved under a device's id, with the index that the device has now.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Placed<T> {
+    pub device: Option<DeviceIndex>,
+    #[serde(flatten)]
+    pub item: T,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Acknowledgement {
+    pub id: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct ReportQuery {
+    closed: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct EventQuery {
+    devices: DeviceList,
+    /// Only events with a higher id.
+    after: u64,
+    #[serde(with = "humantime_serde")]
+    last: Option<Duration>,
+}
+
+fn place<T>(node: &Node, items: Vec<T>, id: fn(&T) -> &Option<String>) -> Vec<Placed<T>> {
+    let indexes: HashMap<_, _> =
+        node.devices().iter().map(|device| (device.identity().id.clone(), device.index)).collect();
+    items
+        .into_iter()
+        .map(|item| Placed { device: id(&item).as_ref().and_then(|id| indexes.get(id)).copied(), item })
+        .collect()
+}
+
+pub(super) async fn report(
+    State(host): State<Arc<Host>>,
+    query: Result<Query<ReportQuery>, QueryRejection>,
+) -> Reply<Json<Report>> {
+    let (open, checks) = (host.health.incidents.open(), host.plugins.last_checks());
+    let any = |verdict| checks.iter().any(|result| result.verdict == verdict);
+    let verdict = match open.iter().map(|incident| incident.trouble.severity).max() {
+        Some(Severity::Fail) => Verdict::Fail,
+        Some(Severity::Warn) => Verdict::Warn,
+        None if any(Verdict::Error) => Verdict::Error,
+        None if any(Verdict::Pass) => Verdict::Pass,
+        None => Verdict::Skip,
+    };
+    let closed = if query?.closed { host.health.incidents.closed() } else { Vec::new() };
+    Ok(Json(Report {
+        verdict,
+        incidents: place(&host.node, [closed, open].concat(), |incident| &incident.device_id),
+        checks,
+    }))
+}
+
+pub(super) async fn acknowledge(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+    request: Result<Json<Acknowledgement>, JsonRejection>,
+) -> Reply<Json<Incident>> {
+    caller.must_be_privileged("acknowledge incidents")?;
+    let (id, health) = (request?.id, host.health.clone());
+    let closed =
+        tokio::task::spawn_blocking(move || health.incidents.acknowledge(id)).await.map_err(anyhow::Error::from)??;
+    // If the condition still holds, the caller's next look shows that.
+    host.plugins.check_now(ROUND_PATIENCE).await;
+    Ok(Json(closed))
+}
+
+pub(super) async fn events(
+    State(host): State<Arc<Host>>,
+    query: Result<Query<EventQuery>, QueryRejection>,
+) -> Reply<Json<Vec<Placed<Event>>>> {
+    let Query(EventQuery { devices, after, last }) = query?;
+    let devices = devices.0.map(|named| host.node.choose_devices(Some(&named))).transpose()?;
+    let since = last.map_or(f64::MIN, |last| WallClock::now().unix_seconds(Moment::now() - last));
+    let found = host.health.events.find(|event| event.id > after && event.time >= since);
+    let mut events = place(&host.node, found.into_iter().map(Arc::unwrap_or_clone).collect(), |event| &event.device_id);
+    events.retain(|event| {
+        devices.as_ref().is_none_or(|wanted| event.device.is_some_and(|index| wanted.contains(&index)))
+    });
+    Ok(Json(events))
+}

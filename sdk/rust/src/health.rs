@@ -1,0 +1,80 @@
+//! For diagnostics that run on a schedule, and whose warnings and failures open incidents.
+
+pub use crate::host::health::{acknowledged, mark_lasting, schedule};
+
+use crate::diagnostic::Description;
+use crate::{Outcome, Result, smi, state};
+use std::collections::BTreeMap;
+
+/// Describes a check of each device that runs this often, and in `accelmon diag` only by name.
+pub fn every(seconds: f64, summary: &str) -> Description {
+    schedule(seconds);
+    Description { level: 0, ..Description::new(summary) }
+}
+
+/// A skip, if the device is not up. Its being down is for the `presence` check to report, once.
+pub fn skip_unless_up(device: u32) -> Option<Outcome> {
+    let state = smi::device_status(device).map_or("gone".into(), |status| status.state);
+    (state != "up").then(|| Outcome::skip(format!("the device is {state}")))
+}
+
+/// Numbers that a check remembers about a device, or the node, across runs and restarts.
+pub struct Memory {
+    key: String,
+    saved: Option<String>,
+    numbers: BTreeMap<String, f64>,
+    /// The operator has acknowledged this check's incident since the last run.
+    pub newly_acknowledged: bool,
+}
+
+impl Memory {
+    pub fn of(device: Option<u32>) -> Result<Self> {
+        const ACKNOWLEDGED: &str = "acknowledged";
+        let key = device.and_then(smi::describe_device).map_or("node".into(), |device| device.id);
+        let saved = state::get(&key)?;
+        // Bits in hexadecimal are exact, and spare every check the code that prints and parses decimals.
+        let entries = saved.iter().flat_map(|text| text.lines()).filter_map(|line| line.rsplit_once('='));
+        let parsed =
+            entries.filter_map(|(name, bits)| Some((name.into(), f64::from_bits(u64::from_str_radix(bits, 16).ok()?))));
+        let mut numbers = BTreeMap::new();
+        numbers.extend(parsed);
+        let newly_acknowledged =
+            acknowledged(device).is_some_and(|time| numbers.insert(ACKNOWLEDGED.into(), time) != Some(time));
+        Ok(Self { key, saved, numbers, newly_acknowledged })
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        self.numbers.get(name).copied()
+    }
+
+    pub fn set(&mut self, name: &str, value: f64) {
+        self.numbers.insert(name.into(), value);
+    }
+
+    /// The highest value seen since the last acknowledgement, this one included.
+    pub fn best(&mut self, name: &str, value: f64) -> f64 {
+        let best = self.get(name).filter(|_| !self.newly_acknowledged).map_or(value, |best| best.max(value));
+        self.set(name, best);
+        best
+    }
+
+    /// How much a counter has grown since it was first seen or last acknowledged, across its resets.
+    pub fn growth(&mut self, name: &str, value: f64) -> f64 {
+        let grown_name = format!("{name} grown");
+        let grown = self.get(&grown_name).filter(|_| !self.newly_acknowledged).unwrap_or_default();
+        let step = self.get(name).map_or(0.0, |last| if value >= last { value - last } else { value });
+        self.set(name, value);
+        self.set(&grown_name, grown + step);
+        grown + step
+    }
+
+    /// Writes only if something has changed. A failure goes to the log, since it must not hide a verdict.
+    pub fn save(self) {
+        let text: String = self.numbers.iter().map(|(name, value)| format!("{name}={:x}\n", value.to_bits())).collect();
+        if text != self.saved.unwrap_or_default()
+            && let Err(error) = state::set(&self.key, &text)
+        {
+            crate::log::write(crate::log::Level::Error, &error);
+        }
+    }
+}
