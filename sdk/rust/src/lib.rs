@@ -40,6 +40,15 @@ pub mod smi {
         latest(device, field).map(|sample| sample.value)
     }
 
+    /// As [`value`], but `None` if the device has no such reading. Any other absence is an error that names the field.
+    pub fn read(device: u32, field: &str) -> crate::Result<Option<f64>> {
+        match value(device, field) {
+            Ok(value) => Ok(Some(value)),
+            Err(Absence::Unsupported) => Ok(None),
+            Err(why) => Err(format!("{field} cannot be read ({})", why.name()).into()),
+        }
+    }
+
     /// A field's values over the last `seconds`, or just its current one if that is older. Never empty.
     pub fn recent(device: u32, field: &str, seconds: f64) -> Result<Vec<f64>, Absence> {
         let (current, values) = (value(device, field)?, history(device, field, seconds).values);

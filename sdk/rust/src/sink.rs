@@ -54,7 +54,45 @@ pub enum Value<'a> {
     Text(&'a str),
 }
 
+impl serde::Serialize for Value<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Number(number) => serializer.serialize_f64(number),
+            Self::Text(text) => serializer.serialize_str(text),
+        }
+    }
+}
+
+impl Layout {
+    /// Every device and field of the node, for tests.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn of_node() -> Self {
+        Self { devices: crate::smi::devices(), fields: crate::smi::fields() }
+    }
+}
+
 impl Batch {
+    /// The latest values of a layout's fields, for tests.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn latest(layout: &Layout) -> Self {
+        let (devices, fields, times, values, texts) = Default::default();
+        let mut batch = Self { layout: None, devices, fields, times, values, texts };
+        for (position, field) in (0..).zip(&layout.fields) {
+            for (row, device) in (0..).zip(&layout.devices) {
+                let text = crate::smi::latest_text(device.index, &field.name).map(|text| {
+                    batch.texts.push(text);
+                    crate::smi::Sample { time: 0.0, value: (batch.texts.len() - 1) as f64 }
+                });
+                let Ok(sample) = text.or_else(|_| crate::smi::latest(device.index, &field.name)) else { continue };
+                batch.devices.push(row);
+                batch.fields.push(position);
+                batch.times.push(sample.time);
+                batch.values.push(sample.value);
+            }
+        }
+        batch
+    }
+
     pub fn samples<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = Sample<'a>> {
         (0..self.values.len()).map(|row| {
             let field = &layout.fields[self.fields[row] as usize];

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 const MAX_PLUGINS: usize = 256;
+pub const MAX_NAME_BYTES: usize = 64;
 pub const MAX_WASM: ByteSize = ByteSize::mib(64);
 pub const MAX_SIDECAR: ByteSize = ByteSize::kib(256);
 /// File times are coarse: a file this young could change again and show the same ones.
@@ -93,6 +94,16 @@ pub fn list(source: &Source) -> anyhow::Result<BTreeMap<String, Files>> {
 
 pub fn plugin_name(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn check_plugin_name(name: &str) -> anyhow::Result<()> {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    ensure!(
+        plain && (1..=MAX_NAME_BYTES).contains(&name.len()),
+        "a plugin's name has up to {MAX_NAME_BYTES} letters, digits, '-', '_' or '.'"
+    );
+    ensure!(!name.starts_with('.'), "a plugin's name cannot start with '.', since the daemon ignores hidden files");
+    Ok(())
 }
 
 /// Kubernetes mounts a ConfigMap with mode 777, but read-only.

@@ -5,7 +5,7 @@ mod folder;
 mod recipe;
 mod slots;
 
-pub use folder::plugin_name;
+pub use folder::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use slots::Slots;
 
 use crate::Source;

@@ -1,11 +1,11 @@
 //! What a name in the folder asks to be run: which bytes, under which sidecar.
 
-use super::folder::{Files, MAX_SIDECAR, MAX_WASM};
+use super::folder::{Files, MAX_SIDECAR, MAX_WASM, check_plugin_name};
 use crate::Settings;
 use crate::load::cache::Wasm;
 use crate::load::sidecar::Sidecar;
 use crate::load::{self, BUILT_INS};
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use std::collections::BTreeMap;
 
 pub const BUILT_IN: &str = "built-in";
@@ -38,11 +38,7 @@ pub fn read(
     settings: &Settings,
     uses: &mut Option<String>,
 ) -> anyhow::Result<Option<Recipe>> {
-    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    ensure!(
-        plain && name.len() <= 64,
-        "a plugin's name has up to 64 letters, digits, '-', '_' or '.'; rename the file"
-    );
+    check_plugin_name(name).map_err(|rule| anyhow!("{rule}; rename the file"))?;
     let files = folder.get(name).cloned().unwrap_or_default();
     let sidecar = match &files.sidecar {
         Some(file) => Sidecar::parse(&file.path, &file.read(MAX_SIDECAR, &settings.source)?, &settings.policy)?,

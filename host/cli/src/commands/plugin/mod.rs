@@ -1,8 +1,13 @@
 //! `accelmon plugin`.
 
+mod build;
 mod check;
 mod list;
+mod new;
+mod project;
+mod scaffold;
 mod test;
+mod toolchain;
 
 use std::process::ExitCode;
 
@@ -10,6 +15,10 @@ use std::process::ExitCode;
 pub enum Plugin {
     /// Show each plugin's state, and the cause of any trouble
     List(list::List),
+    /// Write a small working project
+    New(new::New),
+    /// Build a project with its language's own toolchain
+    Build(build::Build),
     /// Say what a file is, what it needs, and whether this host would load it
     Check(check::Check),
     /// Run a file against simulated devices, and show its verdicts, fields or bytes
@@ -20,6 +29,8 @@ impl Plugin {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::List(command) => command.run().await,
+            Self::New(command) => command.run(),
+            Self::Build(command) => command.run(),
             Self::Check(command) => command.run().await,
             Self::Test(command) => command.run().await,
         }

@@ -1,0 +1,66 @@
+//! `accelmon plugin build`.
+
+use super::project::Project;
+use super::{scaffold, toolchain};
+use crate::output;
+use accelmon_runtime::{check_plugin_name, plugin_name};
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Build {
+    /// A project from `accelmon plugin new`
+    #[arg(value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    /// The .wasm file, or a folder to put it in; a running daemon's is fine [default: DIR/NAME.wasm]
+    #[arg(long, short, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+impl Build {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let project = Project::read(&self.folder)?;
+        let destination = self.destination(&project)?;
+        let missing = toolchain::missing(&project, &self.folder);
+        if !missing.is_empty() {
+            let lines = missing.iter().map(|piece| format!("{} is missing; run:\n  {}", piece.name, piece.install));
+            bail!(lines.collect::<Vec<_>>().join("\n"));
+        }
+        scaffold::provide_sdk(&project, &self.folder)?;
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let built = toolchain::build(&project, &self.folder.canonicalize()?, &scratch.path().join("plugin.wasm"))?;
+        let size = install(&built, &destination).with_context(|| format!("cannot write {}", destination.display()))?;
+        output::lines(&format!("Built {} ({size}).", destination.display()));
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn destination(&self, project: &Project) -> anyhow::Result<PathBuf> {
+        let out = self.out.as_ref().unwrap_or(&self.folder);
+        let file = if out.is_dir() { out.join(project.file_name()) } else { out.clone() };
+        let is_wasm = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm"));
+        ensure!(is_wasm, "--out: {} is neither a folder nor a name that ends in .wasm", file.display());
+        ensure!(folder_of(&file).is_dir(), "--out: there is no folder {}", folder_of(&file).display());
+        check_plugin_name(&plugin_name(&file)).context("--out")?;
+        Ok(file)
+    }
+}
+
+/// A daemon that watches the folder ignores the hidden name, and then sees the whole file at once.
+fn install(built: &Path, destination: &Path) -> anyhow::Result<ByteSize> {
+    let mut hidden = tempfile::Builder::new()
+        .prefix(".accelmon-build-")
+        .permissions(Permissions::from_mode(0o644))
+        .tempfile_in(folder_of(destination))?;
+    let bytes = std::io::copy(&mut File::open(built)?, &mut hidden)?;
+    hidden.as_file().sync_data()?;
+    hidden.persist(destination)?;
+    Ok(ByteSize(bytes))
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

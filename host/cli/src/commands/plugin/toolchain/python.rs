@@ -1,0 +1,34 @@
+//! componentize-py, from the project's `.venv` or the `PATH`.
+
+use super::{Missing, debian_package, find};
+use crate::commands::plugin::project::shell_word;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const TOOL: &str = "componentize-py";
+const VERSION: &str = "0.25.1";
+
+pub fn missing(folder: &Path) -> Vec<Missing> {
+    if tool(folder).is_some() {
+        return Vec::new();
+    }
+    // Debian's Python can make a virtual environment only with a further package.
+    let probe = Command::new("python3").args(["-I", "-c", "import ensurepip"]).output();
+    let python =
+        (!probe.is_ok_and(|probe| probe.status.success())).then(|| debian_package("Python's venv", "python3-venv"));
+    let (venv, pip) = (shell_word(&folder.join(".venv")), shell_word(&folder.join(".venv/bin/pip")));
+    let install = format!("python3 -m venv {venv} && {pip} install {TOOL}=={VERSION}");
+    python.into_iter().chain([Missing { name: TOOL, install }]).collect()
+}
+
+pub fn command(folder: &Path, world: &str) -> Command {
+    let mut command = Command::new(tool(folder).unwrap_or(TOOL.into()));
+    command.args(["--quiet", "-d", "sdk/wit", "-w", world, "componentize", "entry", "-p", ".", "-p", "sdk"]);
+    // Packages installed there can then be imported.
+    command.envs(Some(folder.join(".venv")).filter(|venv| venv.is_dir()).map(|venv| ("VIRTUAL_ENV", venv)));
+    command
+}
+
+fn tool(folder: &Path) -> Option<PathBuf> {
+    find(TOOL, Some(folder.join(".venv/bin")))
+}

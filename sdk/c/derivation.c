@@ -1,0 +1,48 @@
+// Turns the host's calls into those of derivation.h.
+#include "derivation.h"
+
+#include <math.h>
+
+// The host refuses a plugin with more inputs or outputs.
+enum { MAX_FIELDS = 256 };
+
+static size_t output_count;
+
+types_field_t gauge(const char *name, const char *unit, const char *help) {
+    return (types_field_t){
+        .name = text("%s", name),
+        .family = text("%s", name),
+        .unit = text("%s", unit),
+        .kind = TYPES_FIELD_KIND_GAUGE,
+        .help = text("%s", help),
+    };
+}
+
+bool exports_derivation_start(wit_string_t *config, description_t *description, wit_string_t *error) {
+    *description = (description_t){0};
+    bool worked = plugin_start(description);
+    output_count = description->outputs.len;
+    return finish_start(worked, config, error);
+}
+
+static bool derive_row(const exports_derivation_frame_t *frame, size_t position, wit_list_list_f64_t *columns) {
+    double values[MAX_FIELDS], times[MAX_FIELDS], outputs[MAX_FIELDS];
+    for (size_t input = 0; input < frame->inputs.len; input++) {
+        values[input] = frame->inputs.ptr[input].values.ptr[position];
+        times[input] = frame->inputs.ptr[input].times.ptr[position];
+    }
+    for (size_t output = 0; output < output_count; output++) outputs[output] = NAN;
+    if (!plugin_derive(&(row_t){frame->devices.ptr[position], values, times, frame}, outputs)) return false;
+    for (size_t output = 0; output < output_count; output++) APPEND(columns->ptr[output], outputs[output]);
+    return true;
+}
+
+bool exports_derivation_derive(exports_derivation_frame_t *frame, wit_list_list_f64_t *columns, wit_string_t *error) {
+    *columns = (wit_list_list_f64_t){0};
+    while (columns->len < output_count) APPEND(*columns, (wit_list_f64_t){0});
+    bool worked = true;
+    for (size_t row = 0; worked && row < frame->devices.len; row++) worked = derive_row(frame, row, columns);
+    if (!worked) wit_list_list_f64_free(columns);
+    exports_derivation_frame_free(frame);
+    return finish_call(worked, error);
+}

@@ -1,0 +1,23 @@
+// Fields computed from other fields. Define plugin_start and plugin_derive.
+#pragma once
+
+#include "accelmon.h"
+
+typedef exports_derivation_description_t description_t;
+
+typedef struct {
+    uint32_t device;
+    // In the order that the inputs were declared, with NaN for those that are absent.
+    const double *values;
+    const double *times;
+    // Every device's inputs, for comparing this one with its peers.
+    const exports_derivation_frame_t *frame;
+} row_t;
+
+// Runs first in every instance.
+bool plugin_start(description_t *description);
+
+// Sets the declared outputs for one device. They start as NaN, which stands for no value.
+bool plugin_derive(const row_t *row, double *outputs);
+
+types_field_t gauge(const char *name, const char *unit, const char *help);

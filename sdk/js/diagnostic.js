@@ -1,0 +1,52 @@
+// Checks that give a verdict.
+
+import { report } from "accelmon:plugin/progress@1.0.0";
+import { reported, start } from "./base.js";
+
+const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]);
+
+/**
+ * @typedef {object} Run
+ * @property {number} device The one device of a run with device scope.
+ * @property {number[]} devices
+ * @property {number} level
+ * @property {typeof report} progress
+ */
+
+/**
+ * @typedef {object} Outcome
+ * @property {(typeof VERDICTS)[number]} verdict
+ * @property {string} reason
+ * @property {string} [action]
+ * @property {{ name: string, value: number, unit: string }[]} [measurements]
+ */
+
+/**
+ * Export the result as `diagnostic`. An error thrown by `run` counts as the verdict `error`.
+ * @template Config
+ * @param {import("./base.js").Plugin<Config> & {
+ *   scope?: "device" | "node",
+ *   level?: number,
+ *   expectedSeconds?: number,
+ *   run(run: Run, config: Config): Outcome,
+ * }} plugin
+ */
+export function defineDiagnostic(plugin) {
+  /** @type {Config} */
+  let config;
+  return {
+    start: reported((/** @type {string} */ json) => {
+      const started = start(plugin, json);
+      config = started.config;
+      const { scope = "device", level = 1, expectedSeconds = 0 } = plugin;
+      return { about: started.about, scope, level, expectedSeconds };
+    }),
+    run: reported((/** @type {number[]} */ devices, /** @type {number} */ level) => {
+      const outcome = plugin.run({ device: devices[0], devices, level, progress: report }, config);
+      if (!VERDICTS.includes(outcome?.verdict) || typeof outcome.reason !== "string") {
+        throw new TypeError(`run must return a reason and a verdict, one of ${VERDICTS.join(", ")}`);
+      }
+      return { action: null, measurements: [], ...outcome };
+    }),
+  };
+}

@@ -1,0 +1,101 @@
+// The WIT as componentize-qjs presents it. A function whose result is an error throws it, with the value as `payload`.
+
+declare namespace Wit {
+  type Pairs = [string, string][];
+  type Absence = "unsupported" | "permission" | "suspended" | "stale" | "lost" | "error";
+  type FieldKind = "gauge" | "counter" | "text";
+
+  interface Device {
+    index: number;
+    id: string;
+    vendor: string;
+    model: string;
+    pciAddress: string | null;
+    parent: number | null;
+    simulated: boolean;
+    attributes: Pairs;
+  }
+
+  interface Field {
+    name: string;
+    family: string;
+    labels: Pairs;
+    unit: string;
+    kind: FieldKind;
+    help: string;
+  }
+
+  interface Link {
+    kind: string;
+    peerDevice: number | null;
+    peerNumaNode: number | null;
+    weight: number | null;
+    minBandwidth: number | null;
+    maxBandwidth: number | null;
+  }
+
+  interface Series {
+    times: number[];
+    values: number[];
+  }
+
+  interface Frame {
+    time: number;
+    devices: number[];
+    inputs: Series[];
+  }
+
+  interface Layout {
+    devices: Device[];
+    fields: Field[];
+  }
+
+  interface Batch extends Series {
+    layout: Layout | null;
+    devices: number[];
+    fields: number[];
+    texts: string[];
+  }
+}
+
+declare module "accelmon:plugin/smi@*" {
+  export function devices(): Wit.Device[];
+  export function describeDevice(device: number): Wit.Device | null;
+  export function deviceStatus(device: number): { state: string; reason: string } | null;
+  export function fields(): Wit.Field[];
+  export function latest(device: number, field: string): { time: number; value: number };
+  export function latestText(device: number, field: string): string;
+  export function history(device: number, field: string, seconds: number): Wit.Series;
+  export function limits(device: number): { field: string; kind: string; value: number }[];
+  export function fans(device: number): { index: number; rpm: number | null; duty: number | null }[];
+  export function processes(
+    device: number,
+  ): { pid: number; memory: number | null; name: string | null; user: string | null }[];
+  export function links(device: number): Wit.Link[];
+}
+
+declare module "accelmon:plugin/log@*" {
+  export function write(level: "debug" | "info" | "warn" | "error", message: string): void;
+}
+
+declare module "accelmon:plugin/state@*" {
+  export function get(key: string): string | null;
+  export function set(key: string, value: string): void;
+  export function remove(key: string): void;
+}
+
+declare module "accelmon:plugin/daemon@*" {
+  export function metrics(): {
+    name: string;
+    unit: string;
+    kind: Wit.FieldKind;
+    help: string;
+    readings: { labels: Wit.Pairs; value: number }[];
+  }[];
+}
+
+declare module "accelmon:plugin/progress@*" {
+  export function report(fraction: number, message: string): void;
+}
+
+declare var console: Record<"debug" | "log" | "info" | "warn" | "error", (...values: unknown[]) => void>;

@@ -1,0 +1,6 @@
+"""What componentize-py wraps. It looks here for a constructor with the name of the plugin's kind."""
+
+import plugin
+from accelmon.base import exports_of
+
+Diagnostic = Derivation = Sink = exports_of(plugin)
