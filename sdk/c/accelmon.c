@@ -11,9 +11,9 @@
 static wit_string_t failure;
 static wit_list_string_t known_keys;
 
-// A plugin never exits, so nothing else would flush what it prints.
-__attribute__((constructor)) static void print_by_line(void) {
-    setvbuf(stdout, NULL, _IOLBF, 0);
+// A plugin never exits, and may crash, so nothing would flush a buffer.
+__attribute__((constructor)) static void print_at_once(void) {
+    setvbuf(stdout, NULL, _IONBF, 0);
 }
 
 void *grown(void *memory, size_t bytes) {
@@ -101,7 +101,6 @@ bool smi_read(uint32_t device, const char *field, double *value) {
 }
 
 bool finish_call(bool worked, wit_string_t *error) {
-    fflush(stdout);
     if (worked) return true;
     *error = failure.len ? failure : text("it returned false without calling fail");
     failure = (wit_string_t){0};

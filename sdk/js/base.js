@@ -1,6 +1,7 @@
 // What the three kinds share: the description, the config, and the way that errors reach the host.
 
 import { connectConsole } from "./console.js";
+import { reseedRandom } from "./random.js";
 
 /**
  * @template Config
@@ -24,6 +25,7 @@ export class PluginError extends Error {}
  */
 export function start(plugin, json) {
   connectConsole();
+  reseedRandom();
   const [defaults, settings] = [new Map(Object.entries(plugin.config ?? {})), JSON.parse(json)];
   for (const [key, value] of Object.entries(settings)) {
     if (!defaults.has(key)) {

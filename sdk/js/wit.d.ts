@@ -98,4 +98,5 @@ declare module "accelmon:plugin/progress@*" {
   export function report(fraction: number, message: string): void;
 }
 
+declare var performance: { now(): number };
 declare var console: Record<"debug" | "log" | "info" | "warn" | "error", (...values: unknown[]) => void>;

@@ -59,11 +59,7 @@ pub(crate) fn start<G: Glue, D>(
     describe: impl FnOnce(&mut G::Plugin) -> Result<D>,
     about: impl FnOnce(&mut D) -> &mut About,
 ) -> Result<D, String> {
-    let mut plugin: G::Plugin = serde_json::from_str(config).map_err(|error| {
-        // The position is in JSON that the operator never saw.
-        let text = error.to_string();
-        format!("[config]: {}", text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause))
-    })?;
+    let mut plugin: G::Plugin = serde_json::from_str(config).map_err(|error| explain(config, &error))?;
     let mut description = describe(&mut plugin).map_err(|error| error.to_string())?;
     let about = about(&mut description);
     if about.version.is_empty() {
@@ -71,6 +67,17 @@ pub(crate) fn start<G: Glue, D>(
     }
     PLUGIN.set(Some(Box::new(plugin)));
     Ok(description)
+}
+
+/// The error's position is in one line of JSON that the operator never saw, so the key before it is named instead.
+fn explain(config: &str, error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);
+    let key = config.get(..error.column()).and_then(|read| read.rsplit_once("\":")?.0.rsplit('"').next());
+    match key.filter(|_| cause.starts_with("invalid")) {
+        Some(key) => format!("[config]: {key}: {cause}"),
+        None => format!("[config]: {cause}"),
+    }
 }
 
 pub(crate) fn with_plugin<G: Glue, T>(call: impl FnOnce(&mut G::Plugin) -> T) -> T {

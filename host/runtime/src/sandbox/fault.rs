@@ -96,8 +96,12 @@ fn last_words(stderr: &[String]) -> Option<&String> {
 }
 
 fn write_backtrace<'a>(message: &mut String, functions: impl Iterator<Item = &'a str>) {
-    for (depth, function) in functions.take(MAX_FRAMES).enumerate() {
+    let functions: Vec<_> =
+        functions.take(2 * MAX_FRAMES).map(|name| format!("{:#}", rustc_demangle::demangle(name))).collect();
+    // A Rust panic puts a dozen frames of its own above the author's.
+    let panic = functions.iter().rposition(|function| function.starts_with("core::panicking::"));
+    for (depth, function) in functions[panic.unwrap_or(0)..].iter().take(MAX_FRAMES).enumerate() {
         message.push_str(if depth == 0 { "\nbacktrace:" } else { "" });
-        _ = write!(message, "\n  {depth}: {}", clip(&format!("{:#}", rustc_demangle::demangle(function)), 200));
+        _ = write!(message, "\n  {depth}: {}", clip(function, 200));
     }
 }
