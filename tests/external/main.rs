@@ -1,3 +1,4 @@
 //! Tests that need servers or other languages' toolchains. `make test-all` installs those.
 
+mod languages;
 mod prometheus;

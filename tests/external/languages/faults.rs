@@ -1,0 +1,83 @@
+//! What a guest prints, throws or leaks, in the languages that `tests/e2e` does not cover.
+
+use super::{build, new_project, try_out};
+use accelmon_harness::{Site, repository};
+use std::fs;
+
+/// Builds `guests/faulty.*` into the site's plugin folder.
+fn site_with_faulty(language: &str, extension: &str) -> Site {
+    let site = Site::new();
+    new_project(&site, "faulty", "sink", language);
+    let source = repository().join("tests/external/languages/guests/faulty").with_extension(extension);
+    fs::copy(source, site.path("faulty/plugin").with_extension(extension)).unwrap();
+    build(&site, "faulty", "plugins");
+    site
+}
+
+fn try_with(site: &Site, config: &str) -> accelmon_harness::Outcome {
+    site.put("faulty.toml", format!("[config]\n{config}"));
+    try_out(site, "test", "plugins/faulty.wasm", &[])
+}
+
+/// Checks the report's first line, and that the frame follows it.
+fn crash_is_explained(site: &Site, cause: &str, frame: &str) {
+    let crashed = try_with(site, "fault = \"crash\"").expect(3, "[faulty] about to encode");
+    let (_, report) = crashed.stderr.split_once("accelmon: faulty failed: ").unwrap();
+    let (first, rest) = report.split_once('\n').unwrap();
+    assert!(first.starts_with(cause) && rest.contains(frame), "{report}");
+    try_with(site, "mebibytes = 100").expect(3, "faulty failed: it ran out of memory; its limit is 64");
+}
+
+fn instances_draw_their_own_numbers(site: &Site) {
+    let draw = || try_with(site, "fault = \"random\"").expect(0, "").stdout.parse::<f64>().unwrap();
+    assert_ne!(draw(), draw());
+}
+
+/// A slow leak is recycled ahead of time. A fast one runs out during a call, which is then made again.
+fn leaks_lose_no_result(site: &Site) {
+    for mebibytes in [2, 35] {
+        site.put("faulty.toml", format!("[config]\nmebibytes = {mebibytes}"));
+        let daemon = site.serve(&["--demo"]);
+        daemon.await_plugin("faulty", "running");
+        (0..40).for_each(|_| assert_eq!(daemon.get("/metrics/faulty"), "up"));
+        let status = daemon.plugin("faulty");
+        assert!(status["recycles"].as_u64() > Some(0) && status["failures"] == 0, "{status}");
+    }
+}
+
+#[test]
+fn python() {
+    let site = site_with_faulty("python", "py");
+    crash_is_explained(&site, "ZeroDivisionError: division by zero", "at divide (plugin.py:13)");
+    instances_draw_their_own_numbers(&site);
+    leaks_lose_no_result(&site);
+}
+
+#[test]
+fn an_exception_leads_the_report_without_the_sdk_too() {
+    let site = Site::new();
+    new_project(&site, "bare", "diagnostic", "python");
+    let methods =
+        "    def start(self, config):\n        return {}['key']\n    def run(self, devices, level):\n        pass\n";
+    site.write("bare/sdk/entry.py", format!("class Diagnostic:\n{methods}"));
+    build(&site, "bare", "plugins");
+    try_out(&site, "check", "plugins/bare.wasm", &[])
+        .expect(1, "it crashed: KeyError: 'key'")
+        .expect(1, "line 3, in start");
+}
+
+#[test]
+fn javascript() {
+    let site = site_with_faulty("js", "js");
+    crash_is_explained(&site, "RangeError: division by zero", "at divide (/plugin.js:11:");
+    try_with(&site, "").expect(0, r#"[faulty] at build time {"level":"top"}"#);
+    instances_draw_their_own_numbers(&site);
+    leaks_lose_no_result(&site);
+}
+
+#[test]
+fn c() {
+    let site = site_with_faulty("c", "c");
+    crash_is_explained(&site, "it crashed: Assertion failed: divisor != 0", ": divide");
+    leaks_lose_no_result(&site);
+}

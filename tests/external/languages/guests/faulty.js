@@ -1,0 +1,25 @@
+// A sink that prints, and then misbehaves as its config says.
+
+import { defineSink } from "./sdk/sink.js";
+
+console.log("at build time", { level: "top" });
+
+/** @type {Uint8Array[]} */
+const hoard = [];
+
+function divide() {
+  throw new RangeError("division by zero");
+}
+
+export const sink = defineSink({
+  summary: "",
+  contentType: "text/plain",
+  config: { fault: "", mebibytes: 0 },
+
+  encode(samples, { fault, mebibytes }) {
+    console.log("about to", "encode");
+    hoard.push(new Uint8Array(mebibytes << 20));
+    if (fault === "crash") divide();
+    return fault === "random" ? String(Math.random()) : samples[0].field.name;
+  },
+});
