@@ -24,6 +24,8 @@ lint: wasm-target
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets --test external -- --deny warnings
 	cargo clippy --locked --target $(WASM) --package accelmon-sdk $(GUESTS) -- --deny warnings
+	scripts/install-test-tools
+	scripts/lint-languages
 
 # make bench BENCH="--tree DIR"
 bench: wasm-target
