@@ -16,7 +16,7 @@ bool exports_diagnostic_start(wit_string_t *config, description_t *description, 
     return finish_start(plugin_start(description), config, error);
 }
 
-// The instance ends after this call, so nothing needs freeing.
+// The instance lasts for one run or one scheduled round, so nothing needs freeing.
 bool exports_diagnostic_run(wit_list_u32_t *devices, uint8_t level, outcome_t *outcome, wit_string_t *error) {
     run_t run = {devices->len ? devices->ptr[0] : UINT32_MAX, *devices, level};
     *outcome = (outcome_t){.verdict = EXPORTS_DIAGNOSTIC_VERDICT_ERROR, .reason = text("it gave no verdict")};

@@ -1,7 +1,10 @@
 // Checks that give a verdict.
 
+import * as health from "accelmon:plugin/health@1.0.0";
 import { report } from "accelmon:plugin/progress@1.0.0";
 import { reported, start } from "./base.js";
+
+export { health };
 
 const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]);
 
@@ -23,11 +26,13 @@ const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]
 
 /**
  * Export the result as `diagnostic`. An error thrown by `run` counts as the verdict `error`.
+ * `everySeconds` makes it a health check, which the host runs that often.
  * @template Config
  * @param {import("./base.js").Plugin<Config> & {
  *   scope?: "device" | "node",
  *   level?: number,
  *   expectedSeconds?: number,
+ *   everySeconds?: number,
  *   run(run: Run, config: Config): Outcome,
  * }} plugin
  */
@@ -38,6 +43,7 @@ export function defineDiagnostic(plugin) {
     start: reported((/** @type {string} */ json) => {
       const started = start(plugin, json);
       config = started.config;
+      if (plugin.everySeconds !== undefined) health.schedule(plugin.everySeconds);
       const { scope = "device", level = 1, expectedSeconds = 0 } = plugin;
       return { about: started.about, scope, level, expectedSeconds };
     }),

@@ -4,6 +4,8 @@ import * as readings from "accelmon:plugin/smi@1.0.0";
 import { PluginError } from "./base.js";
 
 export * as daemon from "accelmon:plugin/daemon@1.0.0";
+export * as events from "accelmon:plugin/events@1.0.0";
+export * as incidents from "accelmon:plugin/incidents@1.0.0";
 export * as state from "accelmon:plugin/state@1.0.0";
 export { PluginError };
 

@@ -98,5 +98,39 @@ declare module "accelmon:plugin/progress@*" {
   export function report(fraction: number, message: string): void;
 }
 
+declare module "accelmon:plugin/events@*" {
+  interface Happening {
+    device: number | null;
+    kind: string;
+    code: number | null;
+    fault: "notice" | "application" | "suspect" | "hardware";
+  }
+  export function since(
+    device: number | null,
+    time: number,
+  ): (Happening & { id: number; time: number; message: string })[];
+  export function counts(): (Happening & { count: number })[];
+  export function kernelLog(): void;
+}
+
+declare module "accelmon:plugin/incidents@*" {
+  export function current(): {
+    id: number;
+    check: string;
+    device: number | null;
+    severity: string;
+    lasting: boolean;
+    reason: string;
+    action: string | null;
+    opened: number;
+  }[];
+}
+
+declare module "accelmon:plugin/health@*" {
+  export function schedule(seconds: number): void;
+  export function markLasting(): void;
+  export function acknowledged(device: number | null): number | null;
+}
+
 declare var performance: { now(): number };
 declare var console: Record<"debug" | "log" | "info" | "warn" | "error", (...values: unknown[]) => void>;

@@ -1,9 +1,21 @@
 """Write an accelmon plugin: subclass `Diagnostic`, `Derivation` or `Sink`, and mark the class with `@export`."""
 
-from wit_world.imports import daemon, log, state
+from wit_world.imports import daemon, events, incidents, log, state
 from wit_world.imports.types import Device, Field, FieldKind
 
 from . import smi
 from .base import PluginError, export
 
-__all__ = ["Device", "Field", "FieldKind", "PluginError", "daemon", "export", "log", "smi", "state"]
+__all__ = [
+    "Device",
+    "Field",
+    "FieldKind",
+    "PluginError",
+    "daemon",
+    "events",
+    "export",
+    "incidents",
+    "log",
+    "smi",
+    "state",
+]

@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from wit_world.exports import diagnostic as wit
 from wit_world.exports.diagnostic import Measurement, Scope, Verdict
-from wit_world.imports import progress
+from wit_world.imports import health, progress
 
 from .base import Plugin, create, reported
 
-__all__ = ["Diagnostic", "Measurement", "Outcome", "Run", "Scope", "Verdict"]
+__all__ = ["Diagnostic", "Measurement", "Outcome", "Run", "Scope", "Verdict", "health"]
 
 
 @dataclass
@@ -43,6 +43,8 @@ class _Exports:
     def start(self, config: str) -> wit.Description:
         plugin: Diagnostic = create(config)
         self.plugin = plugin
+        if plugin.every_seconds is not None:
+            health.schedule(float(plugin.every_seconds))
         return wit.Description(plugin.about(), plugin.scope, plugin.level, float(plugin.expected_seconds))
 
     @reported
@@ -57,6 +59,8 @@ class Diagnostic(Plugin):
     scope: ClassVar[Scope] = Scope.DEVICE
     level: ClassVar[int] = 1
     expected_seconds: ClassVar[float] = 0.0
+    # Makes it a health check, which the host runs this often.
+    every_seconds: ClassVar[float | None] = None
     exports = _Exports
 
     def run(self, run: Run) -> Outcome:

@@ -68,6 +68,25 @@ fn sink(language: &str) {
     eventually("the text, unchanged", || value("performance_level").is_some_and(|text| text == awkward));
 }
 
+#[test]
+fn one_more_line_makes_a_diagnostic_a_health_check() {
+    let site = Site::new();
+    let _daemon = site.serve(&["--demo"]);
+    site.run(&["demo", "inject", "3", "hot"]).expect(0, "");
+    for (language, source, line) in
+        [("js", "plugin.js", "everySeconds: 1,\n  "), ("python", "plugin.py", "every_seconds = 1\n    ")]
+    {
+        let name = format!("scheduled-{language}");
+        new_project(&site, &name, "diagnostic", language);
+        let source = format!("{name}/{source}");
+        let code = std::fs::read_to_string(site.path(&source)).unwrap();
+        site.write(&source, code.replace("summary", &format!("{line}summary")));
+        build(&site, &name, "plugins");
+        let is_incident = |line: &str| line.contains(&name) && line.contains("103 C, limit 90 C");
+        eventually("an incident", || site.run(&["health"]).stdout.lines().any(is_incident));
+    }
+}
+
 macro_rules! templates {
     ($($language:ident)*) => {$(
         mod $language {
