@@ -74,6 +74,8 @@ pub mod attribute {
     /// Such as `gfx942` or `sm_90`.
     pub const ARCHITECTURE: &str = "architecture";
     pub const COMPUTE_UNITS: &str = "compute_units";
+    /// The chiplets that hold those units (AMD's XCCs).
+    pub const COMPUTE_DIES: &str = "compute_dies";
     pub const NUMA_NODE: &str = "numa_node";
     /// Hexadecimal with `0x`.
     pub const PCI_DEVICE_ID: &str = "pci_device_id";

@@ -7,6 +7,7 @@ pub mod driver;
 pub mod feed;
 pub mod field;
 pub mod health;
+pub mod jobs;
 pub mod node;
 pub mod process;
 pub mod reading;

@@ -1,10 +1,13 @@
 //! The one SQLite file that holds what must survive a restart, and the folder it lives in.
 
 mod derived_ids;
+mod jobs;
 mod plugin_values;
 mod shelves;
 
 pub use shelves::{Shelf, Shelves};
+
+pub(crate) use jobs::SavedJob;
 
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;

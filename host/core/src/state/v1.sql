@@ -19,3 +19,15 @@ CREATE TABLE derived_ids (
     name TEXT PRIMARY KEY,
     id INTEGER NOT NULL UNIQUE
 ) STRICT;
+
+CREATE TABLE jobs (
+    -- Rises with every save, so finished jobs are in the order of their ends.
+    sequence INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    -- A user id; null for an RDC client.
+    owner INTEGER,
+    running INTEGER NOT NULL,
+    -- Both are JSON. A list reads only the short one.
+    heading TEXT NOT NULL,
+    record TEXT NOT NULL
+) STRICT;

@@ -4,7 +4,7 @@ mod history;
 mod series;
 
 pub use history::Budget;
-pub use series::Series;
+pub use series::{Series, lifetime};
 
 use crate::driver::Readings;
 use crate::feed::Announcement;
@@ -89,6 +89,12 @@ impl DeviceData {
     /// `None` where the device has no such field.
     pub fn series(&self, field: FieldId) -> Option<&Series> {
         self.series.get(field.index())?.as_deref()
+    }
+
+    /// The field that answers for `field` where one reading must do: without an edge sensor, that is the junction's.
+    pub fn stand_in(&self, field: FieldId) -> FieldId {
+        let lacks_edge = field == catalog::TEMPERATURE_EDGE && self.series(field).is_none();
+        if lacks_edge { catalog::TEMPERATURE_JUNCTION } else { field }
     }
 
     pub fn processes(&self, now: Moment) -> Result<&[Process], Absence> {

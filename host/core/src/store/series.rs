@@ -8,6 +8,11 @@ use std::time::Duration;
 const STALE_PERIODS: u32 = 3;
 const MIN_STALE_AGE: Duration = Duration::from_secs(2);
 
+/// How long a sample stays current, if they are taken at this period.
+pub fn lifetime(period: Duration) -> Duration {
+    period.saturating_mul(STALE_PERIODS).max(MIN_STALE_AGE)
+}
+
 pub struct Series {
     /// The shortest period that its source allows.
     pub(super) floor: Duration,
@@ -35,6 +40,16 @@ impl Series {
         self.demand.period.map(|period| period.max(self.floor))
     }
 
+    /// How long each of its samples stays current.
+    pub fn lifetime(&self) -> Duration {
+        lifetime(self.period().unwrap_or_default())
+    }
+
+    /// Whether it comes from a slow source.
+    pub fn is_slow(&self) -> bool {
+        !self.floor.is_zero()
+    }
+
     /// Past numbers from `since` on, oldest first, that lie within `view`. Text has no history.
     ///
     /// Samples are freed a chunk at a time and kept for every watch, so a reader's own bounds are applied here.
@@ -44,8 +59,7 @@ impl Series {
     }
 
     pub(super) fn latest(&self, now: Moment) -> Result<Sample, Absence> {
-        let lifetime = self.period().unwrap_or_default().saturating_mul(STALE_PERIODS).max(MIN_STALE_AGE);
-        if now > self.read_at + lifetime {
+        if now > self.read_at + self.lifetime() {
             return Err(Absence::Stale);
         }
         self.reading.clone().map(|value| Sample { at: self.read_at, value })

@@ -125,9 +125,11 @@ pub fn add_attributes(nodes: &[ComputeNode], info: &mut DeviceInfo) {
     // Two decimal digits each for the minor version and the stepping, which the name has in hexadecimal.
     let architecture = |version: u64| format!("gfx{}{:x}{:x}", version / 10_000, version / 100 % 100, version % 100);
     let compute_units = nodes.iter().try_fold(0_u64, |sum, node| sum.checked_add(node.compute_units()?));
+    let dies: Option<u64> = nodes.iter().map(|node| node.dies().map(u64::from)).sum();
     let attributes = [
         (attribute::ARCHITECTURE, properties.known("gfx_target_version").map(architecture)),
         (attribute::COMPUTE_UNITS, compute_units.map(|count| count.to_string())),
+        (attribute::COMPUTE_DIES, dies.map(|count| count.to_string())),
         (attribute::HIVE, properties.known("hive_id").map(|hive| hive.to_string())),
     ];
     info.attributes.extend(attributes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
