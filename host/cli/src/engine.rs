@@ -2,6 +2,7 @@
 
 use crate::config::{DriverName, Settings};
 use accelmon_core::health::Health;
+use accelmon_core::jobs::Jobs;
 use accelmon_core::node::{NodeSettings, Watch};
 use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
@@ -24,7 +25,7 @@ const FIRST_READ_PATIENCE: Duration = Duration::from_secs(1);
 /// The slowest read, `pcie_bw`, counts for a second.
 const SLOW_READ_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Stops sampling, workers and plugins when dropped.
+/// Saves the jobs, and stops sampling, workers and plugins, when dropped.
 pub struct Engine {
     pub host: Arc<Host>,
     _watches: Vec<Watch>,
@@ -63,11 +64,15 @@ impl Engine {
         let plugins = Plugins::start(
             accelmon_runtime::Settings { source, cache, root, policy },
             node.clone(),
-            saved,
+            saved.clone(),
             health.clone(),
         );
         let plugins = plugins.inspect_err(|_| node.stop())?;
-        Ok(Self { host: Arc::new(Host { node, health, plugins, injector }), _watches: watches })
+        let jobs = Jobs::open(node.clone(), saved, config.jobs).inspect_err(|_| {
+            plugins.stop();
+            node.stop();
+        })?;
+        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, injector }), _watches: watches })
     }
 
     /// Waits for the first readings of slow sources too.
@@ -88,6 +93,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        self.host.jobs.close();
         self.host.plugins.stop();
         self.host.node.stop();
     }

@@ -1,12 +1,15 @@
-//! The ways in: HTTP and the control socket. Both serve the routes in [`api`].
+//! The ways in: HTTP and the control socket, which serve the routes in [`api`], and the RDC port.
 
 pub mod api;
+mod blocking;
 mod connections;
 pub mod control;
 pub mod device_list;
 pub mod http;
+pub mod rdc;
 
 use accelmon_core::health::Health;
+use accelmon_core::jobs::Jobs;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_runtime::Plugins;
 use std::sync::Arc;
@@ -19,6 +22,7 @@ pub struct Host {
     pub node: Arc<Node>,
     pub health: Arc<Health>,
     pub plugins: Plugins,
+    pub jobs: Arc<Jobs>,
     /// Only with simulated devices.
     pub injector: Option<Injector>,
 }

@@ -72,6 +72,8 @@ impl Site {
             command.env_remove(variable);
         }
         command.env("ACCELMON_CONFIG", self.path("config.toml"));
+        // The machine's own RDC certificates must not open a port.
+        command.env("ACCELMON_RDC_CERTIFICATES", self.path("certificates"));
         command.env("XDG_CACHE_HOME", crate::target_folder().join("test-cache"));
         command.args(arguments).current_dir(self.path("")).stdin(Stdio::null());
         command

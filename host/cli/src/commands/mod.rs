@@ -7,6 +7,7 @@ mod doctor;
 mod events;
 mod fields;
 mod health;
+mod job;
 mod plugin;
 mod serve;
 mod watch;
@@ -33,6 +34,9 @@ pub enum Command {
     Health(health::Health),
     /// List faults and other events from the drivers and the kernel log
     Events(events::Events),
+    /// Collect statistics over a stretch of time
+    #[command(subcommand)]
+    Job(job::Job),
     /// Explain which drivers and devices were found, and what to do about those that were not
     Doctor(doctor::Doctor),
     /// List, create, build, check and test plugins
@@ -55,6 +59,7 @@ impl Command {
             Self::Diag(command) => block_on(command.run()),
             Self::Health(command) => block_on(command.run()),
             Self::Events(command) => block_on(command.run()),
+            Self::Job(command) => block_on(command.run()),
             Self::Doctor(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),

@@ -1,6 +1,6 @@
 //! `accelmon serve`.
 
-use crate::config::{Common, Listen};
+use crate::config::{Common, Listen, RdcFlags, RdcPort};
 use crate::engine::Engine;
 use crate::output;
 use accelmon_core::Node;
@@ -9,7 +9,7 @@ use accelmon_core::state::SavedState;
 use accelmon_runtime::Source;
 use accelmon_runtime::text::printable;
 use accelmon_server::control::ControlSocket;
-use accelmon_server::http;
+use accelmon_server::{http, rdc};
 use futures_util::future::OptionFuture;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
@@ -26,6 +26,8 @@ pub struct Serve {
     /// Where to serve metrics and the API, or "off" [default: 127.0.0.1:9477]
     #[arg(long, env = "ACCELMON_HTTP", value_name = "ADDR")]
     http: Option<Listen>,
+    #[command(flatten, next_help_heading = "In place of rdcd")]
+    rdc: RdcFlags,
 }
 
 impl Serve {
@@ -48,6 +50,7 @@ impl Serve {
         let saved = SavedState::open(&settings.state)?;
         let address = self.http.or(settings.config.http).unwrap_or(DEFAULT_HTTP).0;
         let listener = OptionFuture::from(address.map(|address| http::bind(address, "--http"))).await.transpose()?;
+        let (rdc_port, test_numbers) = (self.rdc.open(&settings.config.rdc).await?, settings.config.rdc.test_numbers);
         let socket = ControlSocket::bind(&settings.socket).await?;
         let (plugins, socket_path) = (settings.plugins.clone(), settings.socket.clone());
         if let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&plugins) {
@@ -61,11 +64,16 @@ impl Serve {
         engine.host.plugins.settled(false).await;
         info!("plugins load from {}", plugins.display());
         info!("the control socket is {}", socket_path.display());
+        rdc_port.iter().try_for_each(RdcPort::announce)?;
         if let Some(listener) = &listener {
             info!("metrics are at http://{}/metrics", listener.local_addr()?);
         }
         let http = OptionFuture::from(listener.map(|listener| http::serve(listener, engine.host.clone())));
-        tokio::join!(http, socket.serve(engine.host.clone())).1
+        let rdc = rdc_port.map(|port| rdc::serve(port.listener, port.tls, test_numbers, engine.host.clone()));
+        tokio::select! {
+            Some(Err(error)) = OptionFuture::from(rdc) => Err(error),
+            never = async { tokio::join!(http, socket.serve(engine.host.clone())).1 } => never,
+        }
     }
 }
 

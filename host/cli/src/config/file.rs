@@ -1,7 +1,9 @@
 //! The main config file.
 
+use super::rdc::RdcConfig;
 use accelmon_core::FieldId;
 use accelmon_core::field::FieldTable;
+use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
 use accelmon_core::watch::MIN_PERIOD;
 use accelmon_runtime::{Policy, text};
@@ -30,6 +32,8 @@ pub struct Config {
     pub process_names: bool,
     pub sampling: Sampling,
     pub health: Health,
+    pub rdc: RdcConfig,
+    pub jobs: JobLimits,
     pub nvml: Nvml,
     pub demo: Demo,
     pub plugin_policy: Policy,
@@ -107,8 +111,8 @@ impl Config {
         read.with_context(|| format!("cannot read the config file {shown}"))?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
         let mut config: Self = text::parse_toml(path, &bytes)?;
-        let Self { socket, plugins, state, root, .. } = &mut config;
-        for relative in [socket, plugins, state, root].into_iter().flatten() {
+        let Self { socket, plugins, state, root, rdc, .. } = &mut config;
+        for relative in [socket, plugins, state, root, &mut rdc.certificates].into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)

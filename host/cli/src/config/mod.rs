@@ -2,9 +2,11 @@
 
 mod file;
 mod places;
+mod rdc;
 
 pub use file::{Config, DriverName, Listen};
 pub use places::{Places, SYSTEM_SOCKET};
+pub use rdc::{RdcFlags, RdcPort};
 
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;

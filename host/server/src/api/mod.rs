@@ -4,6 +4,7 @@ pub mod devices;
 pub mod doctor;
 pub mod health;
 pub mod inject;
+pub mod jobs;
 mod metrics;
 pub mod readings;
 mod reply;
@@ -22,7 +23,8 @@ use std::sync::Arc;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
-                     /api/v1/history?device=0&field=power\n/api/v1/health\n/api/v1/events\n/api/v1/plugins\n/api/v1/doctor\n";
+                     /api/v1/history?device=0&field=power\n/api/v1/jobs\n/api/v1/jobs/report?id=NAME\n\
+                     /api/v1/health\n/api/v1/events\n/api/v1/plugins\n/api/v1/doctor\n";
 
 /// What anyone may ask. None of it changes anything.
 pub fn public_routes(host: Arc<Host>) -> Router {
@@ -35,6 +37,9 @@ pub fn control_routes(host: Arc<Host>) -> Router {
         .route("/api/v1/watch", post(watch::stream))
         .route("/api/v1/diag", post(run_diagnostics::stream))
         .route("/api/v1/health/ack", post(health::acknowledge))
+        .route("/api/v1/jobs/start", post(jobs::start))
+        .route("/api/v1/jobs/stop", post(jobs::stop))
+        .route("/api/v1/jobs/remove", post(jobs::remove))
         .route("/api/v1/demo/inject", post(inject::inject))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .with_state(host)
@@ -50,6 +55,8 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/fields", get(readings::fields))
         .route("/api/v1/latest", get(readings::latest))
         .route("/api/v1/history", get(readings::history))
+        .route("/api/v1/jobs", get(jobs::list))
+        .route("/api/v1/jobs/report", get(jobs::report))
         .route("/api/v1/plugins", get(async |State(host): State<Arc<Host>>| Json(host.plugins.list())))
         .route("/api/v1/health", get(health::report))
         .route("/api/v1/events", get(health::events))

@@ -35,11 +35,7 @@ pub(super) async fn stream(
     request: Result<Json<Request>, JsonRejection>,
 ) -> Reply<Response> {
     let Request { select, every: period } = request?.0;
-    if period < MIN_PERIOD {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("the shortest period is {MIN_PERIOD:?}")));
-    } else if period < MIN_UNPRIVILEGED_PERIOD {
-        caller.must_be_privileged(&format!("watch more often than every {MIN_UNPRIVILEGED_PERIOD:?}"))?;
-    }
+    check_period(period, caller)?;
     let (node, lag) = (host.node.clone(), (period / 2).min(MAX_LAG));
     let selected = select.resolve(&node)?;
     let fields = selected.fields.clone().unwrap_or_else(|| node.fields().iter().map(|(id, _)| id).collect());
@@ -54,4 +50,13 @@ pub(super) async fn stream(
         },
     );
     Ok(json_lines(ticks))
+}
+
+pub(super) fn check_period(period: Duration, caller: Caller) -> Reply<()> {
+    if period < MIN_PERIOD {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("the shortest period is {MIN_PERIOD:?}")));
+    } else if period < MIN_UNPRIVILEGED_PERIOD {
+        caller.must_be_privileged(&format!("watch more often than every {MIN_UNPRIVILEGED_PERIOD:?}"))?;
+    }
+    Ok(())
 }

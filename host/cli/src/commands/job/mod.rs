@@ -1,0 +1,109 @@
+//! `accelmon job`.
+
+mod print;
+mod run;
+
+use crate::client::{Client, ClientOptions};
+use crate::output;
+use accelmon_core::jobs::{Heading, Report};
+use accelmon_server::api::jobs::{Name, Removal, Removed, Start};
+use accelmon_server::device_list::DeviceList;
+use std::process::ExitCode;
+use std::time::Duration;
+
+#[derive(clap::Subcommand)]
+pub enum Job {
+    /// Start collecting statistics under a name
+    Start {
+        name: String,
+        #[command(flatten)]
+        sampling: Sampling,
+        #[command(flatten)]
+        options: ClientOptions,
+    },
+    /// Stop a job, and print its report
+    Stop(Reported),
+    /// Print a job's report, so far if it is running
+    Show(Reported),
+    /// List running and finished jobs
+    List(ClientOptions),
+    /// Forget a job, running or not
+    Remove {
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        name: Option<String>,
+        /// Every job that you may change
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        options: ClientOptions,
+    },
+    /// Run a command as a job, print the report, and exit as the command did
+    Run(run::Run),
+}
+
+#[derive(clap::Args)]
+pub struct Sampling {
+    /// Such as 0,2-4
+    #[arg(long, default_value = "all", value_name = "LIST")]
+    devices: DeviceList,
+    /// Sample this often, if the daemon's own period is too long
+    #[arg(long, value_name = "PERIOD", value_parser = humantime::parse_duration)]
+    every: Option<Duration>,
+}
+
+#[derive(clap::Args)]
+pub struct Reported {
+    name: String,
+    /// Show each device's statistics too
+    #[arg(long, short)]
+    verbose: bool,
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+impl Job {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Start { name, sampling, options } => {
+                let heading = start(&mut Client::daemon(&options.common).await?, name, sampling).await?;
+                show(&heading, &options, print::started)?;
+            }
+            Self::Stop(Reported { name, verbose, options }) => {
+                let report = stop(&mut Client::daemon(&options.common).await?, name).await?;
+                show(&report, &options, |report| print::report(report, verbose))?;
+            }
+            Self::Show(Reported { name, verbose, options }) => {
+                let path = format!("/api/v1/jobs/report?{}", serde_urlencoded::to_string(Name { id: name })?);
+                let report = Client::daemon(&options.common).await?.get(&path).await?;
+                show(&report, &options, |report| print::report(report, verbose))?;
+            }
+            Self::List(options) => {
+                show(&Client::daemon(&options.common).await?.get("/api/v1/jobs").await?, &options, print::list)?;
+            }
+            Self::Remove { name, options, .. } => {
+                let removal = name.map_or(Removal::All, Removal::Id);
+                let done: Removed =
+                    Client::daemon(&options.common).await?.post("/api/v1/jobs/remove", &removal).await?;
+                show(&done, &options, |done| output::lines(&format!("{} removed", done.removed)))?;
+            }
+            Self::Run(run) => return run.run().await,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn start(client: &mut Client, id: String, Sampling { devices, every }: Sampling) -> anyhow::Result<Heading> {
+    client.post("/api/v1/jobs/start", &Start { id, devices, every }).await
+}
+
+async fn stop(client: &mut Client, id: String) -> anyhow::Result<Report> {
+    client.post("/api/v1/jobs/stop", &Name { id }).await
+}
+
+fn show<T: serde::Serialize>(answer: &T, options: &ClientOptions, for_people: impl FnOnce(&T)) -> anyhow::Result<()> {
+    if options.json {
+        return output::json(answer);
+    }
+    for_people(answer);
+    Ok(())
+}

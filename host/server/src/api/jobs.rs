@@ -1,0 +1,123 @@
+//! `/api/v1/jobs`: anyone may read them, and on the control socket manage their own.
+
+use super::reply::{Refusal, Reply};
+use super::watch::check_period;
+use crate::Host;
+use crate::control::Caller;
+use crate::device_list::DeviceList;
+use accelmon_core::jobs::{Actor, Heading, JobError, JobList, JobSpec, Report};
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Start {
+    pub id: String,
+    #[serde(default)]
+    pub devices: DeviceList,
+    /// The node's own period if left out.
+    #[serde(default, with = "humantime_serde")]
+    pub every: Option<Duration>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Name {
+    pub id: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Removal {
+    Id(String),
+    /// Every job that the caller may change.
+    All,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Removed {
+    pub removed: usize,
+}
+
+pub(super) async fn list(State(host): State<Arc<Host>>, caller: Option<Extension<Caller>>) -> Reply<Json<JobList>> {
+    let mut list = host.with_jobs(|jobs| jobs.list()).await?;
+    list.jobs.iter_mut().for_each(|heading| hide_owner(heading, &host, caller));
+    Ok(Json(list))
+}
+
+pub(super) async fn report(
+    State(host): State<Arc<Host>>,
+    caller: Option<Extension<Caller>>,
+    name: Result<Query<Name>, QueryRejection>,
+) -> Reply<Json<Report>> {
+    let Query(Name { id }) = name?;
+    let mut report = host.with_jobs(move |jobs| jobs.report(&id)).await?;
+    hide_owner(&mut report.heading, &host, caller);
+    Ok(Json(report))
+}
+
+pub(super) async fn start(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+    request: Result<Json<Start>, JsonRejection>,
+) -> Reply<Json<Heading>> {
+    let Json(Start { id, devices, every }) = request?;
+    if id.trim().is_empty() {
+        return Err(Refusal::new(StatusCode::BAD_REQUEST, "a job needs a name"));
+    }
+    every.map(|period| check_period(period, caller)).transpose()?;
+    let spec = JobSpec { id, devices: devices.0, period: every.unwrap_or(Duration::MAX) };
+    Ok(Json(host.with_jobs(move |jobs| jobs.start(spec, caller.into())).await?))
+}
+
+pub(super) async fn stop(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+    request: Result<Json<Name>, JsonRejection>,
+) -> Reply<Json<Report>> {
+    let Json(Name { id }) = request?;
+    Ok(Json(host.with_jobs(move |jobs| jobs.stop(&id, caller.into())).await?))
+}
+
+pub(super) async fn remove(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+    request: Result<Json<Removal>, JsonRejection>,
+) -> Reply<Json<Removed>> {
+    let Json(removal) = request?;
+    let removed = host.with_jobs(move |jobs| match removal {
+        Removal::Id(id) => jobs.remove(&id, caller.into()).map(|()| 1),
+        Removal::All => jobs.remove_all(caller.into()),
+    });
+    Ok(Json(Removed { removed: removed.await? }))
+}
+
+/// HTTP, which has no caller, learns of users only where the config allows.
+fn hide_owner(heading: &mut Heading, host: &Host, caller: Option<Extension<Caller>>) {
+    heading.owner.take_if(|_| caller.is_none() && host.node.settings().process_names_from.is_none());
+}
+
+impl From<Caller> for Actor {
+    fn from(caller: Caller) -> Self {
+        Self { uid: Some(caller.uid), privileged: caller.privileged }
+    }
+}
+
+impl From<JobError> for Refusal {
+    fn from(error: JobError) -> Self {
+        let status = match error {
+            JobError::Unknown(_) => StatusCode::NOT_FOUND,
+            JobError::Running(_) | JobError::Stopped(_) => StatusCode::CONFLICT,
+            JobError::NotYours(_) => StatusCode::FORBIDDEN,
+            JobError::TooMany(..) => StatusCode::TOO_MANY_REQUESTS,
+            JobError::Invalid(_) => StatusCode::BAD_REQUEST,
+            JobError::Storage(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.to_string())
+    }
+}

@@ -1,0 +1,154 @@
+//! Runs diagnostic plugins for RDC's two calls, and folds their results into the numbers that the client knows.
+
+use super::entities::Roster;
+use super::numbering::{Numbering, STANDARD_TESTS};
+use super::status::{Code, Outcome};
+use super::{Client, Rdc, fit, proto};
+use accelmon_runtime::diagnostic::{Event, Request, TestResult, Verdict};
+use accelmon_runtime::text::printable;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+pub const MAX_RUNS: usize = 8;
+const MESSAGE_BYTES: usize = 4096;
+
+impl Rdc {
+    pub(super) async fn run_level(&self, run: proto::LevelRun, client: Client) -> Outcome<proto::LevelReply> {
+        let (devices, level) = (Some(self.occupied_group(run.group_id)?), run.level.min(3) as u8);
+        let mut results = Vec::new();
+        if level > 0 {
+            results = self.diagnose(&Request { level, tests: Vec::new(), devices }).await?;
+        }
+        for (test, _) in STANDARD_TESTS.into_iter().filter(|&(_, joins)| joins <= level) {
+            if results.iter().all(|result| result.test != test) {
+                results.push(missing(test));
+            }
+        }
+        let place = |result: &TestResult| STANDARD_TESTS.iter().take_while(|(test, _)| *test != result.test).count();
+        results.sort_by_key(place);
+        let (numbering, roster) = (Numbering::new(self.test_numbers, client), self.roster());
+        let mut cases: Vec<(i32, Vec<TestResult>)> = Vec::new();
+        for result in results {
+            let number = numbering.number(&result.test);
+            match cases.iter_mut().find(|(known, _)| *known == number) {
+                Some((_, folded)) => folded.push(result),
+                None => cases.push((number, vec![result])),
+            }
+        }
+        let diag_info: Vec<_> =
+            cases.iter().map(|(number, results)| case(*number, results, &run.config, &numbering, &roster)).collect();
+        let results = proto::LevelResults { results_count: diag_info.len() as u32, diag_info };
+        Ok(proto::LevelReply { status: 0, response: Some(results) })
+    }
+
+    pub(super) async fn run_case(&self, run: proto::CaseRun, client: Client) -> Outcome<proto::CaseReply> {
+        let devices = Some(self.occupied_group(run.group_id)?);
+        let numbering = Numbering::new(self.test_numbers, client);
+        let (test, level) = numbering.test(run.test_case).ok_or(Code::NotSupported)?;
+        let results = if self.host.plugins.list().plugins.iter().any(|plugin| plugin.name == test) {
+            self.diagnose(&Request { level, tests: vec![test.into()], devices }).await?
+        } else {
+            vec![missing(test)]
+        };
+        let result = case(run.test_case, &results, &run.config, &numbering, &self.roster());
+        Ok(proto::CaseReply { status: 0, result: Some(result) })
+    }
+
+    /// A client that hangs up drops this, which stops the run.
+    async fn diagnose(&self, request: &Request) -> Outcome<Vec<TestResult>> {
+        let _turn = self.diagnostic_runs.try_acquire().map_err(|_| Code::LimitReached)?;
+        let mut events = self.host.plugins.diagnose(request).map_err(|_| Code::NotSupported)?;
+        let mut results = Vec::new();
+        loop {
+            match events.recv().await.ok_or(Code::SmiError)? {
+                Event::Progress { .. } => {}
+                Event::Result(result) => results.push(result),
+                Event::Done => break,
+            }
+        }
+        results.sort_by(|a, b| (&a.test, a.device).cmp(&(&b.test, b.device)));
+        Ok(results)
+    }
+}
+
+fn missing(test: &str) -> TestResult {
+    let (verdict, reason) = (Verdict::Skip, "no plugin of this name is installed and enabled".into());
+    TestResult {
+        test: test.into(),
+        device: None,
+        verdict,
+        reason,
+        action: None,
+        measurements: Vec::new(),
+        seconds: 0.0,
+    }
+}
+
+/// `results` are grouped by test, and begin with the test that the number stands for.
+fn case(
+    number: i32,
+    results: &[TestResult],
+    config: &str,
+    numbering: &Numbering,
+    roster: &Roster,
+) -> proto::CaseResult {
+    let all: Vec<_> = results.iter().collect();
+    let mut by_device = BTreeMap::<u32, Vec<&TestResult>>::new();
+    for result in results {
+        if let Some(entity) = result.device.and_then(|index| roster.entity(index)) {
+            by_device.entry(entity).or_default().push(result);
+        }
+    }
+    let mut rows: Vec<_> =
+        by_device.into_iter().map(|(gpu_index, results)| (gpu_index, detail(&results, ""))).collect();
+    // If the client cannot hold them all, it gets the worst.
+    rows.sort_by_key(|(_, detail)| Reverse(detail.code));
+    rows.truncate(numbering.devices);
+    rows.sort_by_key(|&(gpu_index, _)| gpu_index);
+    let details = detail(&all, if config.is_empty() { "" } else { " (the request's config was not used)" });
+    proto::CaseResult {
+        status: details.code,
+        info: details.msg.clone(),
+        details: Some(details),
+        test_case: number,
+        per_gpu_result_count: rows.len() as u32,
+        gpu_results: rows
+            .into_iter()
+            .map(|(gpu_index, row)| proto::GpuResult { gpu_index, gpu_result: Some(row) })
+            .collect(),
+    }
+}
+
+/// Each test's name, worst verdict and reason; and the code for them all.
+fn detail(results: &[&TestResult], note: &str) -> proto::Detail {
+    let by_test = results.chunk_by(|a, b| a.test == b.test);
+    let mut worst: Vec<_> =
+        by_test.filter_map(|of_test| of_test.iter().min_by_key(|result| Reverse(weight(result.verdict)))).collect();
+    // A folded test can make the case worse, but its pass does not stand for the case's own test.
+    let counts = |position, verdict| position == 0 || verdict != Verdict::Pass;
+    let verdicts = worst.iter().map(|result| result.verdict).enumerate().filter(|&(at, verdict)| counts(at, verdict));
+    let verdict = verdicts.map(|(_, verdict)| verdict).max_by_key(|&verdict| weight(verdict));
+    worst.sort_by_key(|result| Some(result.verdict) != verdict);
+    let parts = worst.iter().map(|TestResult { test, verdict, reason, action, .. }| {
+        let cause = reason.lines().next().map(|cause| format!(": {cause}")).unwrap_or_default();
+        format!("{test}: {verdict}{cause}{}", action.as_ref().map(|action| format!(" -> {action}")).unwrap_or_default())
+    });
+    let code = match verdict {
+        Some(Verdict::Pass) => 0,
+        // RDC has no word for a test that could not tell.
+        Some(Verdict::Skip | Verdict::Error) | None => 1,
+        Some(Verdict::Warn) => 2,
+        Some(Verdict::Fail) => 3,
+    };
+    proto::Detail { msg: fit(&printable(&(parts.collect::<Vec<_>>().join("; ") + note)), MESSAGE_BYTES), code }
+}
+
+fn weight(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::Skip => 0,
+        Verdict::Pass => 1,
+        Verdict::Error => 2,
+        Verdict::Warn => 3,
+        Verdict::Fail => 4,
+    }
+}

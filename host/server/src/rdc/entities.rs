@@ -1,0 +1,84 @@
+//! RDC's indexes: physical devices count from 0, and a partition is encoded with its card.
+
+use super::Rdc;
+use super::status::{Code, Outcome};
+use accelmon_core::store::Device;
+use accelmon_core::{DeviceIndex, DeviceState, Node};
+use std::sync::Arc;
+
+const INDEX_MASK: u32 = 0x3ff;
+const INSTANCE_SHIFT: u32 = 11;
+const PARTITION_ROLE: u32 = 1 << 27;
+
+#[derive(Default)]
+pub struct Roster {
+    revision: u64,
+    pub cards: Vec<Card>,
+}
+
+pub struct Card {
+    pub device: Arc<Device>,
+    /// Those of earlier partitionings too.
+    known_partitions: Vec<Arc<Device>>,
+}
+
+impl Card {
+    /// In order of instance number. To RDC, a card that is not partitioned is its own one partition.
+    pub fn partitions(&self) -> Vec<&Arc<Device>> {
+        let present: Vec<_> =
+            self.known_partitions.iter().filter(|part| part.lock().state != DeviceState::Lost).collect();
+        if present.is_empty() { vec![&self.device] } else { present }
+    }
+}
+
+impl Roster {
+    fn new(node: &Node) -> Self {
+        let (revision, devices) = (node.revision(), node.devices());
+        let mut identified: Vec<_> = devices.iter().map(|device| (device.identity(), device)).collect();
+        identified.sort_by_key(|(identity, device)| (identity.info.partition, device.index));
+        let children = |parent| identified.iter().filter(move |(identity, _)| identity.parent == parent);
+        let cards = children(None).map(|&(_, device)| Card {
+            device: device.clone(),
+            known_partitions: children(Some(device.index)).map(|&(_, partition)| partition.clone()).collect(),
+        });
+        Self { revision, cards: cards.collect() }
+    }
+
+    pub fn card(&self, entity: u32) -> Outcome<&Card> {
+        let is_partition = entity & !(INDEX_MASK | INDEX_MASK << INSTANCE_SHIFT) == PARTITION_ROLE;
+        self.cards.get(if is_partition { entity & INDEX_MASK } else { entity } as usize).ok_or(Code::NotFound)
+    }
+
+    pub fn device(&self, entity: u32) -> Outcome<&Arc<Device>> {
+        let card = self.card(entity)?;
+        if entity & PARTITION_ROLE == 0 {
+            return Ok(&card.device);
+        }
+        card.partitions().get((entity >> INSTANCE_SHIFT & INDEX_MASK) as usize).copied().ok_or(Code::NotFound)
+    }
+
+    /// RDC's index for one of the node's devices.
+    pub fn entity(&self, index: DeviceIndex) -> Option<u32> {
+        (0..).zip(&self.cards).find_map(|(position, card)| {
+            if card.device.index == index {
+                return Some(position);
+            }
+            let instance = card.partitions().iter().position(|partition| partition.index == index)?;
+            Some(position | (instance as u32) << INSTANCE_SHIFT | PARTITION_ROLE)
+        })
+    }
+
+    pub fn physical(&self) -> Vec<u32> {
+        (0..self.cards.len() as u32).collect()
+    }
+}
+
+impl Rdc {
+    pub(super) fn roster(&self) -> Arc<Roster> {
+        let mut roster = self.roster.lock();
+        if roster.revision != self.host.node.revision() {
+            *roster = Arc::new(Roster::new(&self.host.node));
+        }
+        roster.clone()
+    }
+}

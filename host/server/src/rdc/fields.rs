@@ -1,0 +1,124 @@
+//! What each of RDC's field ids means here, and its unit there. Where versions differ, 7.0 decides.
+
+use super::entities::Roster;
+use super::status::{Code, Outcome};
+use super::{SHORT_TEXT, devices, fit};
+use accelmon_core::catalog::{self, *};
+use accelmon_core::device::attribute;
+use accelmon_core::{FieldId, FieldInfo, Node, Value};
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+pub const MEGABITS_PER_BYTE: f64 = 8.0 / 1e6;
+const GIGABYTES_PER_BYTE: f64 = 1e-9;
+
+/// Valid ids that no driver reads: profiler counters, XGMI perf events, notifications, and some health figures.
+const UNREAD: [RangeInclusive<u32>; 6] = [800..=854, 1000..=1007, 1500..=1505, 2000..=2012, 3000..=3000, 3004..=3005];
+
+#[derive(Clone, Copy)]
+pub enum Meaning {
+    Stored(FieldId, Conversion),
+    Fixed(Fact),
+    Unread,
+}
+
+#[derive(Clone, Copy)]
+pub enum Conversion {
+    /// To a whole number of RDC's unit, of which there are this many in ours.
+    Scale(f64),
+    /// A share of the memory's peak bandwidth, to GB/s.
+    ShareOfBandwidth,
+    /// A derived field, which keeps its base unit and its fraction.
+    Exact,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fact {
+    DeviceCount,
+    Model,
+    Uuid,
+    PartitionCount,
+    Decimal(&'static str),
+    /// An attribute, and what precedes its digits.
+    Hexadecimal(&'static str, &'static str),
+}
+
+/// A value as RDC's clients get it.
+pub enum Wire {
+    Integer(i64),
+    Double(f64),
+    Text(String),
+}
+
+static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
+    let fields = catalog::hardware_fields();
+    let stored = |id: FieldId| Meaning::Stored(id, Conversion::Scale(scale(id, &fields[id.index()])));
+    let own = (0..).map(FieldId).zip(&fields).filter_map(|(id, field)| Some((field.rdc_id?, stored(id))));
+    let others = [
+        (1, Meaning::Fixed(Fact::DeviceCount)),
+        (2, Meaning::Fixed(Fact::Model)),
+        (3, Meaning::Fixed(Fact::Decimal(attribute::MODULE_ID))),
+        (4, Meaning::Fixed(Fact::Hexadecimal(attribute::PCI_DEVICE_ID, "0x"))),
+        (5, Meaning::Fixed(Fact::Hexadecimal(attribute::PCI_REVISION, "0x"))),
+        (6, Meaning::Fixed(Fact::Hexadecimal(attribute::ARCHITECTURE, "gfx"))),
+        (7, Meaning::Fixed(Fact::Decimal(attribute::COMPUTE_UNITS))),
+        (8, Meaning::Fixed(Fact::Uuid)),
+        (9, Meaning::Fixed(Fact::PartitionCount)),
+        (507, Meaning::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
+        (508, stored(UTILIZATION)),
+        (550, stored(BAD_PAGES.of("retired"))),
+    ];
+    UNREAD.into_iter().flatten().map(|id| (id, Meaning::Unread)).chain(others).chain(own).collect()
+});
+
+fn scale(id: FieldId, field: &FieldInfo) -> f64 {
+    match field.unit.as_str() {
+        _ if id == PCIE_BANDWIDTH => MEGABITS_PER_BYTE,
+        _ if id == MEMORY_BANDWIDTH_MAX => GIGABYTES_PER_BYTE,
+        "bytes" if field.family.starts_with("fabric") => 1.0 / 1024.0,
+        "celsius" | "seconds" => 1e3,
+        "watts" => 1e6,
+        "ratio" => 100.0,
+        _ => 1.0,
+    }
+}
+
+pub fn meaning(node: &Node, id: u32) -> Outcome<Meaning> {
+    let derived = || {
+        let (field, _) = node.fields().iter().skip(HARDWARE_FIELDS).find(|(_, field)| field.rdc_id == Some(id))?;
+        Some(Meaning::Stored(field, Conversion::Exact))
+    };
+    BUILT_IN.get(&id).copied().or_else(derived).ok_or(Code::NotSupported)
+}
+
+impl Conversion {
+    /// `peak_bandwidth` is asked for only if it is needed.
+    pub fn apply(self, value: Value, peak_bandwidth: impl FnOnce() -> Outcome<f64>) -> Outcome<Wire> {
+        Ok(match (value, self) {
+            (Value::Text(text), _) => Wire::Text(fit(&text, SHORT_TEXT)),
+            (Value::Number(number), Self::Exact) => Wire::Double(number),
+            (Value::Number(number), Self::Scale(scale)) => Wire::Integer((number * scale).round() as i64),
+            (Value::Number(share), Self::ShareOfBandwidth) => {
+                Wire::Integer((share * peak_bandwidth()? * GIGABYTES_PER_BYTE).round() as i64)
+            }
+        })
+    }
+}
+
+impl Fact {
+    pub fn read(self, roster: &Roster, entity: u32) -> Outcome<Wire> {
+        let device = roster.device(entity)?;
+        let info = &device.identity().info;
+        let hexadecimal = |name, prefix| i64::from_str_radix(info.attributes.get(name)?.strip_prefix(prefix)?, 16).ok();
+        let value = match self {
+            Self::DeviceCount => Some(Wire::Integer(roster.cards.len() as i64)),
+            Self::Model => Some(Wire::Text(fit(&info.model, SHORT_TEXT))),
+            Self::Uuid => info.uuid.as_ref().map(|uuid| Wire::Text(fit(uuid, SHORT_TEXT))),
+            Self::PartitionCount => Some(Wire::Integer(roster.card(entity)?.partitions().len() as i64)),
+            Self::Decimal(name) => devices::number(device, name).map(Wire::Integer),
+            Self::Hexadecimal(name, prefix) => hexadecimal(name, prefix).map(Wire::Integer),
+        };
+        value.ok_or(Code::NotFound)
+    }
+}

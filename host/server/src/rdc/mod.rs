@@ -1,0 +1,73 @@
+//! The gRPC protocol of AMD's rdcd, answered from the store, the jobs and the diagnostic plugins.
+
+mod api;
+mod devices;
+mod diagnostics;
+mod entities;
+mod fields;
+mod groups;
+mod jobs;
+mod listener;
+mod numbering;
+mod rsmi;
+mod status;
+mod tls;
+mod topology;
+mod values;
+mod watches;
+
+pub use listener::serve;
+pub use numbering::TestNumbers;
+pub use tls::{CertificateFiles, Tls};
+
+use crate::Host;
+use entities::Roster;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+
+/// The generated messages and services.
+pub mod proto {
+    tonic::include_proto!("rdc");
+
+    pub(super) const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rdc.descriptors"));
+}
+
+/// What every client shares. As in rdcd, groups and watches outlive connections and end with the daemon.
+struct Rdc {
+    host: Arc<Host>,
+    test_numbers: Option<TestNumbers>,
+    roster: Mutex<Arc<Roster>>,
+    groups: Mutex<groups::Groups>,
+    watches: Arc<Mutex<watches::Watches>>,
+    diagnostic_runs: Semaphore,
+}
+
+impl Rdc {
+    fn new(host: Arc<Host>, test_numbers: Option<TestNumbers>) -> Self {
+        let (roster, groups, watches) = Default::default();
+        Self { host, test_numbers, roster, groups, watches, diagnostic_runs: Semaphore::new(diagnostics::MAX_RUNS) }
+    }
+}
+
+/// RDC's own library has fixed arrays, and numbers some things differently from its proto.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Client {
+    Library,
+    Generated,
+}
+
+impl Client {
+    fn of<T>(request: &tonic::Request<T>) -> Self {
+        let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok());
+        if agent.is_some_and(|agent| agent.contains("grpc-c++")) { Self::Library } else { Self::Generated }
+    }
+}
+
+/// What fits a C string of `capacity` bytes, cut between characters.
+fn fit(text: &str, capacity: usize) -> String {
+    text[..text.floor_char_boundary(capacity - 1)].into()
+}
+
+/// The capacity of a name or a value in RDC's library.
+const SHORT_TEXT: usize = 256;

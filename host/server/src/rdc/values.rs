@@ -1,0 +1,148 @@
+//! A watched field's latest value, and its history one sample at a time.
+
+use super::Rdc;
+use super::fields::{self, Conversion, Meaning, Wire};
+use super::proto::{self, FieldType, latest_value, since_value};
+use super::status::{Code, Outcome};
+use super::watches::Window;
+use accelmon_core::clock::WallClock;
+use accelmon_core::store::{DeviceData, Series};
+use accelmon_core::watch::Retention;
+use accelmon_core::{FieldId, Moment, Sample, Value, catalog};
+
+impl Rdc {
+    pub(super) fn latest(&self, query: &proto::LatestQuery) -> Outcome<proto::LatestValue> {
+        let (meaning, roster) = (fields::meaning(&self.host.node, query.field_id)?, self.roster());
+        let (device, now) = (roster.device(query.gpu_index)?, Moment::now());
+        let closed = self
+            .watches
+            .lock()
+            .windows(device.index, query.field_id)
+            .map(|window| window.closed.unwrap_or(Moment::NEVER))
+            .max();
+        let until = closed.ok_or(Code::NotFound)?;
+        let (at, value) = match meaning {
+            Meaning::Unread => return Err(Code::NotFound),
+            Meaning::Fixed(fact) => (now.min(until), fact.read(&roster, query.gpu_index)?),
+            Meaning::Stored(field, conversion) => {
+                let data = device.lock();
+                let sample = last_until(&data, data.stand_in(field), until, now)?;
+                (sample.at, convert(conversion, sample.value, &data, now)?)
+            }
+        };
+        use latest_value::Value::*;
+        let (r#type, value) = value.encode(LInt, Dbl, Str);
+        let ts = unix_millis(WallClock::now(), at);
+        Ok(proto::LatestValue { status: 0, field_id: query.field_id, rdc_status: 0, ts, r#type, value })
+    }
+
+    pub(super) fn since(&self, query: &proto::SinceQuery) -> Outcome<proto::SinceValue> {
+        let (meaning, roster) = (fields::meaning(&self.host.node, query.field_id)?, self.roster());
+        let (device, now, clock) = (roster.device(query.gpu_index)?, Moment::now(), WallClock::now());
+        let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
+        let moment = |millis: u64| clock.at_unix_micros(millis.saturating_mul(1000).try_into().unwrap_or(i64::MAX));
+        let since = moment(query.since_time_stamp);
+        let (at, next, value) = match meaning {
+            Meaning::Unread => return Err(Code::NotFound),
+            // What never changes has one sample, from the start of the current period.
+            Meaning::Fixed(fact) => {
+                let at = windows.iter().map(|window| window.period_start(window.end(now)).max(window.opened)).max();
+                (at.filter(|&at| at >= since).ok_or(Code::NotFound)?, None, fact.read(&roster, query.gpu_index)?)
+            }
+            Meaning::Stored(field, conversion) => {
+                let data = device.lock();
+                let first = |since| first_since(&data, data.stand_in(field), &windows, since, now);
+                let sample = first(since).ok_or(Code::NotFound)?;
+                // Timestamps are whole milliseconds, so a second sample within one is passed over.
+                let next = first(moment(unix_millis(clock, sample.at) + 1)).map(|next| next.at);
+                (sample.at, next, convert(conversion, sample.value, &data, now)?)
+            }
+        };
+        use since_value::Value::*;
+        let ((r#type, value), ts) = (value.encode(LInt, Dbl, Str), unix_millis(clock, at));
+        let next_since_time_stamp = next.map_or(ts + 1, |next| unix_millis(clock, next));
+        Ok(proto::SinceValue {
+            status: 0,
+            next_since_time_stamp,
+            field_id: query.field_id,
+            rdc_status: 0,
+            ts,
+            r#type,
+            value,
+        })
+    }
+}
+
+/// The current sample; or after an unwatch, the last before it for as long as that would count as current.
+fn last_until(data: &DeviceData, field: FieldId, until: Moment, now: Moment) -> Outcome<Sample> {
+    let current = data.latest(field, now)?;
+    if current.at <= until {
+        return Ok(current);
+    }
+    let series = data.series(field).ok_or(Code::NotFound)?;
+    let recent = series.history(now - series.lifetime(), Retention::ALL, now);
+    recent.take_while(|&(at, _)| at <= until).last().map(number_sample).ok_or(Code::NotFound)
+}
+
+/// The oldest sample from `since` on that any window shows. If they hold none at all, the latest stands in.
+fn first_since(data: &DeviceData, field: FieldId, windows: &[Window], since: Moment, now: Moment) -> Option<Sample> {
+    let series = data.series(field)?;
+    let newest = data.latest(field, now).map_or(now, |sample| sample.at);
+    let first =
+        |since| windows.iter().filter_map(|window| window.first(series, since, newest, now)).min_by_key(|&(at, _)| at);
+    first(since).map(number_sample).or_else(|| {
+        let is_bare = windows.iter().any(|window| window.closed.is_none()) && first(Moment::DAWN).is_none();
+        data.latest(field, now).ok().filter(|latest| is_bare && latest.at >= since)
+    })
+}
+
+impl Window {
+    fn end(&self, now: Moment) -> Moment {
+        self.closed.unwrap_or(now)
+    }
+
+    fn period_start(&self, at: Moment) -> Moment {
+        at.next_tick(self.period) - self.period
+    }
+
+    /// Each step is a binary search, so the length of the history does not matter.
+    fn first(&self, series: &Series, since: Moment, newest: Moment, now: Moment) -> Option<(Moment, f64)> {
+        let sets_the_pace = series.period().is_some_and(|period| period >= self.period);
+        if sets_the_pace && self.closed.is_none() {
+            return series.history(since.max(self.opened), self.retention, now).next();
+        }
+        // The store has more than was asked for, so each of the last periods shows only its first sample.
+        let earlier_periods = u32::try_from(self.retention.samples.checked_sub(1)?).unwrap_or(u32::MAX);
+        let oldest = self.period_start(self.end(newest)) - self.period.saturating_mul(earlier_periods);
+        let from = |since: Moment| series.history(since.max(self.opened), Retention::ALL, now).next();
+        let since = since.max(oldest).max(now - self.retention.age).max(self.opened);
+        let sample = from(self.period_start(since))
+            .filter(|&(at, _)| at >= since)
+            .or_else(|| from(since.next_tick(self.period)));
+        sample.filter(|&(at, _)| at <= self.end(Moment::NEVER))
+    }
+}
+
+impl Wire {
+    /// The type and the value, as either reply holds them.
+    fn encode<T>(self, integer: fn(u64) -> T, double: fn(f64) -> T, text: fn(String) -> T) -> (i32, Option<T>) {
+        let (kind, value) = match self {
+            Self::Integer(value) => (FieldType::Integer, integer(value as u64)),
+            Self::Double(value) => (FieldType::Double, double(value)),
+            Self::Text(value) => (FieldType::String, text(value)),
+        };
+        (kind.into(), Some(value))
+    }
+}
+
+fn convert(conversion: Conversion, value: Value, data: &DeviceData, now: Moment) -> Outcome<Wire> {
+    conversion.apply(value, || data.latest(catalog::MEMORY_BANDWIDTH_MAX, now)?.value.number().ok_or(Code::NoData))
+}
+
+fn number_sample((at, number): (Moment, f64)) -> Sample {
+    Sample { at, value: Value::Number(number) }
+}
+
+fn unix_millis(clock: WallClock, at: Moment) -> u64 {
+    clock.unix_micros(at).max(0) as u64 / 1000
+}

@@ -1,0 +1,166 @@
+//! RDC's watches. Each keeps fields sampled, and opens a window on their history.
+
+use super::fields::{self, Meaning};
+use super::status::{Code, Outcome};
+use super::{Rdc, proto};
+use crate::blocking;
+use accelmon_core::node::Watch;
+use accelmon_core::watch::{MIN_PERIOD, Retention, WatchSpec};
+use accelmon_core::{DeviceIndex, FieldId, Moment, catalog};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+/// Every change of a watch looks at all the others.
+const MAX_WATCHES: usize = 512;
+/// How long samples outlast their watch, at most.
+const MAX_LINGER: Duration = Duration::from_secs(3600);
+const FIRST_READ_PATIENCE: Duration = Duration::from_millis(500);
+/// The slowest read, `pcie_bw`, counts for a second.
+const UPDATE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// The part of a series that one watch asked for. The store may hold more, for other readers.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub period: Duration,
+    pub retention: Retention,
+    pub opened: Moment,
+    pub closed: Option<Moment>,
+}
+
+struct Entry {
+    pair: proto::GroupPair,
+    ids: Vec<u32>,
+    /// Sorted, as `ids` are.
+    devices: Vec<DeviceIndex>,
+    fields: Vec<FieldId>,
+    window: Window,
+    _watch: Watch,
+    /// Removes a closed entry once its samples have aged out.
+    expiry: JoinSet<()>,
+}
+
+#[derive(Default)]
+pub struct Watches(Vec<Entry>);
+
+impl Watches {
+    pub fn windows(&self, device: DeviceIndex, id: u32) -> impl Iterator<Item = Window> {
+        let covers =
+            move |entry: &&Entry| entry.ids.binary_search(&id).and(entry.devices.binary_search(&device)).is_ok();
+        self.0.iter().filter(covers).map(|entry| entry.window)
+    }
+
+    pub fn forget(&mut self, which: impl Fn(proto::GroupPair) -> bool) {
+        self.0.retain(|entry| !which(entry.pair));
+    }
+
+    fn open(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter().filter(|entry| entry.window.closed.is_none())
+    }
+
+    fn make_room(&mut self, pair: proto::GroupPair) -> Outcome<()> {
+        if self.open().any(|entry| entry.pair == pair) {
+            return Err(Code::Conflict);
+        }
+        self.forget(|other| other == pair);
+        if self.0.len() >= MAX_WATCHES {
+            let oldest_closed = self.0.iter().position(|entry| entry.window.closed.is_some());
+            self.0.remove(oldest_closed.ok_or(Code::LimitReached)?);
+        }
+        Ok(())
+    }
+}
+
+impl Rdc {
+    pub(super) async fn watch(&self, request: proto::NewWatch) -> Outcome<()> {
+        self.add_watch(request)?;
+        // The first sample is there by the time that the client asks for it.
+        self.refresh(false, FIRST_READ_PATIENCE).await;
+        Ok(())
+    }
+
+    fn add_watch(&self, request: proto::NewWatch) -> Outcome<()> {
+        let (node, proto::NewWatch { group_id, field_group_id, max_keep_age, .. }) = (&self.host.node, request);
+        let (mut devices, mut ids) = (self.group_devices(group_id)?, self.field_group(field_group_id)?.field_ids);
+        if max_keep_age.is_nan() || max_keep_age < 0.0 {
+            return Err(Code::BadParameter);
+        }
+        let age = Duration::try_from_secs_f64(max_keep_age).unwrap_or(Duration::MAX);
+        let (period, samples) = (period(request.update_freq), request.max_keep_samples as usize);
+        let (pair, mut watches) = (proto::GroupPair { group_id, field_group_id }, self.watches.lock());
+        watches.make_room(pair)?;
+        devices.sort_unstable();
+        ids.sort_unstable();
+        let mut fields = Vec::new();
+        for &id in &ids {
+            if let Ok(Meaning::Stored(field, _)) = fields::meaning(node, id) {
+                fields.push(field);
+                fields.extend((field == catalog::TEMPERATURE_EDGE).then_some(catalog::TEMPERATURE_JUNCTION));
+            }
+        }
+        // A slow watch shows one of the node's samples in each period, and the store must keep those between too.
+        let stored_per_period = period.div_duration_f64(node.settings().period).ceil() as usize;
+        let retention = Retention { age, samples: samples.saturating_mul(stored_per_period) };
+        let window = Window { period, retention: Retention { age, samples }, opened: Moment::now(), closed: None };
+        let _watch =
+            node.watch(WatchSpec { devices: Some(devices.clone()), fields: fields.clone(), period, retention });
+        watches.0.push(Entry { pair, ids, devices, fields, window, _watch, expiry: JoinSet::new() });
+        Ok(())
+    }
+
+    /// Sampling stops, and what was sampled can be read until it ages out.
+    pub(super) fn unwatch(&self, pair: proto::GroupPair) -> Outcome<()> {
+        let (mut watches, now) = (self.watches.lock(), Moment::now());
+        let entry = watches.0.iter_mut().find(|entry| entry.pair == pair).ok_or(Code::NotFound)?;
+        if entry.window.closed.is_some() {
+            return Ok(());
+        }
+        entry.window.closed = Some(now);
+        let Window { period, retention: Retention { age, samples }, .. } = entry.window;
+        let (linger, span) = (age.min(MAX_LINGER), period.saturating_mul(samples as u32));
+        let (devices, fields) = (Some(entry.devices.clone()), entry.fields.clone());
+        let retention = Retention::for_age(age.min(span.saturating_add(linger)));
+        entry._watch = self.host.node.watch(WatchSpec { devices, fields, period: Duration::MAX, retention });
+        let all = Arc::downgrade(&self.watches);
+        entry.expiry.spawn(async move {
+            tokio::time::sleep(linger).await;
+            all.upgrade().inspect(|watches| watches.lock().forget(|other| other == pair));
+        });
+        Ok(())
+    }
+
+    pub(super) async fn update_all(&self, request: proto::Update) -> Outcome<()> {
+        if request.wait_for_update == 1 {
+            let is_slow = |index, field| {
+                self.host
+                    .node
+                    .device(index)
+                    .is_some_and(|device| device.lock().series(field).is_some_and(|series| series.is_slow()))
+            };
+            let has_slow = |entry: &Entry| {
+                entry.devices.iter().any(|&index| entry.fields.iter().any(|&field| is_slow(index, field)))
+            };
+            let slow = self.watches.lock().open().any(has_slow);
+            self.refresh(slow, UPDATE_PATIENCE).await;
+        }
+        Ok(())
+    }
+
+    /// What misses the deadline keeps its old timestamp, and goes stale in due course.
+    async fn refresh(&self, slow: bool, patience: Duration) {
+        let node = self.host.node.clone();
+        let refresh = async {
+            blocking::run(move || node.refresh(slow, patience)).await.ok();
+            if self.watches.lock().open().any(|entry| entry.fields.iter().any(|field| field.is_derived())) {
+                self.host.plugins.derive_now().await;
+            }
+        };
+        timeout(patience, refresh).await.ok();
+    }
+}
+
+/// RDC's `update_freq` is a period in microseconds, of which whole milliseconds count.
+pub fn period(update_freq: u64) -> Duration {
+    Duration::from_millis(update_freq / 1000).max(MIN_PERIOD)
+}
