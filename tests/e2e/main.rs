@@ -6,5 +6,6 @@ mod health;
 mod hostile;
 mod http;
 mod interfaces;
+mod jobs;
 mod reload;
 mod startup;

@@ -62,6 +62,13 @@ pub fn http_get(url: &str) -> Result<(u16, String), ureq::Error> {
     Ok((response.status().as_u16(), response.body_mut().with_config().limit(1 << 30).read_to_string()?))
 }
 
+/// A line of `/proc/PID/status`, such as `VmRSS` in KiB or `Threads`.
+pub fn process_status(pid: u32, key: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
 impl Daemon {
     pub fn pid(&self) -> u32 {
         self.child.id()
@@ -69,6 +76,10 @@ impl Daemon {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn rdc_address(&self) -> String {
+        self.log().split_once("RDC is at ").expect("the RDC port is open").1.split(' ').next().unwrap().into()
     }
 
     pub fn request(&self, path: &str) -> (u16, String) {
@@ -106,11 +117,8 @@ impl Daemon {
         wait_for(&format!("{name} to be {state}"), || Some(self.plugin(name)).filter(|plugin| plugin["state"] == state))
     }
 
-    /// A line of `/proc/PID/status`, such as `VmRSS` in KiB or `Threads`.
     pub fn process_status(&self, key: &str) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':')).unwrap();
-        line.split_whitespace().next().unwrap().parse().unwrap()
+        process_status(self.pid(), key)
     }
 
     /// Sends SIGTERM, and waits for the end.

@@ -4,7 +4,7 @@ mod daemon;
 mod site;
 mod tree;
 
-pub use daemon::{Daemon, http_get};
+pub use daemon::{Daemon, http_get, process_status};
 pub use site::{Outcome, Site};
 pub use tree::AmdTree;
 
@@ -72,6 +72,15 @@ pub fn nvml_stand_in(folder: &Path) -> PathBuf {
     let built = Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status();
     assert!(built.unwrap().success(), "the NVML stand-in failed to build");
     library
+}
+
+/// Python with grpcio, as `scripts/install-test-tools` sets it up, and with the RDC tests' modules at hand.
+pub fn rdc_python() -> Command {
+    let (python, modules) = (target_folder().join("tools/venv/bin/python"), repository().join("tests/external/rdc"));
+    assert!(python.exists(), "there is no {}; run scripts/install-test-tools", python.display());
+    let mut command = Command::new(python);
+    command.current_dir(&modules).env("PYTHONPATH", modules).env("PYTHONDONTWRITEBYTECODE", "1");
+    command
 }
 
 /// A path given by a variable. Without it, says that the test is skipped.

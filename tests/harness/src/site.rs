@@ -3,6 +3,7 @@
 use serde_json::Value;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use tempfile::TempDir;
@@ -77,6 +78,18 @@ impl Site {
         command.env("XDG_CACHE_HOME", crate::target_folder().join("test-cache"));
         command.args(arguments).current_dir(self.path("")).stdin(Stdio::null());
         command
+    }
+
+    /// Runs a client as another user, which only root can do.
+    pub fn run_as(&self, uid: u32, gid: u32, arguments: &[&str]) -> Outcome {
+        // The checkout may lie where that user cannot reach. Copied here, it could still be open in a fork of ours.
+        if !self.path("accelmon").exists() {
+            Outcome::of(Command::new("cp").arg(crate::binary()).arg(self.path("accelmon"))).expect(0, "");
+        }
+        let mut command = Command::new(self.path("accelmon"));
+        Outcome::of(
+            command.env_clear().env("ACCELMON_SOCKET", self.path("control.sock")).uid(uid).gid(gid).args(arguments),
+        )
     }
 
     pub fn run(&self, arguments: &[&str]) -> Outcome {

@@ -1,0 +1,62 @@
+"""Mutual TLS. `../rdc.rs` made two unrelated sets of certificates, `first` and `second`, and installed the first."""
+
+import shutil
+import subprocess
+import unittest
+
+import grpc
+from client import Client, ok
+from support import ADDRESS, SITE
+
+BY_NAME = ADDRESS.replace("127.0.0.1", "localhost")
+
+
+def read(*parts):
+    return SITE.joinpath(*parts).read_bytes()
+
+
+class Base(unittest.TestCase):
+    def connect(self, server, client):
+        trusted, key, certificate = self.FILES
+        own = (read(client, key), read(client, certificate)) if client else ()
+        return Client(BY_NAME, credentials=grpc.ssl_channel_credentials(read(server, trusted), *own))
+
+    def install(self, name):
+        shutil.copytree(SITE / name, SITE / "certificates", dirs_exist_ok=True)
+
+    def assert_refused(self, client):
+        with self.assertRaises(grpc.RpcError) as refusal:
+            client.GetAllDevices()
+        self.assertEqual(refusal.exception.code(), grpc.StatusCode.UNAVAILABLE)
+
+    def test_only_a_trusted_client_is_served(self):
+        self.assertEqual(len(ok(self.connect("first", "first").GetAllDevices()).gpus), 8)
+        self.assert_refused(self.connect("first", "second"))
+        self.assert_refused(self.connect("first", None))
+        self.assert_refused(Client(ADDRESS))
+
+    def test_new_files_take_effect_and_broken_ones_do_not(self):
+        self.addCleanup(self.install, "first")
+        self.install("second")
+        ok(self.connect("second", "second").GetAllDevices())
+        self.assert_refused(self.connect("second", "first"))
+        for key in (SITE / "certificates/server/private").iterdir():
+            key.write_text("half written")
+        ok(self.connect("second", "second").GetAllDevices())
+
+
+class Authority(Base):
+    FILES = ("client/certs/rdc_cacert.pem", "client/private/rdc_client_cert.key", "client/certs/rdc_client_cert.pem")
+
+
+class Pinned(Base):
+    FILES = ("server/rdc_server.crt", "client/private/rdc_client.key", "client/rdc_client.crt")
+
+    def test_a_pinned_certificate_still_expires(self):
+        self.addCleanup(self.install, "first")
+        _, key, certificate = self.FILES
+        shutil.copytree(SITE / "first", SITE / "expired")
+        resign = ["openssl", "x509", "-in", certificate, "-signkey", key, "-days", "-1", "-out", certificate]
+        subprocess.run(resign, cwd=SITE / "expired", check=True)
+        self.install("expired")
+        self.assert_refused(self.connect("expired", "expired"))
