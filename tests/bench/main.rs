@@ -2,6 +2,8 @@
 
 mod measure;
 mod plugins;
+mod rdc;
+mod rdc_server;
 mod sampling;
 
 use accelmon_harness::AmdTree;
@@ -17,6 +19,9 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("reload", plugins::drop_in),
     ("start", plugins::start_up),
     ("scrape", plugins::scrape),
+    ("rdc-sampling", rdc::sampling),
+    ("rdc-calls", rdc::calls),
+    ("rdc-history", rdc::history),
 ];
 
 #[derive(Parser)]
@@ -24,6 +29,9 @@ struct Options {
     /// A folder with the sys/ of 8 AMD GPUs [default: a synthetic one]
     #[arg(long, value_name = "DIR")]
     tree: Option<PathBuf>,
+    /// An rdcd to measure beside us; it needs root, and a --tree that it accepts
+    #[arg(long, value_name = "PROGRAM", requires = "tree")]
+    rdcd: Option<PathBuf>,
     /// How long each CPU measurement runs
     #[arg(long, default_value = "15s")]
     duration: humantime::Duration,
@@ -37,6 +45,7 @@ struct Options {
 
 pub struct Bench {
     pub tree: PathBuf,
+    pub rdcd: Option<PathBuf>,
     pub duration: Duration,
 }
 
@@ -51,7 +60,8 @@ fn main() {
         AmdTree::create(scratch.path(), 8);
         scratch.path().into()
     });
-    let bench = Bench { tree, duration: options.duration.into() };
+    let rdcd = options.rdcd.map(|program| accelmon_harness::repository().join(program));
+    let bench = Bench { tree, rdcd, duration: options.duration.into() };
     for (name, run) in BENCHMARKS {
         if options.names.is_empty() || options.names.iter().any(|chosen| chosen == name) {
             println!("{name}");
