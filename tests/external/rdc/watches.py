@@ -59,6 +59,7 @@ class Watches(Case):
     def test_without_an_edge_sensor_the_junction_answers(self):
         self.rdc.watch([7], [TEMPERATURE])
         self.assertEqual(ok(self.rdc.latest(7, TEMPERATURE)).l_int, 57_000)
+        wait_for(lambda: len(self.stamps(7, TEMPERATURE)) >= 200)
 
     def test_an_update_really_reads_and_a_failed_read_is_not_the_last_good_value(self):
         self.rdc.watch([1], [UTILIZATION], period=3600)

@@ -41,7 +41,7 @@ const INPUTS: [(FieldId, Input); 13] = [
 /// The fields that a job has sampled at its own period. Counters lose nothing at the node's.
 pub(super) fn gauge_fields() -> Vec<FieldId> {
     let gauges = INPUTS.iter().filter(|(_, input)| matches!(input, Input::Gauge(_)));
-    gauges.map(|&(field, _)| field).chain([TEMPERATURE_JUNCTION]).collect()
+    gauges.map(|&(field, _)| field).collect()
 }
 
 impl Input {

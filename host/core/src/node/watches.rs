@@ -2,6 +2,7 @@
 
 use super::{Node, Wiring};
 use crate::FieldId;
+use crate::catalog::TEMPERATURE_EDGE;
 use crate::store::Device;
 use crate::watch::{Demand, MIN_PERIOD, Retention, WatchSpec};
 use std::collections::BTreeMap;
@@ -55,12 +56,15 @@ impl Node {
 
     pub(super) fn replan(&self, wiring: &mut Wiring, device: &Device) {
         let specs: Vec<_> = wiring.watches.specs.values().filter(|spec| spec.has_device(device)).collect();
+        let temperature = device.lock().stand_in(TEMPERATURE_EDGE);
         let periods = device.lock().apply(|field| {
             let mut demand = Demand::default();
             if !field.is_derived() {
                 demand.add(self.settings.period, Retention::for_age(self.settings.history));
             }
-            specs.iter().filter(|spec| spec.has_field(field)).for_each(|spec| demand.add(spec.period, spec.retention));
+            let wants =
+                |spec: &WatchSpec| spec.has_field(field) || (field == temperature && spec.has_field(TEMPERATURE_EDGE));
+            specs.iter().filter(|spec| wants(spec)).for_each(|spec| demand.add(spec.period, spec.retention));
             demand
         });
         wiring.feeds.send_plan(device.index, periods);

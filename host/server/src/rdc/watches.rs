@@ -6,7 +6,7 @@ use super::{Rdc, proto};
 use crate::blocking;
 use accelmon_core::node::Watch;
 use accelmon_core::watch::{MIN_PERIOD, Retention, WatchSpec};
-use accelmon_core::{DeviceIndex, FieldId, Moment, catalog};
+use accelmon_core::{DeviceIndex, FieldId, Moment};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::task::JoinSet;
@@ -92,13 +92,11 @@ impl Rdc {
         watches.make_room(pair)?;
         devices.sort_unstable();
         ids.sort_unstable();
-        let mut fields = Vec::new();
-        for &id in &ids {
-            if let Ok(Meaning::Stored(field, _)) = fields::meaning(node, id) {
-                fields.push(field);
-                fields.extend((field == catalog::TEMPERATURE_EDGE).then_some(catalog::TEMPERATURE_JUNCTION));
-            }
-        }
+        let stored = ids.iter().filter_map(|&id| match fields::meaning(node, id) {
+            Ok(Meaning::Stored(field, _)) => Some(field),
+            _ => None,
+        });
+        let fields: Vec<_> = stored.collect();
         // A slow watch shows one of the node's samples in each period, and the store must keep those between too.
         let stored_per_period = period.div_duration_f64(node.settings().period).ceil() as usize;
         let retention = Retention { age, samples: samples.saturating_mul(stored_per_period) };
