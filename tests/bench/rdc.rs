@@ -10,6 +10,7 @@ const WARM_UP: Duration = Duration::from_secs(2);
 /// Those of RDC's exporter, and all that rdcd 6.1.2 can read from files.
 const SIX_FIELDS: &str = "100 201 300 500 501 502";
 const FOURTEEN_FIELDS: &str = "1 2 100 101 200 201 300 400 401 500 501 502 600 601";
+const SHORT_HISTORY: u64 = 10;
 const LONG_HISTORY: u64 = 100_000;
 
 /// Ours, and then rdcd if there is one.
@@ -77,16 +78,22 @@ pub fn calls(bench: &Bench) {
 }
 
 pub fn history(bench: &Bench) {
-    let costs = [10, LONG_HISTORY].map(|samples| {
-        let servers = servers(bench);
-        servers.iter().for_each(|server| _ = server.ask(&format!("watch 1 1 {samples} 300")));
-        // With time to spare, since rdcd's millisecond is a long one.
-        sleep(WARM_UP + Duration::from_millis(samples * 5 / 4));
-        // Both keep the history, and stop paying for the sampling.
-        servers.iter().for_each(|server| _ = server.ask("unwatch 1"));
-        let costs = cost_per_call(&servers, "since", 1000);
-        compare(&format!("server CPU per GetFieldSince, {samples} samples"), "us", &costs, None);
-        costs[0]
-    });
-    show_at_most("ours, the long history over the short", costs[1] / costs[0], "x", 1.1);
+    // All at once, so that both lengths are measured in the same turns.
+    let mut all = Vec::new();
+    for samples in [SHORT_HISTORY, LONG_HISTORY] {
+        for server in servers(bench) {
+            server.ask(&format!("watch 1 1 {samples} 300"));
+            all.push(server);
+        }
+    }
+    // With time to spare, since rdcd's millisecond is a long one.
+    sleep(Duration::from_millis(LONG_HISTORY * 5 / 4));
+    // They keep the history, and stop paying for the sampling.
+    all.iter().for_each(|server| _ = server.ask("unwatch 1"));
+    let costs = cost_per_call(&all, "since", 2000);
+    let (short, long) = costs.split_at(costs.len() / 2);
+    for (samples, costs) in [(SHORT_HISTORY, short), (LONG_HISTORY, long)] {
+        compare(&format!("server CPU per GetFieldSince, {samples} samples"), "us", costs, None);
+    }
+    show_at_most("ours, the long history over the short", long[0] / short[0], "x", 1.1);
 }

@@ -81,6 +81,7 @@ fn missing(test: &str) -> TestResult {
         action: None,
         measurements: Vec::new(),
         seconds: 0.0,
+        lasting: false,
     }
 }
 
