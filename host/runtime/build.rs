@@ -9,20 +9,17 @@ const TARGET: &str = "wasm32-wasip2";
 fn main() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
-    for input in ["plugins", "sdk/rust", "wit"] {
+    for input in ["plugins", "sdk/exposition", "sdk/rust", "wit"] {
         println!("cargo::rerun-if-changed={}", workspace.join(input).display());
     }
-    let mut names: Vec<_> = entries(&workspace.join("plugins"))
-        .flat_map(|kind| entries(&kind))
-        .map(|plugin| plugin.file_name().expect("a folder has a name").to_string_lossy().into_owned())
-        .collect();
-    names.sort();
+    let mut crates: Vec<_> = entries(&workspace.join("plugins")).flat_map(|kind| entries(&kind)).collect();
+    crates.sort();
 
     // Beside the profiles' folders, so that they share it. The outer build holds the lock on its own.
     let target_dir = out.ancestors().nth(4).expect("OUT_DIR lies within the target folder").join("plugins");
     let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
     cargo.current_dir(&workspace).args(["build", "--profile", "plugin", "--target", TARGET, "--target-dir"]);
-    cargo.arg(&target_dir).args(names.iter().flat_map(|name| ["--package", name]));
+    cargo.arg(&target_dir).args(crates.iter().flat_map(|folder| ["--package", name_of(folder)]));
     // Flags and wrappers meant for the host would break the guests, or rebuild them at every switch to clippy.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {
         cargo.env_remove(variable);
@@ -30,11 +27,17 @@ fn main() {
     let built = cargo.status().is_ok_and(|status| status.success());
     assert!(built, "the built-in plugins failed to build; if the target is missing, run: rustup target add {TARGET}");
 
-    let rows = names.iter().map(|name| {
+    let rows = crates.iter().map(|folder| {
+        let (name, kind) = (name_of(folder), folder.parent().map_or("", name_of).trim_end_matches('s'));
+        let presets = fs::read_to_string(folder.join("presets.toml")).unwrap_or_default();
         let wasm = target_dir.join(TARGET).join("plugin").join(name.replace('-', "_") + ".wasm");
-        format!("({name:?}, include_bytes!({wasm:?})),")
+        format!("({name:?}, {kind:?}, include_bytes!({wasm:?}), {presets:?}),")
     });
     fs::write(out.join("built_ins.rs"), format!("&[{}]", rows.collect::<String>())).expect("OUT_DIR is writable");
+}
+
+fn name_of(folder: &Path) -> &str {
+    folder.file_name().and_then(|name| name.to_str()).expect("a plugin's folder has a plain name")
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

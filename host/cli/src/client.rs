@@ -5,6 +5,7 @@ use crate::engine::Engine;
 use crate::output;
 use accelmon_core::state::{SavedState, prepare_private_folder};
 use accelmon_runtime::Source;
+use accelmon_server::Host;
 use accelmon_server::api::{self, Failure};
 use accelmon_server::control::Caller;
 use anyhow::{Context, anyhow, bail};
@@ -17,6 +18,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
 use tokio::net::UnixStream;
@@ -81,7 +83,7 @@ impl Client {
             }
             SavedState::in_memory()?
         };
-        let engine = Engine::start(settings, saved, source, cache)?;
+        let engine = Engine::start(settings, saved, source, cache, None)?;
         if needs >= Needs::AllReadings {
             engine.read_everything().await;
         }
@@ -93,6 +95,11 @@ impl Client {
             engine.host.plugins.check_now(PATIENCE).await;
         }
         Ok(Self::InProcess { engine, _scratch: scratch })
+    }
+
+    /// The engine, if it runs in this process.
+    pub fn host(&self) -> Option<Arc<Host>> {
+        if let Self::InProcess { engine, .. } = self { Some(engine.host.clone()) } else { None }
     }
 
     async fn find_daemon(common: &Common, settings: &Settings) -> anyhow::Result<Option<Self>> {

@@ -10,7 +10,7 @@ use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
 use accelmon_drivers::simulator::{Fault, Simulator};
 use accelmon_drivers::{amdgpu, kernel_log, nvml};
-use accelmon_runtime::{Plugins, Source};
+use accelmon_runtime::{Plugins, Services, Source};
 use accelmon_server::{Host, Injector};
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -33,7 +33,13 @@ pub struct Engine {
 
 impl Engine {
     /// Returns once devices have been found and read. Plugins go on loading.
-    pub fn start(settings: &Settings, saved: SavedState, source: Source, cache: PathBuf) -> anyhow::Result<Self> {
+    pub fn start(
+        settings: &Settings,
+        saved: SavedState,
+        source: Source,
+        cache: PathBuf,
+        spool: Option<PathBuf>,
+    ) -> anyhow::Result<Self> {
         // Every sensor's file stays open, and the usual soft limit of 1024 is soon reached.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
@@ -60,18 +66,13 @@ impl Engine {
         if !settings.demo {
             kernel_log::follow(&settings.root, node.clone(), health.events.clone()).inspect_err(|_| node.stop())?;
         }
+        let jobs = Jobs::open(node.clone(), saved.clone(), config.jobs).inspect_err(|_| node.stop())?;
         let (root, policy) = (settings.root.clone(), config.plugin_policy.clone());
-        let plugins = Plugins::start(
-            accelmon_runtime::Settings { source, cache, root, policy },
-            node.clone(),
-            saved.clone(),
-            health.clone(),
-        );
+        let (credentials, output) = (settings.credentials.clone(), settings.output.clone());
+        let runtime = accelmon_runtime::Settings { source, cache, root, policy, credentials, output, spool };
+        let plugins =
+            Plugins::start(runtime, Services { node: node.clone(), saved, health: health.clone(), jobs: jobs.clone() });
         let plugins = plugins.inspect_err(|_| node.stop())?;
-        let jobs = Jobs::open(node.clone(), saved, config.jobs).inspect_err(|_| {
-            plugins.stop();
-            node.stop();
-        })?;
         Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, injector }), _watches: watches })
     }
 

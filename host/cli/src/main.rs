@@ -1,5 +1,6 @@
 //! The `accelmon` binary: parses the command line and hands over to a subcommand.
 
+mod child;
 mod client;
 mod commands;
 mod config;

@@ -34,4 +34,5 @@ pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, 
 pub use derivation_world::exports::accelmon::plugin::derivation;
 pub use diagnostic_world::accelmon::plugin::{health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
+pub use sink_world::accelmon::plugin::delivery;
 pub use sink_world::exports::accelmon::plugin::sink;

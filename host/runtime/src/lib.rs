@@ -1,6 +1,7 @@
 //! Loads, checks, sandboxes, reloads and calls plugins.
 
 mod bindings;
+mod delivery;
 mod interfaces;
 mod kinds;
 mod load;
@@ -12,10 +13,11 @@ mod settings;
 mod status;
 pub mod text;
 
+pub use delivery::DeliveryStatus;
 pub use kinds::{diagnostic, sink};
 pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
 pub use load::contract::{API_VERSION, PluginKind};
-pub use plugins::Plugins;
+pub use plugins::{Plugins, Services};
 pub use reload::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use settings::{Policy, Settings, Source};
 pub use status::{Needs, PluginList, PluginState, PluginStatus};

@@ -8,6 +8,7 @@ use crate::sandbox::engine::{self, Ticker};
 use crate::{PluginList, Settings, interfaces};
 use accelmon_core::Node;
 use accelmon_core::health::Health;
+use accelmon_core::jobs::Jobs;
 use accelmon_core::state::SavedState;
 use anyhow::anyhow;
 use parking_lot::Mutex;
@@ -22,6 +23,14 @@ const GUEST_THREADS: usize = 2;
 /// Diagnostic instances at a time, which bounds their memory.
 const DIAGNOSTIC_INSTANCES: usize = 16;
 
+/// The parts of the core that plugins draw on.
+pub struct Services {
+    pub node: Arc<Node>,
+    pub saved: Arc<SavedState>,
+    pub health: Arc<Health>,
+    pub jobs: Arc<Jobs>,
+}
+
 pub struct Plugins {
     pub(crate) shared: Arc<Shared>,
     pub(crate) runtime: Handle,
@@ -33,6 +42,7 @@ pub(crate) struct Shared {
     pub node: Arc<Node>,
     pub saved: Arc<SavedState>,
     pub health: Arc<Health>,
+    pub jobs: Arc<Jobs>,
     pub engine: Engine,
     pub linker: Linker<Guest>,
     pub ticker: Ticker,
@@ -46,12 +56,7 @@ pub(crate) struct Shared {
 
 impl Plugins {
     /// Starts loading plugins in the background.
-    pub fn start(
-        settings: Settings,
-        node: Arc<Node>,
-        saved: Arc<SavedState>,
-        health: Arc<Health>,
-    ) -> anyhow::Result<Self> {
+    pub fn start(settings: Settings, Services { node, saved, health, jobs }: Services) -> anyhow::Result<Self> {
         let engine = engine::new()?;
         let shared = Arc::new(Shared {
             linker: interfaces::linker(&engine).map_err(|error| anyhow!("{error:#}"))?,
@@ -61,6 +66,7 @@ impl Plugins {
             node,
             saved,
             health,
+            jobs,
             engine,
             slots: Mutex::default(),
             slots_changed: watch::Sender::new(()),
@@ -129,6 +135,21 @@ impl Shared {
         while !self.slots.lock().is_settled(all) {
             changes.changed().await.ok();
         }
+    }
+
+    /// As [`Shared::serving`], but first starts a built-in that is idle.
+    pub async fn awaken(&self, name: &str) -> Result<Arc<Plugin>, Option<String>> {
+        if let Ok(plugin) = self.serving(name) {
+            return Ok(plugin);
+        }
+        let mut changes = self.slots_changed.subscribe();
+        if self.slots.lock().awaken(name) {
+            self.slots_changed.send_replace(());
+        }
+        while self.slots.lock().is_built_in_loading(name) {
+            changes.changed().await.ok();
+        }
+        self.serving(name)
     }
 
     /// The version that takes calls. Otherwise why there is none, or `None` if there is no such plugin.

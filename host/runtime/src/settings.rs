@@ -13,6 +13,11 @@ pub struct Settings {
     /// Stands for `/` in the paths that plugins are granted.
     pub root: PathBuf,
     pub policy: Policy,
+    /// The folders in which sidecars may name credentials, and files to write.
+    pub credentials: PathBuf,
+    pub output: PathBuf,
+    /// Where sinks' batches wait. It is `None` outside the daemon, where nothing is pushed and no check is scheduled.
+    pub spool: Option<PathBuf>,
 }
 
 /// Where plugins come from, beside the built-ins.
@@ -32,6 +37,8 @@ pub struct Policy {
     /// `read` may name these folders and those below them.
     pub read: Vec<PathBuf>,
     pub memory: ByteSize,
+    /// For a sink's spool, and again for its files.
+    pub disk: ByteSize,
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
 }
@@ -42,6 +49,7 @@ impl Default for Policy {
             grants: vec![Grant::Compute, Grant::Ascend, Grant::Counters, Grant::Clocks],
             read: vec!["/sys".into()],
             memory: ByteSize::gib(1),
+            disk: ByteSize::gib(16),
             timeout: Duration::from_secs(3600),
         }
     }

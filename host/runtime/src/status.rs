@@ -1,6 +1,6 @@
 //! What `plugin list` shows.
 
-use crate::PluginKind;
+use crate::{DeliveryStatus, PluginKind};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +37,8 @@ pub struct PluginStatus {
     pub recycles: u64,
     pub dropped_log_lines: u64,
     pub cpu_seconds: f64,
+    /// For a sink with an `[output]`.
+    pub delivery: Option<DeliveryStatus>,
     /// While it backs off after a failure.
     pub retry_in_seconds: Option<f64>,
 }
@@ -59,4 +61,8 @@ pub enum PluginState {
     /// The file now in the folder cannot be loaded.
     Rejected,
     Disabled,
+    /// A built-in that starts at its first use.
+    Idle,
+    /// A built-in that starts once it has a sidecar.
+    Available,
 }

@@ -21,6 +21,9 @@ impl FromStr for DeviceList {
         if text.trim().eq_ignore_ascii_case("all") {
             return Ok(Self(None));
         }
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self(Some(Vec::new())));
+        }
         let mut ranges = Vec::new();
         for item in text.split(',') {
             let (first, last) = item.split_once('-').unwrap_or((item, item));
@@ -58,6 +61,7 @@ impl std::fmt::Display for DeviceList {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.0 {
             None => f.write_str("all"),
+            Some(indexes) if indexes.is_empty() => f.write_str("none"),
             Some(indexes) => f.write_str(&indexes.iter().map(DeviceIndex::to_string).collect::<Vec<_>>().join(",")),
         }
     }

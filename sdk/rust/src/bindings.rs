@@ -41,6 +41,7 @@ world!(sink "sink-plugin" "export_sink");
 pub mod host {
     pub use super::common::accelmon::plugin::{daemon, events, incidents, log, smi, state};
     pub use super::diagnostic::accelmon::plugin::{health, progress};
+    pub use super::sink::accelmon::plugin::delivery;
 }
 
 /// What `export!` knows and the SDK cannot.

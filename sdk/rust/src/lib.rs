@@ -66,6 +66,30 @@ pub mod events {
 pub mod incidents {
     pub use crate::bindings::host::incidents::Incident;
     pub use crate::host::incidents::current;
+
+    /// For each of the first `devices`, its worst incident: 0 for none, 1 for a warning, 2 for a failure.
+    pub fn statuses(open: &[Incident], devices: usize) -> Vec<u8> {
+        let mut statuses = vec![0; devices];
+        for incident in open {
+            if let Some(status) = incident.device.and_then(|index| statuses.get_mut(index as usize)) {
+                *status = incident.status().max(*status);
+            }
+        }
+        statuses
+    }
+
+    impl Incident {
+        /// 1 for a warning, 2 for a failure.
+        pub fn status(&self) -> u8 {
+            if self.severity == "fail" { 2 } else { 1 }
+        }
+    }
+}
+
+/// For sinks that the host pushes.
+pub mod delivery {
+    pub use crate::bindings::host::delivery::{IncidentChange, JobReport, News};
+    pub use crate::host::delivery::{main_path, no_samples, push_only, send_also, take_news};
 }
 
 /// The host's log.
@@ -81,14 +105,25 @@ pub mod state {
 
 /// The host's figures about itself.
 pub mod daemon {
-    pub use crate::bindings::host::daemon::{Metric, Reading};
-    pub use crate::host::daemon::metrics;
+    pub use crate::bindings::host::daemon::{ClockReadings, Metric, Reading};
+    pub use crate::host::daemon::{hostname, metrics, read_clocks};
 }
 
 impl About {
     /// The version is filled in from the crate's.
     pub fn new(summary: &str) -> Self {
         Self { version: String::new(), summary: summary.into(), grants: Vec::new(), paths: Vec::new() }
+    }
+}
+
+impl events::FaultClass {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Notice => "notice",
+            Self::Application => "application",
+            Self::Suspect => "suspect",
+            Self::Hardware => "hardware",
+        }
     }
 }
 

@@ -94,14 +94,38 @@ impl Batch {
     }
 
     pub fn samples<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = Sample<'a>> {
-        (0..self.values.len()).map(|row| {
-            let field = &layout.fields[self.fields[row] as usize];
-            let value = match field.kind {
-                FieldKind::Text => Value::Text(&self.texts[self.values[row] as usize]),
-                _ => Value::Number(self.values[row]),
-            };
-            Sample { device: &layout.devices[self.devices[row] as usize], field, time: self.times[row], value }
+        (0..self.values.len()).map(|row| self.sample(layout, row))
+    }
+
+    /// The row numbers in order of time, as a file reads best.
+    pub fn rows_by_time(&self) -> Vec<usize> {
+        let mut rows: Vec<_> = (0..self.values.len()).collect();
+        rows.sort_by(|&a, &b| self.times[a].total_cmp(&self.times[b]));
+        rows
+    }
+
+    /// The rows of each series in turn.
+    pub fn series(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let mut start = 0;
+        std::iter::from_fn(move || {
+            let key = (self.devices.get(start)?, self.fields[start]);
+            let length = self.devices[start..]
+                .iter()
+                .zip(&self.fields[start..])
+                .take_while(|&(device, &field)| (device, field) == key)
+                .count();
+            start += length;
+            Some(start - length..start)
         })
+    }
+
+    pub fn sample<'a>(&'a self, layout: &'a Layout, row: usize) -> Sample<'a> {
+        let field = &layout.fields[self.fields[row] as usize];
+        let value = match field.kind {
+            FieldKind::Text => Value::Text(&self.texts[self.values[row] as usize]),
+            _ => Value::Number(self.values[row]),
+        };
+        Sample { device: &layout.devices[self.devices[row] as usize], field, time: self.times[row], value }
     }
 }
 
@@ -133,5 +157,36 @@ impl<G: Glue<Plugin: Sink>> Guest for Exported<G> {
 
     fn end() -> Result<Vec<u8>, String> {
         with_plugin::<G, _>(Sink::end).map_err(|error| error.to_string())
+    }
+}
+
+impl Layout {
+    /// The device that an event or incident is about, if there is one.
+    pub fn device(&self, index: Option<u32>) -> Option<&Device> {
+        self.devices.get(index? as usize)
+    }
+}
+
+impl crate::delivery::IncidentChange {
+    /// Its `type` is `incident_opened`, `incident_changed` or `incident_closed`.
+    pub fn to_json(&self, layout: &Layout) -> serde_json::Value {
+        let incident = &self.incident;
+        let (kind, time) = match (self.closed, &self.previous_severity) {
+            (Some(time), _) => ("incident_closed", time),
+            (None, Some(_)) => ("incident_changed", crate::daemon::read_clocks().unix),
+            (None, None) => ("incident_opened", incident.opened),
+        };
+        serde_json::json!({
+            "type": kind, "time": time, "id": incident.id as u64, "check": incident.check, "severity": incident.severity,
+            "device": incident.device, "uuid": layout.device(incident.device).map(|device| &device.id),
+            "lasting": incident.lasting, "reason": incident.reason, "action": incident.action, "opened": incident.opened,
+        })
+    }
+}
+
+impl crate::delivery::JobReport {
+    pub fn to_json(&self) -> Result<serde_json::Value> {
+        let report: serde_json::Value = serde_json::from_str(&self.json)?;
+        Ok(serde_json::json!({ "type": "job", "time": self.ended, "id": self.id, "report": report }))
     }
 }

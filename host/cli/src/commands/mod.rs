@@ -9,6 +9,7 @@ mod fields;
 mod health;
 mod job;
 mod plugin;
+mod record;
 mod serve;
 mod watch;
 mod worker;
@@ -37,6 +38,8 @@ pub enum Command {
     /// Collect statistics over a stretch of time
     #[command(subcommand)]
     Job(job::Job),
+    /// Record a timeline to a file, around a command or for a time, with no daemon
+    Record(record::Record),
     /// Explain which drivers and devices were found, and what to do about those that were not
     Doctor(doctor::Doctor),
     /// List, create, build, check and test plugins
@@ -60,6 +63,7 @@ impl Command {
             Self::Health(command) => block_on(command.run()),
             Self::Events(command) => block_on(command.run()),
             Self::Job(command) => block_on(command.run()),
+            Self::Record(command) => block_on(command.run()),
             Self::Doctor(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),

@@ -19,6 +19,9 @@ use tracing::{info, warn};
 
 const DEFAULT_HTTP: Listen = Listen(Some(SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9477)));
 
+/// For the sinks' last batches. What is not delivered by then waits in the spool.
+const FLUSH_PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
+
 #[derive(clap::Args)]
 pub struct Serve {
     #[command(flatten)]
@@ -34,17 +37,21 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         output::start_log(self.common.log.unwrap_or(tracing::Level::INFO), true);
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut engine = None;
         tokio::select! {
-            failed = self.serve() => return failed,
+            failed = self.serve(&mut engine) => return failed,
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+        }
+        if let Some(engine) = engine {
+            engine.host.plugins.flush(FLUSH_PATIENCE).await;
         }
         info!("stopped");
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Returns only if it cannot start. Dropping it shuts everything down.
-    async fn serve(self) -> anyhow::Result<ExitCode> {
+    /// Returns only if it cannot start. Dropping it closes the ports, and leaves the engine in `started`.
+    async fn serve(self, started: &mut Option<Engine>) -> anyhow::Result<ExitCode> {
         let settings = self.common.settle()?;
         // Whatever another daemon could be holding is claimed before any hardware is touched.
         let saved = SavedState::open(&settings.state)?;
@@ -57,8 +64,11 @@ impl Serve {
             warn!("cannot create the plugin folder {}: {error}", plugins.display());
         }
 
+        let spool = Some(settings.state.join("spool"));
         let (source, cache) = (Source::Folder(plugins.clone()), settings.state.join("cache"));
-        let engine = tokio::task::spawn_blocking(move || Engine::start(&settings, saved, source, cache)).await??;
+        let engine =
+            tokio::task::spawn_blocking(move || Engine::start(&settings, saved, source, cache, spool)).await??;
+        let engine = started.insert(engine);
         log_devices(&engine.host.node);
         // Connections wait in the backlog meanwhile, so the first scrape is a good one.
         engine.host.plugins.settled(false).await;

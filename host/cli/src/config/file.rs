@@ -27,6 +27,8 @@ pub struct Config {
     pub plugins: Option<PathBuf>,
     pub state: Option<PathBuf>,
     pub root: Option<PathBuf>,
+    pub credentials: Option<PathBuf>,
+    pub output: Option<PathBuf>,
     /// `None` for all of them.
     pub drivers: Option<Vec<DriverName>>,
     pub process_names: bool,
@@ -111,8 +113,9 @@ impl Config {
         read.with_context(|| format!("cannot read the config file {shown}"))?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
         let mut config: Self = text::parse_toml(path, &bytes)?;
-        let Self { socket, plugins, state, root, rdc, .. } = &mut config;
-        for relative in [socket, plugins, state, root, &mut rdc.certificates].into_iter().flatten() {
+        let Self { socket, plugins, state, root, credentials, output, rdc, .. } = &mut config;
+        for relative in [socket, plugins, state, root, credentials, output, &mut rdc.certificates].into_iter().flatten()
+        {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)

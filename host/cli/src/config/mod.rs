@@ -46,6 +46,8 @@ pub struct Settings {
     pub plugins: PathBuf,
     pub state: PathBuf,
     pub socket: PathBuf,
+    pub credentials: PathBuf,
+    pub output: PathBuf,
 }
 
 impl Common {
@@ -63,11 +65,15 @@ impl Common {
         let default_state = if self.demo { places.state.join("demo") } else { places.state };
         let root = choose(&self.root, &config.root, "/".into())?;
         ensure!(root.is_dir(), "the root {} is not a folder", root.display());
+        let state = choose(&self.state, &config.state, default_state)?;
+        let config_file = self.config.as_ref().unwrap_or(&places.config);
         Ok(Settings {
+            credentials: choose(&None, &config.credentials, config_file.with_file_name("credentials"))?,
+            output: choose(&None, &config.output, state.join("output"))?,
             demo: self.demo,
             root,
             plugins: choose(&self.plugins, &config.plugins, places.plugins)?,
-            state: choose(&self.state, &config.state, default_state)?,
+            state,
             // Left as typed: a socket's path may have only 107 bytes.
             socket: self.socket.clone().or(config.socket.clone()).unwrap_or(places.socket),
             config,

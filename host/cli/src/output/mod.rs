@@ -46,6 +46,10 @@ pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
 }
 
 pub fn table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) {
+    bytes((render_table(header, rows) + "\n").as_bytes());
+}
+
+pub fn render_table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_preset(presets::NOTHING);
     if !header.is_empty() {
@@ -53,7 +57,7 @@ pub fn table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = Vec<Stri
     }
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    bytes((table.trim_fmt() + "\n").as_bytes());
+    table.trim_fmt()
 }
 
 /// Unix seconds as a date and time in UTC.

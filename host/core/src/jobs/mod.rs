@@ -163,6 +163,20 @@ impl Jobs {
         Ok(self.report_on(serde_json::from_str(&record).context("the job's record is damaged")?))
     }
 
+    /// Every job that ends from now on has a higher number in [`Jobs::finished_after`].
+    pub fn last_finished(&self) -> anyhow::Result<u64> {
+        self.saved.last_job_sequence()
+    }
+
+    /// Finished jobs with their numbers, in the order of their ends.
+    pub fn finished_after(&self, number: u64, most: usize) -> anyhow::Result<Vec<(u64, Report)>> {
+        let records = self.saved.jobs_finished_after(number, most)?.into_iter();
+        // A damaged record must not hold up those after it.
+        Ok(records
+            .filter_map(|(number, record)| Some((number, self.report_on(serde_json::from_str(&record).ok()?))))
+            .collect())
+    }
+
     pub fn list(&self) -> Result<JobList, JobError> {
         let (table, now) = (self.table.lock(), Moment::now());
         let finished = self.saved.finished_job_headings()?;

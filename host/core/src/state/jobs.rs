@@ -32,6 +32,19 @@ impl SavedState {
         self.texts("SELECT heading FROM jobs WHERE NOT running")
     }
 
+    pub(crate) fn last_job_sequence(&self) -> anyhow::Result<u64> {
+        Ok(self.database.lock().query_row("SELECT coalesce(max(sequence), 0) FROM jobs", [], |row| row.get(0))?)
+    }
+
+    pub(crate) fn jobs_finished_after(&self, sequence: u64, most: usize) -> anyhow::Result<Vec<(u64, String)>> {
+        let database = self.database.lock();
+        let select = "SELECT sequence, record FROM jobs WHERE sequence > ?1 AND NOT running ORDER BY sequence LIMIT ?2";
+        Ok(database
+            .prepare_cached(select)?
+            .query_map((sequence, most), |row| row.try_into())?
+            .collect::<Result<_, _>>()?)
+    }
+
     pub(crate) fn job_record(&self, id: &str) -> anyhow::Result<Option<String>> {
         Ok(self
             .database

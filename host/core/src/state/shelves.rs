@@ -16,6 +16,7 @@ pub enum Shelf {
     Incidents,
     LastIncidentId,
     Acknowledgements,
+    SinkBookmarks,
 }
 
 pub struct Shelves<'a>(Transaction<'a>);

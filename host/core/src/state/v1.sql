@@ -22,7 +22,7 @@ CREATE TABLE derived_ids (
 
 CREATE TABLE jobs (
     -- Rises with every save, so finished jobs are in the order of their ends.
-    sequence INTEGER PRIMARY KEY,
+    sequence INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
     -- A user id; null for an RDC client.
     owner INTEGER,

@@ -1,20 +1,44 @@
 //! `accelmon:plugin/daemon`.
 
-use crate::bindings::daemon::{Host, Metric, Reading};
+use crate::bindings::daemon::{ClockReadings, Host, Metric, Reading};
 use crate::bindings::types::FieldKind::{self, Counter, Gauge};
 use crate::sandbox::Guest;
-use crate::{API_VERSION, PluginState, PluginStatus};
+use crate::{API_VERSION, DeliveryStatus, PluginState, PluginStatus};
+use accelmon_core::Moment;
+use accelmon_core::clock::WallClock;
+use rustix::time::{ClockId, clock_gettime};
 
 impl Host for Guest {
+    fn hostname(&mut self) -> String {
+        rustix::system::uname().nodename().to_string_lossy().into_owned()
+    }
+
+    fn read_clocks(&mut self) -> ClockReadings {
+        let (now, boot) = (Moment::now(), clock_gettime(ClockId::Boottime));
+        let since_boot = boot.tv_sec as f64 + boot.tv_nsec as f64 / 1e9;
+        ClockReadings { unix: WallClock::now().unix_seconds(now), monotonic: now.0 as f64 / 1e6, since_boot }
+    }
+
     fn metrics(&mut self) -> Vec<Metric> {
         let shared = &self.sandbox.shared;
         let (node, budget) = (&shared.node, shared.node.budget());
         let mut plugins = shared.list().plugins;
-        plugins.retain(|plugin| plugin.state != PluginState::Disabled);
+        plugins.retain(|plugin| {
+            !matches!(plugin.state, PluginState::Disabled | PluginState::Idle | PluginState::Available)
+        });
         let one = |value: f64| vec![Reading { labels: Vec::new(), value }];
         let each = |read: fn(&PluginStatus) -> f64| {
             let labels = |plugin: &PluginStatus| vec![("plugin".into(), plugin.name.clone())];
             plugins.iter().map(|plugin| Reading { labels: labels(plugin), value: read(plugin) }).collect()
+        };
+        let each_sink = |read: fn(&DeliveryStatus) -> u64| {
+            let reading = |plugin: &PluginStatus| {
+                Some(Reading {
+                    labels: vec![("plugin".into(), plugin.name.clone())],
+                    value: read(plugin.delivery.as_ref()?) as f64,
+                })
+            };
+            plugins.iter().filter_map(reading).collect()
         };
         let versions = [("version", env!("CARGO_PKG_VERSION")), ("plugin_api", API_VERSION)];
         let build = Reading { labels: versions.map(|(name, value)| (name.into(), value.into())).into(), value: 1.0 };
@@ -65,6 +89,18 @@ impl Host for Guest {
                 "Log lines dropped for coming too fast.",
                 each(|plugin| plugin.dropped_log_lines as f64),
             ),
+            metric("sink_sent_samples", "", Counter, "Samples delivered.", each_sink(|sink| sink.sent_samples)),
+            metric("sink_sent_batches", "", Counter, "Batches delivered.", each_sink(|sink| sink.sent_batches)),
+            metric(
+                "sink_failed_attempts",
+                "",
+                Counter,
+                "Deliveries that failed.",
+                each_sink(|sink| sink.failed_attempts),
+            ),
+            metric("sink_dropped_samples", "", Counter, "Samples given up.", each_sink(|sink| sink.dropped_samples)),
+            metric("sink_dropped_batches", "", Counter, "Batches given up.", each_sink(|sink| sink.dropped_batches)),
+            metric("sink_backlog", "bytes", Gauge, "What waits in the spool.", each_sink(|sink| sink.backlog_bytes)),
         ]
     }
 }

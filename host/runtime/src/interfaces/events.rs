@@ -4,7 +4,7 @@ use super::types::DeviceIndexes;
 use crate::bindings::events::{Absence, Event, EventCount, FaultClass, Host};
 use crate::sandbox::Guest;
 use accelmon_core::DeviceIndex;
-use accelmon_core::health::EventClass;
+use accelmon_core::health::{self, EventClass};
 
 impl Host for Guest {
     fn since(&mut self, device: Option<u32>, time: f64) -> Vec<Event> {
@@ -16,16 +16,7 @@ impl Host for Guest {
             .events
             .find(|event| event.time > time && wanted.as_ref().is_none_or(|id| id.is_some() && *id == event.device_id));
         let indexes = DeviceIndexes::new(&shared.node);
-        let events = found.iter().map(|event| Event {
-            id: event.id as f64,
-            time: event.time,
-            device: device.or_else(|| indexes.of(&event.device_id)),
-            kind: event.what.kind.clone(),
-            code: event.what.code,
-            fault: event.what.class.into(),
-            message: event.what.message.clone(),
-        });
-        events.collect()
+        found.iter().map(|event| describe(event, &indexes)).collect()
     }
 
     fn counts(&mut self) -> Vec<EventCount> {
@@ -47,6 +38,19 @@ impl Host for Guest {
 
     fn kernel_log(&mut self) -> Result<(), Absence> {
         Ok(self.sandbox.shared.health.events.kernel_log()?)
+    }
+}
+
+pub fn describe(event: &health::Event, indexes: &DeviceIndexes) -> Event {
+    let health::Occurrence { kind, code, class, message } = event.what.clone();
+    Event {
+        id: event.id as f64,
+        time: event.time,
+        device: indexes.of(&event.device_id),
+        kind,
+        code,
+        fault: class.into(),
+        message,
     }
 }
 

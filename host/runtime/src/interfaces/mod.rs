@@ -2,9 +2,10 @@
 
 mod config;
 mod daemon;
-mod events;
+pub mod delivery;
+pub mod events;
 pub mod health;
-mod incidents;
+pub mod incidents;
 mod log;
 mod progress;
 mod smi;
@@ -23,5 +24,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     bindings::common::Common::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::progress::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::health::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    bindings::delivery::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

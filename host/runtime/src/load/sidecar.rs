@@ -1,5 +1,6 @@
 //! `NAME.toml`: a plugin's config, grants and limits, held against the main config's policy.
 
+use crate::delivery::output::Output;
 use crate::settings::{Grant, Policy};
 use crate::{Needs, text};
 use anyhow::{Context, bail, ensure};
@@ -21,6 +22,7 @@ pub struct Sidecar {
     pub grants: Vec<Grant>,
     pub read: Vec<PathBuf>,
     config: Config,
+    pub output: Option<Output>,
     pub limits: Limits,
 }
 
@@ -45,7 +47,16 @@ pub struct Limits {
 impl Default for Sidecar {
     fn default() -> Self {
         let (config, limits) = (Config::new(serde_json::json!({})), Limits::default());
-        Self { plugin: None, enabled: true, every: None, grants: Vec::new(), read: Vec::new(), config, limits }
+        Self {
+            plugin: None,
+            enabled: true,
+            every: None,
+            grants: Vec::new(),
+            read: Vec::new(),
+            config,
+            output: None,
+            limits,
+        }
     }
 }
 
@@ -54,6 +65,13 @@ impl Sidecar {
         let sidecar: Self = text::parse_toml(path, bytes)?;
         sidecar.check(policy).with_context(|| path.display().to_string())?;
         Ok(sidecar)
+    }
+
+    /// Fills in `every` and the top-level keys of `[config]` that it does not set itself.
+    pub fn or_defaults(mut self, defaults: &Self) -> Self {
+        let keys = |config: &Config| config.value.as_object().cloned().unwrap_or_default();
+        self.config = Config::new(keys(&defaults.config).into_iter().chain(keys(&self.config)).collect());
+        Self { every: self.every.or(defaults.every), ..self }
     }
 
     pub fn config_json(&self) -> &str {

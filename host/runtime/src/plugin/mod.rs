@@ -11,6 +11,7 @@ use crate::kinds::derivation::Derivation;
 use crate::kinds::diagnostic::Diagnostic;
 use crate::kinds::sink::Sink;
 use crate::kinds::{Exports, Instance, Program};
+use crate::load::built_ins::BuiltIn;
 use crate::load::contract::Contract;
 use crate::text::clip;
 use crate::{Needs, PluginKind, PluginStatus};
@@ -32,7 +33,7 @@ pub struct Plugin {
 pub enum Role {
     Diagnostic(Diagnostic),
     Derivation(Derivation),
-    Sink(Sink),
+    Sink(Box<Sink>),
 }
 
 /// As much as is known of a plugin, which may be one that failed to load.
@@ -68,7 +69,7 @@ impl Plugin {
             }
             PluginKind::Sink => {
                 let (instance, description) = introduce::<SinkPlugin>(&program, profile).await?;
-                Role::Sink(Sink::new(&sandbox.shared.node, instance, description)?)
+                Role::Sink(Box::new(Sink::new(instance, description).await?))
             }
         };
         profile.details = match &role {
@@ -88,7 +89,7 @@ impl Plugin {
             match &self.role {
                 Role::Diagnostic(diagnostic) => diagnostic.keep_checking(&self).await,
                 Role::Derivation(derivation) => derivation.keep_deriving(&self).await,
-                Role::Sink(_) => {}
+                Role::Sink(sink) => sink.keep_pushing(&self).await,
             }
         });
     }
@@ -111,6 +112,7 @@ impl Plugin {
     pub fn describe(&self, status: &mut PluginStatus) {
         self.profile.describe(status);
         self.record.describe(status);
+        status.delivery = self.sink().and_then(Sink::delivery);
         status.cpu_seconds = self.program.sandbox.cpu_time().as_secs_f64();
         status.dropped_log_lines = self.program.sandbox.log.dropped();
     }
@@ -119,6 +121,12 @@ impl Plugin {
 impl Profile {
     pub fn new(source: &str) -> Self {
         Self { source: source.into(), ..Self::default() }
+    }
+
+    /// A built-in that has not started.
+    pub fn of_preset(source: &str, built_in: &BuiltIn) -> Self {
+        let contract = Some(Contract { kind: built_in.kind, api_version: crate::API_VERSION.into() });
+        Self { contract, summary: Some(built_in.preset.summary.clone()), ..Self::new(source) }
     }
 
     pub fn describe(&self, status: &mut PluginStatus) {

@@ -3,11 +3,11 @@
 use super::recipe::{BUILT_IN, Recipe};
 use crate::kinds::Program;
 use crate::load::compile::CompileError;
-use crate::load::sidecar::Sidecar;
 use crate::plugin::{Plugin, Profile, RETRY};
 use crate::plugins::Shared;
 use crate::sandbox::Sandbox;
 use crate::{API_VERSION, PluginKind};
+use accelmon_core::Moment;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,8 @@ pub struct Attempt {
     pub shared: Arc<Shared>,
     pub name: String,
     pub ticket: u64,
+    /// A sink is sent the samples after this.
+    pub since: Moment,
 }
 
 impl Attempt {
@@ -25,6 +27,10 @@ impl Attempt {
             Ok(recipe) => recipe,
             Err(why) => return self.reject(&profile, why).await,
         };
+        let mut changes = self.shared.slots_changed.subscribe();
+        while recipe.asleep.is_some() && !self.shared.slots.lock().is_built_in_loading(&self.name) {
+            changes.changed().await.ok();
+        }
         let (program, kind) = loop {
             match self.link(&recipe, &mut profile).await {
                 Ok(linked) => break linked,
@@ -59,7 +65,7 @@ impl Attempt {
 
     async fn start(&self, program: Program, kind: PluginKind, profile: &mut Profile) -> anyhow::Result<()> {
         let plugin = Plugin::start(program, kind, profile.source == BUILT_IN, profile).await?;
-        self.shared.slots.lock().install(&self.name, self.ticket, plugin)?;
+        self.shared.slots.lock().install(&self.name, self.ticket, plugin, self.since)?;
         self.shared.slots_changed.send_replace(());
         Ok(())
     }
@@ -74,7 +80,9 @@ impl Attempt {
     async fn fall_back_on_built_in(&self) {
         let is_watched = matches!(self.shared.settings.source, crate::Source::Folder(_));
         let needed = is_watched && self.shared.serving(&self.name).is_err();
-        if let Some(recipe) = needed.then(|| Recipe::built_in(&self.name, Sidecar::default())).flatten() {
+        if let Some(recipe) =
+            needed.then(|| Recipe::built_in(&self.name, None)).flatten().filter(|recipe| recipe.asleep.is_none())
+        {
             let mut profile = Profile::new(BUILT_IN);
             if let Ok((program, kind)) = self.link(&recipe, &mut profile).await {
                 self.start(program, kind, &mut profile).await.ok();

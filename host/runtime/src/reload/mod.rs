@@ -9,8 +9,9 @@ pub use folder::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use slots::Slots;
 
 use crate::Source;
-use crate::load::BUILT_INS;
+use crate::load::built_ins::BUILT_INS;
 use crate::plugins::Shared;
+use accelmon_core::Moment;
 use attempt::Attempt;
 use folder::{Files, Listed};
 use notify::{EventKind, RecursiveMode, Watcher, event::AccessKind, event::AccessMode};
@@ -84,7 +85,7 @@ impl Reloader {
         }
         self.shared.slots.lock().folder_error = error;
         if let Ok(folder) = &listed {
-            let built_ins = BUILT_INS.iter().map(|(name, _)| name.to_string());
+            let built_ins = BUILT_INS.keys().cloned();
             let names: BTreeSet<_> = built_ins.chain(folder.keys().chain(self.seen.keys()).cloned()).collect();
             let changes = names.iter().filter(|name| self.update(name, folder)).count();
             if changes > 0 {
@@ -118,7 +119,7 @@ impl Reloader {
         if seen.files.as_ref() == Some(&files) {
             return false;
         }
-        if !folder.contains_key(name) && crate::load::built_in(name).is_none() {
+        if !folder.contains_key(name) && !BUILT_INS.contains_key(name) {
             seen.attempt.iter().for_each(AbortHandle::abort);
             self.seen.remove(name);
             self.shared.slots.lock().remove(name);
@@ -140,7 +141,11 @@ impl Reloader {
             (_, file) => file.map(|file| file.path.display().to_string()).unwrap_or_default(),
         };
         let ticket = self.shared.slots.lock().begin(name, &source);
-        let attempt = Attempt { shared: self.shared.clone(), name: name.into(), ticket };
+        if let Ok(Some(recipe::Recipe { asleep: Some(built_in), .. })) = &recipe {
+            self.shared.slots.lock().put_to_sleep(name, ticket, built_in);
+        }
+        let since = if self.shared.slots.lock().scanned { Moment::now() } else { Moment::DAWN };
+        let attempt = Attempt { shared: self.shared.clone(), name: name.into(), ticket, since };
         match recipe.transpose() {
             Some(recipe) => seen.attempt = Some(self.runtime.spawn(attempt.run(recipe, source)).abort_handle()),
             None => self.shared.slots.lock().disable(name, ticket),

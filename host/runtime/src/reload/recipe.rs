@@ -2,9 +2,9 @@
 
 use super::folder::{Files, MAX_SIDECAR, MAX_WASM, check_plugin_name};
 use crate::Settings;
+use crate::load::built_ins::{BUILT_INS, BuiltIn, Start};
 use crate::load::cache::Wasm;
 use crate::load::sidecar::Sidecar;
-use crate::load::{self, BUILT_INS};
 use anyhow::{Context, anyhow, ensure};
 use std::collections::BTreeMap;
 
@@ -15,19 +15,24 @@ pub struct Recipe {
     /// [`BUILT_IN`], or the file's path.
     pub source: String,
     pub sidecar: Sidecar,
+    /// Set for a built-in that waits to be used or configured.
+    pub asleep: Option<&'static BuiltIn>,
 }
 
 /// Two recipes with one fingerprint load the same plugin.
 #[derive(Debug, PartialEq)]
-pub struct Fingerprint(blake3::Hash, String, Sidecar);
+pub struct Fingerprint(blake3::Hash, String, Sidecar, bool);
 
 impl Recipe {
-    pub fn built_in(name: &str, sidecar: Sidecar) -> Option<Self> {
-        Some(Self { wasm: Wasm::new(load::built_in(name)?), source: BUILT_IN.into(), sidecar })
+    pub fn built_in(name: &str, sidecar: Option<Sidecar>) -> Option<Self> {
+        let built_in = BUILT_INS.get(name)?;
+        let asleep = (sidecar.is_none() && built_in.preset.start != Start::Always).then_some(built_in);
+        let sidecar = sidecar.unwrap_or_default().or_defaults(&built_in.preset.sidecar);
+        Some(Self { wasm: Wasm::new(built_in.wasm), source: BUILT_IN.into(), sidecar, asleep })
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint(self.wasm.hash, self.source.clone(), self.sidecar.clone())
+        Fingerprint(self.wasm.hash, self.source.clone(), self.sidecar.clone(), self.asleep.is_some())
     }
 }
 
@@ -53,10 +58,10 @@ pub fn read(
     let recipe = match folder.get(code).and_then(|files| files.wasm.as_ref()) {
         Some(file) => {
             let wasm = Wasm::new(file.read(MAX_WASM, &settings.source)?);
-            Recipe { wasm, source: file.path.display().to_string(), sidecar }
+            Recipe { wasm, source: file.path.display().to_string(), sidecar, asleep: None }
         }
-        None => Recipe::built_in(code, sidecar).with_context(|| {
-            let names: Vec<_> = BUILT_INS.iter().map(|(name, _)| *name).collect();
+        None => Recipe::built_in(code, files.sidecar.map(|_| sidecar)).with_context(|| {
+            let names: Vec<_> = BUILT_INS.keys().map(String::as_str).collect();
             format!("there is no {code}.wasm, and the built-ins are {}", names.join(", "))
         })?,
     };

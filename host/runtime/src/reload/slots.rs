@@ -1,9 +1,11 @@
 //! For each name: the version that takes calls, and how far its successor has got.
 
 use super::recipe::BUILT_IN;
+use crate::load::built_ins::{BuiltIn, Start};
 use crate::plugin::{Plugin, Profile};
 use crate::text::printable;
 use crate::{PluginList, PluginState, PluginStatus};
+use accelmon_core::Moment;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -35,6 +37,8 @@ pub(super) enum Progress {
     Loaded,
     Rejected(String),
     Disabled,
+    Idle,
+    Available,
 }
 
 impl Slots {
@@ -48,6 +52,7 @@ impl Slots {
         slot.serving.clone().ok_or_else(|| match &slot.progress {
             Progress::Rejected(why) => Some(format!("it is not loaded: {why}")),
             Progress::Disabled => Some(format!("it is disabled in {name}.toml")),
+            Progress::Available => None,
             _ => Some("it is still compiling".into()),
         })
     }
@@ -93,10 +98,13 @@ impl Slots {
     }
 
     /// Swaps a started plugin in. Calls in flight finish on the version that they began with.
-    pub(super) fn install(&mut self, name: &str, ticket: u64, plugin: Plugin) -> anyhow::Result<()> {
+    pub(super) fn install(&mut self, name: &str, ticket: u64, plugin: Plugin, since: Moment) -> anyhow::Result<()> {
         let order = self.installs + 1;
         let Some(slot) = self.held(name, ticket) else { return Ok(()) };
         let plugin = Arc::new(plugin);
+        if let Some(sink) = plugin.sink() {
+            sink.connect(&plugin.program.sandbox, slot.serving.as_deref().and_then(Plugin::sink), since)?;
+        }
         match plugin.derivation() {
             Some(derivation) => derivation.publish(&plugin.program.sandbox)?,
             None => slot.withdraw_fields(name),
@@ -116,6 +124,25 @@ impl Slots {
             slot.unload(name);
             slot.progress = Progress::Disabled;
         }
+    }
+
+    /// Puts a built-in without a sidecar back to waiting.
+    pub(super) fn put_to_sleep(&mut self, name: &str, ticket: u64, built_in: &BuiltIn) {
+        if let Some(slot) = self.held(name, ticket) {
+            slot.unload(name);
+            slot.candidate = Profile::of_preset(BUILT_IN, built_in);
+            slot.progress = if built_in.preset.start == Start::OnDemand { Progress::Idle } else { Progress::Available };
+        }
+    }
+
+    /// Returns whether it was idle.
+    pub fn awaken(&mut self, name: &str) -> bool {
+        let idle = self.slots.get_mut(name).filter(|slot| slot.progress == Progress::Idle);
+        idle.map(|slot| slot.progress = Progress::Loading).is_some()
+    }
+
+    pub fn is_built_in_loading(&self, name: &str) -> bool {
+        self.slots.get(name).is_some_and(|slot| slot.progress == Progress::Loading && slot.candidate.source == BUILT_IN)
     }
 
     pub(super) fn remove(&mut self, name: &str) {
@@ -148,7 +175,13 @@ impl Slot {
         status.state = match &self.progress {
             Progress::Loading => PluginState::Compiling,
             Progress::Disabled => PluginState::Disabled,
-            Progress::Loaded if status.call_error.is_some() => PluginState::Failing,
+            Progress::Idle => PluginState::Idle,
+            Progress::Available => PluginState::Available,
+            Progress::Loaded
+                if status.call_error.is_some() || status.delivery.as_ref().is_some_and(|sink| sink.failing) =>
+            {
+                PluginState::Failing
+            }
             Progress::Loaded => PluginState::Running,
             Progress::Rejected(why) => {
                 status.load_error = Some(why.clone());

@@ -10,6 +10,7 @@ pub use fault::Fault;
 pub use output::PluginLog;
 
 use crate::bindings::log::Level;
+use crate::interfaces::delivery::Exchange;
 use crate::interfaces::health::Declared;
 use crate::load::sidecar::{Limits, Sidecar};
 use crate::plugins::Shared;
@@ -52,6 +53,7 @@ pub struct Guest {
     pub sandbox: Arc<Sandbox>,
     pub progress: Option<Progress>,
     pub declared: Declared,
+    pub exchange: Exchange,
     pub mounts: Vec<mounts::Mount>,
     pub memory: MemoryLimit,
     stdout: Console,
@@ -101,6 +103,7 @@ impl Sandbox {
             sandbox,
             progress: None,
             declared: Declared::default(),
+            exchange: Exchange::default(),
             mounts,
             memory,
             stdout,

@@ -97,7 +97,9 @@ fn examine_plugins(list: &PluginList) -> Vec<Finding> {
     let running = list.plugins.iter().filter(|plugin| plugin.state == PluginState::Running).count();
     let folder = list.folder_error.iter().map(|error| Finding::problem(error, "plugins stay as they are until then"));
     let troubled = list.plugins.iter().filter_map(|plugin| {
-        let cause = plugin.load_error.as_ref().or(plugin.call_error.as_ref())?.lines().next()?;
+        let undelivered =
+            plugin.delivery.as_ref().filter(|sink| sink.failing).and_then(|sink| sink.last_error.as_ref());
+        let cause = plugin.load_error.as_ref().or(plugin.call_error.as_ref()).or(undelivered)?.lines().next()?;
         Some(Finding::problem(format!("{} is {}: {cause}", plugin.name, plugin.state), "see `accelmon plugin list`"))
     });
     std::iter::once(Finding::ok(format!("{running} running"))).chain(folder).chain(troubled).collect()

@@ -20,6 +20,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use reply::Refusal;
 use std::sync::Arc;
+use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
@@ -46,11 +47,12 @@ pub fn control_routes(host: Arc<Host>) -> Router {
 }
 
 fn reading_routes() -> Router<Arc<Host>> {
+    let gzip = CompressionLayer::new().quality(CompressionLevel::Fastest);
     Router::new()
         .route("/", get(INDEX))
         .route("/healthz", get("ok\n"))
-        .route("/metrics", get(metrics::native))
-        .route("/metrics/{sink}", get(metrics::named))
+        .route("/metrics", get(metrics::native).layer(gzip.clone()))
+        .route("/metrics/{sink}", get(metrics::named).layer(gzip))
         .route("/api/v1/devices", get(devices::list))
         .route("/api/v1/fields", get(readings::fields))
         .route("/api/v1/latest", get(readings::latest))

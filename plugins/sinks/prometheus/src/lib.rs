@@ -1,14 +1,18 @@
 //! The native metrics, in Prometheus' text format.
 
-mod health;
-mod text;
-
+use accelmon_exposition::native::{self, Family};
+use accelmon_exposition::{Label, static_labels, text};
 use accelmon_sdk::sink::{Batch, Description, Layout};
-use accelmon_sdk::{Device, FieldKind, Result, Sink, daemon, export};
+use accelmon_sdk::{FieldKind, Result, Sink, export};
+use std::collections::BTreeMap;
 
 #[derive(Default, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 struct Prometheus {
+    labels: BTreeMap<String, String>,
+    fields: Vec<String>,
+    #[serde(skip)]
+    statics: Vec<Label>,
     #[serde(skip)]
     prepared: Prepared,
 }
@@ -18,7 +22,8 @@ struct Prometheus {
 struct Prepared {
     /// `accel_info`, whole.
     info: String,
-    /// Each device's labels.
+    /// The labels of the node, and of each device.
+    node: String,
     devices: Vec<String>,
     fields: Vec<PreparedField>,
     last_size: usize,
@@ -36,37 +41,37 @@ struct PreparedField {
 
 impl Sink for Prometheus {
     fn describe(&mut self) -> Result<Description> {
-        Ok(Description::new("Native metrics for Prometheus", "text/plain; version=0.0.4; charset=utf-8"))
+        self.statics = static_labels(&self.labels, native::LABELS)?;
+        let description = Description::new("Native metrics for Prometheus", text::CONTENT_TYPE);
+        Ok(Description { fields: self.fields.clone(), ..description })
     }
 
     fn layout_changed(&mut self, layout: &Layout) {
-        let devices: Vec<_> = layout.devices.iter().map(device_labels).collect();
-        let mut info = text::header("accel_info", FieldKind::Gauge, "What the device is. The value is always 1.");
-        for (device, labels) in layout.devices.iter().zip(&devices) {
-            info.extend(["accel_info{", labels, &info_labels(device), "} 1\n"]);
-        }
+        let node = text::labels(&self.statics);
+        let devices =
+            layout.devices.iter().map(|device| text::labels(&native::device_labels(device))[1..].to_owned() + &node);
         let mut fields: Vec<PreparedField> = Vec::new();
         for (position, field) in layout.fields.iter().enumerate() {
-            let name = text::name("accel", &field.family, &field.unit, field.kind);
+            let (name, is_text) = (native::name(field), field.kind == FieldKind::Text);
             let continues = position > 0 && layout.fields[position - 1].family == field.family;
-            let is_text = field.kind == FieldKind::Text;
             fields.push(PreparedField {
                 family: if continues { fields[position - 1].family } else { position },
                 header: text::header(&name, field.kind, &field.help),
                 opening: name + "{",
-                closing: text::labels(&field.labels) + if is_text { "" } else { "} " },
+                closing: text::labels(&native::field_labels(field, &self.statics)) + if is_text { "" } else { "} " },
                 is_text,
             });
         }
-        self.prepared = Prepared { info, devices, fields, last_size: 0 };
+        self.prepared = Prepared { devices: devices.collect(), node, fields, ..Prepared::default() };
+        let mut info = String::new();
+        self.prepared.push(&mut info, &native::info(&layout.devices));
+        self.prepared.info = info;
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let prepared = &mut self.prepared;
         let mut page = String::with_capacity(prepared.last_size + prepared.last_size / 16);
-        if !layout.devices.is_empty() {
-            page.push_str(&prepared.info);
-        }
+        page.push_str(&prepared.info);
         let mut family = usize::MAX;
         for ((&device, &field), &value) in batch.devices.iter().zip(&batch.fields).zip(&batch.values) {
             let field = &prepared.fields[field as usize];
@@ -82,35 +87,20 @@ impl Sink for Prometheus {
                 text::push_value(&mut page, value);
             }
         }
-        health::push(&mut page, &prepared.devices);
-        daemon::metrics().iter().for_each(|metric| push_daemon_metric(&mut page, metric));
+        native::status(layout.devices.len()).iter().for_each(|family| prepared.push(&mut page, family));
         prepared.last_size = page.len();
         Ok(page.into_bytes())
     }
 }
 
-fn device_labels(device: &Device) -> String {
-    ["device=\"", itoa::Buffer::new().format(device.index), "\"", &text::label("uuid", &device.id)].concat()
-}
-
-fn info_labels(device: &Device) -> String {
-    let parent = device.parent.map(|parent| parent.to_string());
-    let labels = [
-        ("vendor", Some(device.vendor.as_str())),
-        ("model", Some(&device.model)),
-        ("pci_address", device.pci_address.as_deref()),
-        ("driver", device.attribute("driver")),
-        ("driver_version", device.attribute("driver_version")),
-        ("parent", parent.as_deref()),
-        ("simulated", device.simulated.then_some("true")),
-    ];
-    labels.into_iter().filter_map(|(name, value)| Some(text::label(name, value?))).collect()
-}
-
-fn push_daemon_metric(page: &mut String, metric: &daemon::Metric) {
-    let name = text::name("accelmon", &metric.name, &metric.unit, metric.kind);
-    let readings = metric.readings.iter().map(|reading| (text::labels(&reading.labels), reading.value));
-    text::push_family(page, &name, metric.kind, &metric.help, readings);
+impl Prepared {
+    fn push(&self, page: &mut String, family: &Family) {
+        let series = family.series.iter().map(|series| {
+            let common = series.device.map_or(&self.node, |index| &self.devices[index as usize]);
+            ([common.as_str(), &text::labels(&series.labels)].concat(), series.value)
+        });
+        text::push_family(page, &family.name, family.kind, &family.help, series);
+    }
 }
 
 export!(sink: Prometheus);

@@ -95,6 +95,30 @@ pub mod daemon {
     pub fn metrics() -> Vec<crate::daemon::Metric> {
         Vec::new()
     }
+
+    pub fn hostname() -> String {
+        "test-node".into()
+    }
+
+    pub fn read_clocks() -> crate::daemon::ClockReadings {
+        crate::daemon::ClockReadings { unix: 0.0, monotonic: 0.0, since_boot: 0.0 }
+    }
+}
+
+pub mod delivery {
+    pub fn push_only() {}
+
+    pub fn no_samples() {}
+
+    pub fn main_path(_path: &str) {}
+
+    pub fn take_news() -> crate::delivery::News {
+        crate::delivery::News { events: Vec::new(), incidents: Vec::new(), jobs: Vec::new() }
+    }
+
+    pub fn send_also(_path: &str, _bytes: &[u8]) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 pub mod progress {

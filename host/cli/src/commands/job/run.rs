@@ -1,18 +1,14 @@
 //! `accelmon job run`: a job that lasts as long as a command.
 
 use super::{Sampling, print, show, start, stop};
+use crate::child::Signals;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::config::Common;
 use crate::output;
 use accelmon_core::jobs::Report;
-use rustix::process::{Pid, Signal, kill_process};
 use std::ffi::OsString;
-use std::io::ErrorKind;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
-use tokio::process::Command;
-use tokio::signal::unix::{self, SignalKind, signal};
 
 /// For a daemon that is restarting just as the command ends.
 const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
@@ -43,51 +39,13 @@ impl Run {
         let mut client = Client::open(&self.options.common, Needs::Devices).await?;
         let mut signals = Signals::catch()?;
         start(&mut client, name.clone(), self.sampling).await?;
-        let code = execute(&self.command, &mut signals).await.unwrap_or_else(|error| {
-            output::note(&format!("accelmon: cannot run {:?}: {error}", self.command[0]));
-            // As a shell would.
-            if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
-        });
+        let code = signals.run(&self.command, &[]).await;
         match finish(client, &self.options.common, name.clone()).await {
             Ok(_) if self.quiet => {}
             Ok(report) => show(&report, &self.options, |report| print::report(report, self.verbose))?,
             Err(error) => output::note(&format!("accelmon: cannot stop job {name:?}: {error:#}")),
         }
         Ok(ExitCode::from(code))
-    }
-}
-
-/// Caught, so that the job is stopped however the command is ended.
-struct Signals {
-    terminate: unix::Signal,
-    hangup: unix::Signal,
-    /// The terminal sends these to the command itself.
-    _from_keyboard: [unix::Signal; 2],
-}
-
-impl Signals {
-    fn catch() -> std::io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            hangup: signal(SignalKind::hangup())?,
-            _from_keyboard: [signal(SignalKind::interrupt())?, signal(SignalKind::quit())?],
-        })
-    }
-}
-
-async fn execute(command: &[OsString], signals: &mut Signals) -> std::io::Result<u8> {
-    let mut child = Command::new(&command[0]).args(&command[1..]).spawn()?;
-    loop {
-        let signal = tokio::select! {
-            status = child.wait() => {
-                return status.map(|status| status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8);
-            }
-            _ = signals.terminate.recv() => Signal::TERM,
-            _ = signals.hangup.recv() => Signal::HUP,
-        };
-        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-            kill_process(pid, signal).ok();
-        }
     }
 }
 

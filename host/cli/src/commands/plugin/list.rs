@@ -44,6 +44,20 @@ fn explain(plugin: &PluginStatus) {
         let retry = plugin.retry_in_seconds.map(|seconds| format!(", next in {seconds:.0} s")).unwrap_or_default();
         output::section(&format!("{name} failed {failures} of {calls} calls ({restarts} restarts{retry}):"), error);
     }
+    if let Some(sink) = &plugin.delivery {
+        let counts = format!(
+            "sent {} samples in {} batches; {} attempts failed; dropped {} samples in {} batches; {} batches ({}) wait",
+            sink.sent_samples,
+            sink.sent_batches,
+            sink.failed_attempts,
+            sink.dropped_samples,
+            sink.dropped_batches,
+            sink.backlog_batches,
+            bytesize::ByteSize(sink.backlog_bytes)
+        );
+        let error = sink.last_error.as_ref().map(|error| format!("\nlast error: {error}")).unwrap_or_default();
+        output::section(&format!("{name} delivers to {}:", sink.destination), &(counts + &error));
+    }
     if plugin.dropped_log_lines > 0 {
         output::section(&format!("{name} logs too much:"), &format!("{} lines were dropped", plugin.dropped_log_lines));
     }

@@ -52,8 +52,7 @@ pub struct Test {
 impl Test {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut client = self.subject.load(self.root.clone(), self.demo || self.root.is_none()).await?;
-        let Client::InProcess { engine, .. } = &client else { unreachable!("a subject is loaded in this process") };
-        let host = engine.host.clone();
+        let host = client.host().context("a subject is loaded in this process")?;
         let PluginStatus { name, kind, load_error, serving, .. } = self.subject.status(&mut client).await?;
         load_error.map_or(Ok(()), |error| Err(anyhow!("{name} is not loaded: {error}")))?;
         let kind = kind.filter(|_| serving).with_context(|| format!("{name} is disabled by its sidecar"))?;

@@ -26,7 +26,7 @@ impl Diagnostic {
             return sandbox.shared.health.incidents.abandon(|incident| incident.check == sandbox.name);
         };
         let mut retired = plugin.retirement();
-        while !*retired.borrow() {
+        while sandbox.shared.settings.spool.is_some() && !*retired.borrow() {
             self.round(plugin).await;
             let due = (Moment::now() - LAG).next_tick(every) + LAG;
             tokio::time::timeout(due.since(Moment::now()), retired.changed()).await.ok();

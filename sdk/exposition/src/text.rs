@@ -1,15 +1,9 @@
 //! The pieces of the text exposition format.
 
+use crate::Label;
 use accelmon_sdk::FieldKind;
 
-pub fn name(prefix: &str, family: &str, unit: &str, kind: FieldKind) -> String {
-    let suffix = match kind {
-        FieldKind::Gauge => "",
-        FieldKind::Counter => "_total",
-        FieldKind::Text => "_info",
-    };
-    [prefix, "_", family, if unit.is_empty() { "" } else { "_" }, unit, suffix].concat()
-}
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn header(name: &str, kind: FieldKind, help: &str) -> String {
     let kind = if kind == FieldKind::Counter { " counter\n" } else { " gauge\n" };
@@ -21,7 +15,7 @@ pub fn label(name: &str, value: &str) -> String {
     [",", name, "=\"", &escape(value, true), "\""].concat()
 }
 
-pub fn labels(pairs: &[(String, String)]) -> String {
+pub fn labels(pairs: &[Label]) -> String {
     pairs.iter().map(|(name, value)| label(name, value)).collect()
 }
 

@@ -1,0 +1,200 @@
+//! A sidecar's `[output]`: where a sink's bytes go.
+
+use crate::Settings;
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+/// These belong to whoever makes the connection.
+const RESERVED_HEADERS: &str = "authorization connection content-length content-security-policy content-type cookie host \
+                                keep-alive location refresh set-cookie te trailer transfer-encoding upgrade";
+const MAX_HEADERS: usize = 16;
+const MAX_HEADER_BYTES: usize = 1024;
+const MAX_KEPT_FILES: u32 = 1000;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Output {
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    bearer_token_file: Option<PathBuf>,
+    username: Option<String>,
+    password_file: Option<PathBuf>,
+    ca_file: Option<PathBuf>,
+    #[serde(with = "humantime_serde")]
+    timeout: Duration,
+    file: Option<PathBuf>,
+    rotate_at: ByteSize,
+    keep_files: u32,
+    pub spool: ByteSize,
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        let (url, headers, bearer_token_file, username, password_file, ca_file, file) = Default::default();
+        let (timeout, rotate_at, keep_files, spool) =
+            (Duration::from_secs(30), ByteSize::mib(64), 5, ByteSize::mib(256));
+        Self {
+            url,
+            headers,
+            bearer_token_file,
+            username,
+            password_file,
+            ca_file,
+            timeout,
+            file,
+            rotate_at,
+            keep_files,
+            spool,
+        }
+    }
+}
+
+/// An [`Output`] that has been checked.
+#[derive(Clone)]
+pub enum Destination {
+    Http(Box<Endpoint>),
+    File(RotatedFile),
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: Uri,
+    pub headers: HeaderMap,
+    pub login: Option<Login>,
+    pub ca: Option<Credential>,
+    pub timeout: Duration,
+}
+
+#[derive(Clone)]
+pub enum Login {
+    Bearer(Credential),
+    Basic(String, Credential),
+}
+
+/// A file in the credentials folder. It is read at each use, so it can be replaced at any time.
+#[derive(Clone)]
+pub struct Credential {
+    folder: PathBuf,
+    path: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct RotatedFile {
+    pub path: PathBuf,
+    pub rotate_at: u64,
+    pub keep: u32,
+}
+
+impl Output {
+    pub fn destination(&self, settings: &Settings) -> anyhow::Result<Destination> {
+        let most = settings.policy.disk;
+        ensure!(
+            self.spool <= most,
+            "output.spool: the most is {most}; raise disk in [plugin_policy] of the main config"
+        );
+        match (&self.url, &self.file) {
+            (Some(url), None) => {
+                self.endpoint(url, &settings.credentials).map(|endpoint| Destination::Http(endpoint.into()))
+            }
+            (None, Some(file)) => {
+                let path = inside(&settings.output, file).context("output.file")?;
+                ensure!(self.keep_files <= MAX_KEPT_FILES, "output.keep_files: the most is {MAX_KEPT_FILES}");
+                let total = self.rotate_at.0.saturating_mul(u64::from(self.keep_files) + 1);
+                ensure!(
+                    total <= most.0,
+                    "output: its files could take more than {most}; raise disk in [plugin_policy]"
+                );
+                Ok(Destination::File(RotatedFile { path, rotate_at: self.rotate_at.0, keep: self.keep_files }))
+            }
+            _ => bail!("[output] needs either url or file"),
+        }
+    }
+
+    fn endpoint(&self, url: &str, credentials: &Path) -> anyhow::Result<Endpoint> {
+        // A URL can hold a secret, so no message repeats it.
+        let url = url.trim().parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+        let url = url.context("output.url: it must be a URL that starts with http:// or https://")?;
+        let has_login = url.authority().is_some_and(|authority| authority.as_str().contains('@'));
+        ensure!(!has_login, "output.url: give the login as username and password_file, not in the URL");
+        ensure!(!self.timeout.is_zero(), "output.timeout: must be more than zero");
+        let credential = |key: &'static str, file: &Path| {
+            let credential = Credential { folder: credentials.into(), path: inside(credentials, file).context(key)? };
+            credential.read().context(key).map(|_| credential)
+        };
+        let login = match (&self.bearer_token_file, &self.username, &self.password_file) {
+            (None, None, None) => None,
+            (Some(token), None, None) => Some(Login::Bearer(credential("output.bearer_token_file", token)?)),
+            (None, Some(user), Some(password)) => {
+                Some(Login::Basic(user.clone(), credential("output.password_file", password)?))
+            }
+            _ => bail!("[output] takes either bearer_token_file, or both username and password_file"),
+        };
+        let ca = self.ca_file.as_deref().map(|file| credential("output.ca_file", file)).transpose()?;
+        let headers = header_map(self.headers.iter()).context("output.headers")?;
+        Ok(Endpoint { url, headers, login, ca, timeout: self.timeout })
+    }
+}
+
+impl Destination {
+    /// Safe to show: a URL's path and query may be secret.
+    pub fn shown(&self) -> String {
+        match self {
+            Self::Http(endpoint) => {
+                let url = &endpoint.url;
+                format!(
+                    "{}://{}",
+                    url.scheme_str().unwrap_or_default(),
+                    url.authority().map_or("", |host| host.as_str())
+                )
+            }
+            Self::File(file) => file.path.display().to_string(),
+        }
+    }
+}
+
+impl Credential {
+    /// Without the line end and byte order mark that editors add.
+    pub fn read(&self) -> anyhow::Result<String> {
+        let shown = self.path.display();
+        let real = self.path.canonicalize().with_context(|| format!("cannot read {shown}"))?;
+        ensure!(real.starts_with(self.folder.canonicalize()?), "{shown} links out of the credentials folder");
+        ensure!(
+            real.metadata().is_ok_and(|file| file.is_file() && file.len() <= 1 << 20),
+            "{shown} is not a small file"
+        );
+        let text = std::fs::read_to_string(real).with_context(|| format!("cannot read {shown}"))?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        ensure!(!text.is_empty(), "{shown} is empty");
+        Ok(text.into())
+    }
+}
+
+/// Checks the headers that a sink or its sidecar asks for.
+pub fn header_map<'a>(pairs: impl ExactSizeIterator<Item = (&'a String, &'a String)>) -> anyhow::Result<HeaderMap> {
+    ensure!(pairs.len() <= MAX_HEADERS, "there are more than {MAX_HEADERS} headers");
+    let header = |(name, value): (&String, &String)| {
+        let name = HeaderName::try_from(header_value(name)?.as_bytes()).context("a header's name is not valid")?;
+        let reserved =
+            RESERVED_HEADERS.split(' ').any(|known| known == name) || name.as_str().starts_with("access-control-");
+        ensure!(!reserved, "there is a header {name}, which only the host may set");
+        Ok((name, header_value(value)?))
+    };
+    pairs.map(header).collect()
+}
+
+pub fn header_value(text: &str) -> anyhow::Result<HeaderValue> {
+    let value = HeaderValue::from_str(text).ok().filter(|value| value.len() <= MAX_HEADER_BYTES && text.is_ascii());
+    value.context("there is a header or content type that HTTP cannot carry")
+}
+
+fn inside(folder: &Path, file: &Path) -> anyhow::Result<PathBuf> {
+    let path = folder.join(file);
+    let fits = path != folder && path.starts_with(folder) && file.components().all(|part| part != Component::ParentDir);
+    ensure!(fits, "{} must lie in {}", file.display(), folder.display());
+    Ok(path)
+}

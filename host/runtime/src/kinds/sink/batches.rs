@@ -1,0 +1,178 @@
+//! Fills batches from the store: with the latest values, or with all that is new.
+
+use crate::bindings::sink::{Batch, Layout};
+use crate::interfaces::types;
+use accelmon_core::clock::WallClock;
+use accelmon_core::store::{Device, DeviceData};
+use accelmon_core::watch::Retention;
+use accelmon_core::{DeviceIndex, FieldId, Moment, Node, Value, catalog};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// What Prometheus and InfluxDB take well in one request.
+const MAX_BATCH_SAMPLES: usize = 5000;
+
+/// The devices and fields of one revision of the node.
+#[derive(Default)]
+pub struct Selection {
+    pub revision: u64,
+    devices: Arc<[Arc<Device>]>,
+    fields: Vec<FieldId>,
+}
+
+/// How far each series has been encoded. A slow read's sample arrives late, so one time would not do for all.
+pub struct Cursors {
+    start: Moment,
+    /// By device, then field.
+    reached: Vec<Vec<Moment>>,
+    /// Only these, both sorted.
+    pub only: Option<(Vec<DeviceIndex>, Vec<FieldId>)>,
+}
+
+/// What a batch of new samples covers.
+#[derive(Default)]
+pub struct Coverage {
+    ends: Vec<(DeviceIndex, FieldId, Moment)>,
+    /// The series at which to go on, if the batch was full.
+    pub rest: Option<usize>,
+}
+
+impl Cursors {
+    pub fn starting_at(start: Moment) -> Self {
+        Self { start, reached: Vec::new(), only: None }
+    }
+
+    fn get(&self, device: DeviceIndex, field: FieldId) -> Moment {
+        self.reached.get(device.0 as usize).and_then(|fields| fields.get(field.index())).copied().unwrap_or(self.start)
+    }
+
+    pub fn advance(&mut self, coverage: &Coverage) {
+        for &(device, field, end) in &coverage.ends {
+            self.reached.resize(self.reached.len().max(device.0 as usize + 1), Vec::new());
+            let fields = &mut self.reached[device.0 as usize];
+            fields.resize(fields.len().max(field.index() + 1), self.start);
+            fields[field.index()] = end;
+        }
+    }
+
+    fn wants(&self, device: DeviceIndex, field: FieldId) -> bool {
+        self.only
+            .as_ref()
+            .is_none_or(|(devices, fields)| devices.binary_search(&device).and(fields.binary_search(&field)).is_ok())
+    }
+}
+
+impl Selection {
+    /// `wanted` holds fields and families; `None` stands for all.
+    pub fn new(node: &Node, wanted: Option<&[String]>) -> (Self, Layout) {
+        // The revision comes first: a change meanwhile then only causes another layout.
+        let (revision, devices, table) = (node.revision(), node.devices(), node.fields());
+        let wanted: Option<Vec<_>> =
+            wanted.map(|names| names.iter().flat_map(|name| table.select(name)).flatten().collect());
+        let mut fields: Vec<_> =
+            table.iter().filter(|(id, _)| wanted.as_ref().is_none_or(|ids| ids.contains(id))).collect();
+        let mut first_of_family = HashMap::new();
+        fields.iter().for_each(|(id, field)| _ = first_of_family.entry(&field.family).or_insert(*id));
+        fields.sort_by_key(|(_, field)| first_of_family[&field.family]);
+        let layout = Layout {
+            devices: devices.iter().map(|device| types::device(device)).collect(),
+            fields: fields.iter().map(|(_, field)| types::field(field)).collect(),
+        };
+        (Self { revision, devices, fields: fields.iter().map(|(id, _)| *id).collect() }, layout)
+    }
+
+    pub fn latest(&self, layout: Option<Layout>) -> Batch {
+        let (now, clock) = (Moment::now(), WallClock::now());
+        // Read device by device, so that each is locked once and its values belong together.
+        let mut by_field = vec![Vec::new(); self.fields.len()];
+        for device in self.devices.iter() {
+            let data = device.lock();
+            for (rows, &field) in by_field.iter_mut().zip(&self.fields) {
+                if let Ok(sample) = data.latest(field, now) {
+                    rows.reserve(if rows.is_empty() { self.devices.len() } else { 0 });
+                    rows.push((device.index, sample));
+                }
+            }
+        }
+        let mut batch = Batch::with_capacity(layout, by_field.iter().map(Vec::len).sum());
+        for (field, rows) in by_field.into_iter().enumerate() {
+            rows.into_iter()
+                .for_each(|(device, sample)| batch.push(device, field, clock.unix_seconds(sample.at), sample.value));
+        }
+        batch
+    }
+
+    /// The samples past the cursors and up to `until`, beginning with the series numbered `first`.
+    pub fn new_samples(
+        &self,
+        layout: Option<Layout>,
+        cursors: &Cursors,
+        first: usize,
+        until: Moment,
+    ) -> (Batch, Coverage) {
+        let (clock, mut batch, mut coverage) = (WallClock::now(), Batch::with_capacity(layout, 0), Coverage::default());
+        for series in first..self.fields.len() * self.devices.len() {
+            let (position, device) = (series / self.devices.len(), &self.devices[series % self.devices.len()]);
+            let field = self.fields[position];
+            if !cursors.wants(device.index, field) {
+                continue;
+            }
+            let (data, mut end) = (device.lock(), None);
+            let samples = samples_after(&data, field, cursors.get(device.index, field), until);
+            for (at, value) in samples.take(MAX_BATCH_SAMPLES - batch.values.len()) {
+                batch.push(device.index, position, clock.unix_seconds(at), value);
+                end = Some(at);
+            }
+            coverage.ends.extend(end.map(|end| (device.index, field, end)));
+            if batch.values.len() == MAX_BATCH_SAMPLES {
+                coverage.rest = Some(series);
+                break;
+            }
+        }
+        (batch, coverage)
+    }
+}
+
+fn samples_after(
+    data: &DeviceData,
+    field: FieldId,
+    cursor: Moment,
+    until: Moment,
+) -> impl Iterator<Item = (Moment, Value)> {
+    let stored = data
+        .series(field)
+        .into_iter()
+        .flat_map(move |series| series.history(Moment(cursor.0 + 1), Retention::ALL, until));
+    // Text has no history, and `up` only that of its changes, so each adds its present value.
+    let present = data.latest(field, until).ok().filter(|sample| sample.at > cursor && sample.at <= until);
+    let present = present.filter(|sample| field == catalog::UP || sample.value.number().is_none());
+    let stored = stored.take_while(move |&(at, _)| at < until).map(|(at, number)| (at, Value::Number(number)));
+    stored.chain(present.map(|sample| (sample.at, sample.value)))
+}
+
+impl Batch {
+    fn with_capacity(layout: Option<Layout>, rows: usize) -> Self {
+        let (devices, fields) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        Self {
+            layout,
+            devices,
+            fields,
+            times: Vec::with_capacity(rows),
+            values: Vec::with_capacity(rows),
+            texts: Vec::new(),
+        }
+    }
+
+    fn push(&mut self, device: DeviceIndex, field: usize, time: f64, value: Value) {
+        self.devices.push(device.0);
+        self.fields.push(field as u32);
+        self.times.push(time);
+        self.values.push(match value {
+            Value::Number(number) => number,
+            Value::Text(text) => {
+                self.texts.push(text.to_string());
+                (self.texts.len() - 1) as f64
+            }
+        });
+    }
+}

@@ -1,0 +1,66 @@
+//! A JSON object on each line: samples, events, incidents and job reports, told apart by `type`.
+
+use accelmon_sdk::sink::{Batch, Description, Layout, Value};
+use accelmon_sdk::{Result, Sink, delivery, export};
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Jsonl {
+    fields: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct SampleLine<'a> {
+    r#type: &'static str,
+    time: f64,
+    device: u32,
+    uuid: &'a str,
+    field: &'a str,
+    value: Value<'a>,
+    unit: &'a str,
+}
+
+impl Sink for Jsonl {
+    fn describe(&mut self) -> Result<Description> {
+        Ok(Description {
+            fields: self.fields.clone(),
+            ..Description::new("A JSON object on each line", "application/x-ndjson")
+        })
+    }
+
+    fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
+        let mut lines = Vec::new();
+        for sample in batch.rows_by_time().into_iter().map(|row| batch.sample(layout, row)) {
+            let (device, field, time, value) = (sample.device, sample.field, sample.time, sample.value);
+            let (uuid, unit) = (&device.id, &field.unit);
+            push(
+                &mut lines,
+                &SampleLine { r#type: "sample", time, device: device.index, uuid, field: &field.name, value, unit },
+            )?;
+        }
+        let news = delivery::take_news();
+        for event in &news.events {
+            let uuid = layout.device(event.device).map(|device| &device.id);
+            push(
+                &mut lines,
+                &json!({
+                    "type": "event", "time": event.time, "device": event.device, "uuid": uuid, "kind": event.kind,
+                    "code": event.code, "class": event.fault.name(), "message": event.message,
+                }),
+            )?;
+        }
+        news.incidents.iter().try_for_each(|change| push(&mut lines, &change.to_json(layout)))?;
+        news.jobs.iter().try_for_each(|job| push(&mut lines, &job.to_json()?))?;
+        Ok(lines)
+    }
+}
+
+fn push(lines: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(&mut *lines, line)?;
+    lines.push(b'\n');
+    Ok(())
+}
+
+export!(sink: Jsonl);

@@ -1,0 +1,148 @@
+//! The names and labels of the native metrics, which are the same whether they are scraped or pushed.
+
+use crate::{Label, label};
+use accelmon_sdk::{Device, Field, FieldKind, daemon, events, incidents};
+use std::collections::BTreeMap;
+
+/// The labels that the native metrics have beside their fields' own.
+pub const LABELS: &[&str] = &[
+    "device",
+    "uuid",
+    "value",
+    "vendor",
+    "model",
+    "pci_address",
+    "driver",
+    "driver_version",
+    "parent",
+    "simulated",
+    "check",
+    "severity",
+    "kind",
+    "code",
+    "class",
+    "plugin",
+    "version",
+    "plugin_api",
+];
+
+/// A metric that is not a field.
+pub struct Family {
+    pub name: String,
+    pub kind: FieldKind,
+    pub help: String,
+    pub series: Vec<Series>,
+}
+
+pub struct Series {
+    /// It also has this device's labels.
+    pub device: Option<u32>,
+    pub labels: Vec<Label>,
+    pub value: f64,
+}
+
+pub fn name(field: &Field) -> String {
+    join("accel", &field.family, &field.unit, field.kind)
+}
+
+pub fn device_labels(device: &Device) -> Vec<Label> {
+    vec![label("device", device.index.to_string()), label("uuid", &device.id)]
+}
+
+/// A plugin's field that arrives later may clash with a static label, and is then renamed as Prometheus would.
+pub fn field_labels(field: &Field, statics: &[Label]) -> Vec<Label> {
+    let rename = |(name, value): &Label| match statics.iter().any(|(taken, _)| taken == name) {
+        true => label(&format!("exported_{name}"), value),
+        false => label(name, value),
+    };
+    field.labels.iter().map(rename).collect()
+}
+
+pub fn info(devices: &[Device]) -> Family {
+    let series = devices.iter().map(|device| {
+        let parent = device.parent.map(|parent| parent.to_string());
+        let labels = [
+            ("vendor", Some(device.vendor.as_str())),
+            ("model", Some(&device.model)),
+            ("pci_address", device.pci_address.as_deref()),
+            ("driver", device.attribute("driver")),
+            ("driver_version", device.attribute("driver_version")),
+            ("parent", parent.as_deref()),
+            ("simulated", device.simulated.then_some("true")),
+        ];
+        let labels =
+            labels.into_iter().filter_map(|(name, value)| Some(label(name, value.filter(|text| !text.is_empty())?)));
+        Series { device: Some(device.index), labels: labels.collect(), value: 1.0 }
+    });
+    gauge("accel_info", "What the device is. The value is always 1.", series.collect())
+}
+
+/// Health, event counts, and the daemon's figures about itself, as they are now.
+pub fn status(devices: usize) -> Vec<Family> {
+    let open = incidents::current();
+    let plain = |device, value: u8| Series { device, labels: Vec::new(), value: value.into() };
+    let statuses = (0..).zip(incidents::statuses(&open, devices)).map(|(device, status)| plain(Some(device), status));
+    let worst = open.iter().map(|incident| incident.status()).max().unwrap_or(0);
+    let mut by_subject = BTreeMap::<_, u32>::new();
+    open.iter().for_each(|incident| {
+        *by_subject.entry((incident.device, &incident.check, &incident.severity)).or_default() += 1
+    });
+    let by_subject = by_subject.into_iter().map(|((device, check, severity), count)| Series {
+        device,
+        labels: vec![label("check", check), label("severity", severity)],
+        value: count.into(),
+    });
+    let counts = events::counts().into_iter().map(|count| {
+        let code = count.code.map(|code| label("code", code.to_string()));
+        let labels = [label("kind", count.kind)].into_iter().chain(code).chain([label("class", count.fault.name())]);
+        Series { device: count.device, labels: labels.collect(), value: count.count }
+    });
+    let mut families = vec![
+        gauge(
+            "accel_health_status",
+            "The device's worst open incident: 0 for none, 1 for a warning, 2 for a failure.",
+            statuses.collect(),
+        ),
+        gauge(
+            "accelmon_health_status",
+            "The worst open incident of the node and all its devices, on the same scale.",
+            vec![plain(None, worst)],
+        ),
+        gauge("accel_incidents", "Open incidents.", by_subject.collect()),
+        Family {
+            kind: FieldKind::Counter,
+            ..gauge("accel_events_total", "Events from the driver and the kernel log.", counts.collect())
+        },
+    ];
+    families.extend(daemon::metrics().into_iter().map(|metric| {
+        let series = metric.readings.into_iter().map(|reading| Series {
+            device: None,
+            labels: reading.labels,
+            value: reading.value,
+        });
+        Family {
+            name: join("accelmon", &metric.name, &metric.unit, metric.kind),
+            kind: metric.kind,
+            help: metric.help,
+            series: series.collect(),
+        }
+    }));
+    // A device that arrived after the layout has no labels yet.
+    families
+        .iter_mut()
+        .for_each(|family| family.series.retain(|series| series.device.is_none_or(|index| (index as usize) < devices)));
+    families
+}
+
+fn gauge(name: &str, help: &str, series: Vec<Series>) -> Family {
+    Family { name: name.into(), kind: FieldKind::Gauge, help: help.into(), series }
+}
+
+fn join(prefix: &str, family: &str, unit: &str, kind: FieldKind) -> String {
+    let suffix = match kind {
+        FieldKind::Gauge => "",
+        FieldKind::Counter => "_total",
+        FieldKind::Text => "_info",
+    };
+    [prefix, "_", family, if unit.is_empty() { "" } else { "_" }, unit, suffix].concat()
+}
