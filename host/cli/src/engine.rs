@@ -1,6 +1,8 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
+use crate::compute::Routes;
 use crate::config::{DriverName, Settings};
+use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
 use accelmon_core::node::{NodeSettings, Watch};
@@ -10,7 +12,7 @@ use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
 use accelmon_drivers::simulator::{Fault, Simulator};
 use accelmon_drivers::{amdgpu, kernel_log, nvml};
-use accelmon_runtime::{Plugins, Services, Source};
+use accelmon_runtime::{Access, Plugins, Services, Source};
 use accelmon_server::{Host, Injector};
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -24,6 +26,8 @@ const DISCOVERY_PATIENCE: Duration = Duration::from_secs(15);
 const FIRST_READ_PATIENCE: Duration = Duration::from_secs(1);
 /// The slowest read, `pcie_bw`, counts for a second.
 const SLOW_READ_PATIENCE: Duration = Duration::from_secs(3);
+/// Every user can write here on every distribution, and a service with a private `/tmp` still shares it.
+const DEFAULT_LOCKS: &str = "/dev/shm";
 
 /// Saves the jobs, and stops sampling, workers and plugins, when dropped.
 pub struct Engine {
@@ -70,10 +74,16 @@ impl Engine {
         let (root, policy) = (settings.root.clone(), config.plugin_policy.clone());
         let (credentials, output) = (settings.credentials.clone(), settings.output.clone());
         let runtime = accelmon_runtime::Settings { source, cache, root, policy, credentials, output, spool };
-        let plugins =
-            Plugins::start(runtime, Services { node: node.clone(), saved, health: health.clone(), jobs: jobs.clone() });
-        let plugins = plugins.inspect_err(|_| node.stop())?;
-        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, injector }), _watches: watches })
+        // Simulated devices are this process's alone.
+        let locks = config.diagnostics.locks.clone().or((!settings.demo).then(|| DEFAULT_LOCKS.into()));
+        let gate = Gate::new(node.clone(), jobs.clone(), locks);
+        let access = Access { gate: gate.clone(), compute: Arc::new(Routes), settings: config.diagnostics.clone() };
+        let services = Services { node: node.clone(), saved, health: health.clone(), jobs: jobs.clone(), access };
+        let plugins = Plugins::start(runtime, services).inspect_err(|_| {
+            jobs.close();
+            node.stop();
+        })?;
+        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, gate, injector }), _watches: watches })
     }
 
     /// Waits for the first readings of slow sources too.

@@ -3,6 +3,7 @@
 mod child;
 mod client;
 mod commands;
+mod compute;
 mod config;
 mod engine;
 mod output;

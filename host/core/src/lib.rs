@@ -2,11 +2,14 @@
 
 pub mod catalog;
 pub mod clock;
+pub mod compute;
 pub mod device;
 pub mod driver;
 pub mod feed;
 pub mod field;
+pub mod gate;
 pub mod health;
+pub mod host_memory;
 pub mod jobs;
 pub mod node;
 pub mod process;

@@ -5,12 +5,13 @@ pub mod common {
 }
 
 macro_rules! world {
-    ($module:ident $world:tt) => {
+    ($module:ident $world:tt $(, imports: $imports:tt, resources: { $($resource:tt: $type:path,)* })?) => {
         pub mod $module {
             wasmtime::component::bindgen!({
                 path: "../../wit",
                 world: $world,
                 exports: { default: async },
+                $(imports: $imports,)?
                 with: {
                     "accelmon:plugin/types": crate::bindings::types,
                     "accelmon:plugin/smi": crate::bindings::smi,
@@ -20,19 +21,28 @@ macro_rules! world {
                     "accelmon:plugin/config": crate::bindings::config,
                     "accelmon:plugin/state": crate::bindings::state,
                     "accelmon:plugin/daemon": crate::bindings::daemon,
+                    $($($resource: $type,)*)?
                 },
             });
         }
     };
 }
 
-world!(diagnostic_world "diagnostic-plugin");
+// Calls that wait for a worker are async, so that they hold no guest thread and end when the run is dropped.
+world!(diagnostic_world "diagnostic-plugin",
+    imports: {
+        "accelmon:plugin/compute": async | trappable,
+    },
+    resources: {
+        "accelmon:plugin/compute.session": crate::interfaces::compute::Session,
+    }
+);
 world!(derivation_world "derivation-plugin");
 world!(sink_world "sink-plugin");
 
 pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
-pub use diagnostic_world::accelmon::plugin::{health, progress};
+pub use diagnostic_world::accelmon::plugin::{compute, health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
 pub use sink_world::accelmon::plugin::delivery;
 pub use sink_world::exports::accelmon::plugin::sink;

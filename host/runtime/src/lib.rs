@@ -1,5 +1,6 @@
 //! Loads, checks, sandboxes, reloads and calls plugins.
 
+mod active;
 mod bindings;
 mod delivery;
 mod interfaces;
@@ -13,6 +14,7 @@ mod settings;
 mod status;
 pub mod text;
 
+pub use active::{Access, ActiveSettings};
 pub use delivery::DeliveryStatus;
 pub use kinds::{diagnostic, sink};
 pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};

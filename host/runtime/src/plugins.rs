@@ -5,7 +5,7 @@ use crate::plugin::Plugin;
 use crate::reload::{self, Slots};
 use crate::sandbox::Guest;
 use crate::sandbox::engine::{self, Ticker};
-use crate::{PluginList, Settings, interfaces};
+use crate::{Access, PluginList, Settings, interfaces};
 use accelmon_core::Node;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
@@ -29,6 +29,7 @@ pub struct Services {
     pub saved: Arc<SavedState>,
     pub health: Arc<Health>,
     pub jobs: Arc<Jobs>,
+    pub access: Access,
 }
 
 pub struct Plugins {
@@ -43,6 +44,7 @@ pub(crate) struct Shared {
     pub saved: Arc<SavedState>,
     pub health: Arc<Health>,
     pub jobs: Arc<Jobs>,
+    pub access: Access,
     pub engine: Engine,
     pub linker: Linker<Guest>,
     pub ticker: Ticker,
@@ -56,7 +58,7 @@ pub(crate) struct Shared {
 
 impl Plugins {
     /// Starts loading plugins in the background.
-    pub fn start(settings: Settings, Services { node, saved, health, jobs }: Services) -> anyhow::Result<Self> {
+    pub fn start(settings: Settings, Services { node, saved, health, jobs, access }: Services) -> anyhow::Result<Self> {
         let engine = engine::new()?;
         let shared = Arc::new(Shared {
             linker: interfaces::linker(&engine).map_err(|error| anyhow!("{error:#}"))?,
@@ -67,6 +69,7 @@ impl Plugins {
             saved,
             health,
             jobs,
+            access,
             engine,
             slots: Mutex::default(),
             slots_changed: watch::Sender::new(()),

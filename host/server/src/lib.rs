@@ -8,6 +8,7 @@ pub mod device_list;
 pub mod http;
 pub mod rdc;
 
+use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
 use accelmon_core::{DeviceIndex, Node};
@@ -23,6 +24,7 @@ pub struct Host {
     pub health: Arc<Health>,
     pub plugins: Plugins,
     pub jobs: Arc<Jobs>,
+    pub gate: Arc<Gate>,
     /// Only with simulated devices.
     pub injector: Option<Injector>,
 }

@@ -29,6 +29,9 @@ pub struct RunOptions {
     /// Such as 0,2-4
     #[arg(long, default_value = "all", value_name = "LIST")]
     pub devices: DeviceList,
+    /// Load devices even if somebody else may be using them
+    #[arg(long)]
+    force: bool,
     /// Show each test's measurements
     #[arg(long, short)]
     verbose: bool,
@@ -44,7 +47,7 @@ impl Diag {
 impl RunOptions {
     /// Runs the tests, prints their results, and returns the verdict on them all.
     pub async fn diagnose(&self, client: &mut Client, tests: Vec<String>, json: bool) -> anyhow::Result<Verdict> {
-        let request = Request { level: self.level, tests, devices: self.devices.0.clone() };
+        let request = Request { level: self.level, tests, devices: self.devices.0.clone(), force: self.force };
         let (mut events, mut results) = (client.stream("/api/v1/diag", &request).await?, Vec::new());
         loop {
             match events.next().await? {

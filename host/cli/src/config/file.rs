@@ -6,7 +6,7 @@ use accelmon_core::field::FieldTable;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
 use accelmon_core::watch::MIN_PERIOD;
-use accelmon_runtime::{Policy, text};
+use accelmon_runtime::{ActiveSettings, Policy, text};
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
@@ -34,6 +34,7 @@ pub struct Config {
     pub process_names: bool,
     pub sampling: Sampling,
     pub health: Health,
+    pub diagnostics: ActiveSettings,
     pub rdc: RdcConfig,
     pub jobs: JobLimits,
     pub nvml: Nvml,
@@ -113,9 +114,9 @@ impl Config {
         read.with_context(|| format!("cannot read the config file {shown}"))?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
         let mut config: Self = text::parse_toml(path, &bytes)?;
-        let Self { socket, plugins, state, root, credentials, output, rdc, .. } = &mut config;
-        for relative in [socket, plugins, state, root, credentials, output, &mut rdc.certificates].into_iter().flatten()
-        {
+        let Self { socket, plugins, state, root, credentials, output, rdc, diagnostics, .. } = &mut config;
+        let paths = [socket, plugins, state, root, credentials, output, &mut rdc.certificates, &mut diagnostics.locks];
+        for relative in paths.into_iter().flatten() {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)

@@ -105,7 +105,7 @@ impl Host for Guest {
 
     fn processes(&mut self, device: u32) -> Result<Vec<Process>, Absence> {
         let device = self.find_device(device).ok_or(Absence::Unsupported)?;
-        let processes = device.lock().processes(Moment::now())?.to_vec();
+        let processes = self.sandbox.shared.access.gate.strangers(&device)?;
         let named = processes.into_iter().map(|process| {
             let names = self.node().process_names(process.pid);
             let memory = process.memory.map(|bytes| bytes as f64);

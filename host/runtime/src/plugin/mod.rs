@@ -80,6 +80,8 @@ impl Plugin {
         if !built_in {
             sandbox.sidecar.check_needs(&sandbox.name, &profile.needs)?;
         }
+        let declared = profile.needs.grants.iter().filter(|_| built_in).filter_map(|grant| grant.parse().ok());
+        sandbox.grants.get_or_init(|| declared.chain(sandbox.sidecar.grants.iter().copied()).collect());
         Ok(Self { program, role, record: Record::new(), profile: profile.clone(), retired: watch::Sender::new(false) })
     }
 

@@ -9,18 +9,20 @@ mod output;
 pub use fault::Fault;
 pub use output::PluginLog;
 
+use crate::active::Terms;
 use crate::bindings::log::Level;
 use crate::interfaces::delivery::Exchange;
 use crate::interfaces::health::Declared;
 use crate::load::sidecar::{Limits, Sidecar};
 use crate::plugins::Shared;
+use crate::settings::Grant;
 use fault::Interruption;
 use memory::MemoryLimit;
 use output::Console;
 use rustix::time::{ClockId, clock_gettime};
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 use wasmtime::component::ResourceTable;
@@ -43,6 +45,8 @@ pub struct Sandbox {
     pub sidecar: Sidecar,
     pub shared: Arc<Shared>,
     pub log: Arc<PluginLog>,
+    /// Set once the plugin has loaded.
+    pub grants: OnceLock<Vec<Grant>>,
     cpu_nanos: AtomicU64,
 }
 
@@ -54,12 +58,13 @@ pub struct Guest {
     pub progress: Option<Progress>,
     pub declared: Declared,
     pub exchange: Exchange,
+    pub terms: Terms,
     pub mounts: Vec<mounts::Mount>,
     pub memory: MemoryLimit,
     stdout: Console,
     stderr: Console,
     wasi: WasiCtx,
-    table: ResourceTable,
+    pub table: ResourceTable,
 }
 
 impl WasiView for Guest {
@@ -70,7 +75,8 @@ impl WasiView for Guest {
 
 impl Sandbox {
     pub fn new(name: &str, sidecar: Sidecar, shared: Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), sidecar, shared, log: Arc::new(PluginLog::new(name)), cpu_nanos: 0.into() })
+        let log = Arc::new(PluginLog::new(name));
+        Arc::new(Self { name: name.into(), sidecar, shared, log, grants: OnceLock::new(), cpu_nanos: 0.into() })
     }
 
     pub fn cpu_time(&self) -> Duration {
@@ -104,6 +110,7 @@ impl Sandbox {
             progress: None,
             declared: Declared::default(),
             exchange: Exchange::default(),
+            terms: Terms::default(),
             mounts,
             memory,
             stdout,

@@ -17,7 +17,7 @@ impl Rdc {
         let (devices, level) = (Some(self.occupied_group(run.group_id)?), run.level.min(3) as u8);
         let mut results = Vec::new();
         if level > 0 {
-            results = self.diagnose(&Request { level, tests: Vec::new(), devices }).await?;
+            results = self.diagnose(&Request { level, tests: Vec::new(), devices, force: false }).await?;
         }
         for (test, _) in STANDARD_TESTS.into_iter().filter(|&(_, joins)| joins <= level) {
             if results.iter().all(|result| result.test != test) {
@@ -46,7 +46,7 @@ impl Rdc {
         let numbering = Numbering::new(self.test_numbers, client);
         let (test, level) = numbering.test(run.test_case).ok_or(Code::NotSupported)?;
         let results = if self.host.plugins.list().plugins.iter().any(|plugin| plugin.name == test) {
-            self.diagnose(&Request { level, tests: vec![test.into()], devices }).await?
+            self.diagnose(&Request { level, tests: vec![test.into()], devices, force: false }).await?
         } else {
             vec![missing(test)]
         };
@@ -77,11 +77,11 @@ fn missing(test: &str) -> TestResult {
         test: test.into(),
         device: None,
         verdict,
+        lasting: false,
         reason,
         action: None,
         measurements: Vec::new(),
         seconds: 0.0,
-        lasting: false,
     }
 }
 

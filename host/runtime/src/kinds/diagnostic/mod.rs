@@ -8,6 +8,7 @@ pub use on_demand::{Event, Request};
 pub use result::{Measurement, TestResult, Verdict};
 
 use super::Instance;
+use crate::active::Terms;
 use crate::bindings::diagnostic::{Description, Scope};
 use crate::bindings::diagnostic_world::DiagnosticPlugin;
 use crate::plugin::{Plugin, Role};
@@ -73,6 +74,7 @@ struct Runner<'a> {
     plugin: &'a Plugin,
     level: u8,
     scheduled: bool,
+    force: bool,
     instance: Option<Instance<DiagnosticPlugin>>,
     /// The last failure of the plugin itself.
     fault: Option<Fault>,
@@ -80,7 +82,7 @@ struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     fn new(plugin: &'a Plugin, level: u8, scheduled: bool) -> Self {
-        Self { plugin, level, scheduled, instance: None, fault: None }
+        Self { plugin, level, scheduled, force: false, instance: None, fault: None }
     }
 
     async fn run(&mut self, target: &Target, progress: Option<Progress>) -> TestResult {
@@ -109,6 +111,7 @@ impl<'a> Runner<'a> {
         };
         let Instance { store, exports, .. } = &mut instance;
         (store.data_mut().progress, store.data_mut().declared.lasting) = (progress, false);
+        store.data_mut().terms = Terms { devices: target.devices.clone(), force: self.force };
         let call = exports.accelmon_plugin_diagnostic().call_run(&mut *store, &target.devices, self.level);
         let outcome = program.sandbox.meter(diagnostic.expected.saturating_mul(2), call).await;
         let mut result = result(&program.sandbox.name, target.device, sandbox::settle_result(store, outcome)?);

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
     pub level: u8,
@@ -25,6 +25,9 @@ pub struct Request {
     /// `None` for every physical device.
     #[serde(default)]
     pub devices: Option<Vec<DeviceIndex>>,
+    /// Load devices even if somebody else may be using them.
+    #[serde(default)]
+    pub force: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,13 +51,13 @@ impl Plugins {
     /// Runs tests one after another, each on its devices side by side. Dropping the receiver stops the run.
     pub fn diagnose(&self, request: &Request) -> anyhow::Result<mpsc::Receiver<Event>> {
         ensure!((1..=3).contains(&request.level), "there is no level {}; levels are 1 to 3", request.level);
-        let (tests, level) = (self.choose_tests(request)?, request.level);
+        let (tests, request) = (self.choose_tests(request)?, request.clone());
         let devices = self.shared.node.choose_devices(request.devices.as_deref())?;
         let (events, receiver) = mpsc::channel(64);
         self.runtime.spawn(async move {
             let run = async {
                 for test in tests {
-                    run_test(test, &devices, level, &events).await;
+                    run_test(test, &devices, &request, &events).await;
                 }
                 events.send(Event::Done).await.ok();
             };
@@ -87,7 +90,7 @@ impl Plugins {
     }
 }
 
-async fn run_test((name, plugin): Chosen, devices: &[DeviceIndex], level: u8, events: &mpsc::Sender<Event>) {
+async fn run_test((name, plugin): Chosen, devices: &[DeviceIndex], request: &Request, events: &mpsc::Sender<Event>) {
     let plugin = match plugin {
         Ok(plugin) => plugin,
         Err(why) => return drop(events.send(Event::Result(error_result(name, None, why))).await),
@@ -95,11 +98,11 @@ async fn run_test((name, plugin): Chosen, devices: &[DeviceIndex], level: u8, ev
     let Role::Diagnostic(diagnostic) = &plugin.role else { return };
     let mut runs = JoinSet::new();
     for target in diagnostic.targets(devices) {
-        let (plugin, events) = (plugin.clone(), events.clone());
+        let (plugin, events, request) = (plugin.clone(), events.clone(), request.clone());
         let progress = Box::new(progress(name.clone(), target.device, events.clone()));
         runs.spawn(async move {
             let _turn = plugin.program.sandbox.shared.diagnostic_turns.acquire().await;
-            let mut runner = Runner::new(&plugin, level, false);
+            let mut runner = Runner { force: request.force, ..Runner::new(&plugin, request.level, false) };
             let result = runner.run(&target, Some(progress)).await;
             events.send(Event::Result(result)).await.ok();
             runner.fault

@@ -1,0 +1,28 @@
+//! Work on a device, apart from any runtime: what can be asked, what a backend supplies, and the checks between them.
+//!
+//! A worker wraps its [`Memory`] in a [`Session`], and gives that each [`Request`] that the daemon sends.
+
+mod backend;
+mod ledger;
+mod messages;
+mod pattern;
+mod session;
+
+pub use backend::{Kernels, Memory};
+pub use messages::*;
+pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
+pub use session::Session;
+
+use crate::store::Device;
+
+/// Knows which worker serves each device.
+pub trait Provider: Send + Sync {
+    fn route(&self, device: &Device) -> Result<Route>;
+}
+
+pub struct Route {
+    /// The worker gets an [`Opening`], answers with `Result<Capabilities>`, and then serves [`Request`]s.
+    pub role: &'static str,
+    /// Passed on as [`Opening::options`].
+    pub options: Vec<String>,
+}

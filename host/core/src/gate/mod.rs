@@ -1,0 +1,113 @@
+//! The one way in for work that loads or resets a device: nobody else may be using it, and nobody else may be testing it.
+
+mod busy;
+mod lock;
+mod own;
+
+pub use own::OwnWorker;
+
+use crate::jobs::Jobs;
+use crate::node::Watch;
+use crate::watch::{Retention, WatchSpec};
+use crate::{DeviceIndex, Node, catalog};
+use lock::{Lock, Locks};
+use own::OwnWorkers;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+/// How often a claimed device is looked at. A driver whose list of processes is costly keeps its own slower pace.
+const LOOKOUT_PERIOD: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    /// Somebody uses the device, or may. Force overrides this.
+    #[error("the device is busy: {0}")]
+    Busy(String),
+    #[error("the device is busy: another test or reset holds its lock")]
+    Locked,
+    /// The device is down, or its lock cannot be had.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+pub struct Gate {
+    node: Arc<Node>,
+    jobs: Arc<Jobs>,
+    locks: Locks,
+    own: OwnWorkers,
+}
+
+/// The right to load one device, until this is dropped.
+pub struct Claim {
+    gate: Arc<Gate>,
+    device: DeviceIndex,
+    force: bool,
+    _lock: Lock,
+    _sampling: Watch,
+}
+
+/// Ends the lookout when dropped.
+pub struct Lookout {
+    _alive: mpsc::Sender<()>,
+}
+
+impl Gate {
+    /// Processes that share the folder `locks` keep out of each other's way. With `None`, locks hold only in this one.
+    pub fn new(node: Arc<Node>, jobs: Arc<Jobs>, locks: Option<PathBuf>) -> Arc<Self> {
+        Arc::new(Self { node, jobs, locks: Locks::new(locks), own: OwnWorkers::default() })
+    }
+
+    /// Blocks for the lock and for a fresh list of processes, a few seconds at most. `force` never overrides the lock.
+    pub fn claim(self: &Arc<Self>, device: DeviceIndex, force: bool) -> Result<Claim, Refusal> {
+        let lock = self.locks.take(&self.node, &*self.reachable(device)?)?;
+        let sampling = self.node.watch(WatchSpec {
+            devices: Some(self.relatives(device).iter().map(|relative| relative.index).collect()),
+            fields: vec![catalog::PROCESSES],
+            period: LOOKOUT_PERIOD,
+            retention: Retention::LATEST,
+        });
+        let claim = Claim { gate: self.clone(), device, force, _lock: lock, _sampling: sampling };
+        self.look_afresh(device);
+        claim.check().map(|()| claim)
+    }
+
+    /// Keeps a worker of ours from counting as a user of any device. Hold the result until the worker has ended.
+    pub fn own(&self, pid: u32) -> OwnWorker {
+        self.own.add(pid)
+    }
+}
+
+impl Claim {
+    /// Whether the work may go on, by the latest readings. It does not block.
+    pub fn check(&self) -> Result<(), Refusal> {
+        self.gate.reachable(self.device)?;
+        if self.force { Ok(()) } else { self.gate.check_idle(self.device) }
+    }
+
+    /// Call once a worker has opened the device. Blocks for fresh readings.
+    ///
+    /// In a container the driver names processes by the host's numbers. So if the worker is not listed, and just one
+    /// process has come to a device that was idle, that is taken to be the worker.
+    pub fn recognise(&self, worker: &OwnWorker) {
+        self.gate.look_afresh(self.device);
+        let Some(device) = self.gate.node.device(self.device).filter(|_| !self.force) else { return };
+        let is_listed = device.lock().processes(crate::Moment::now()).is_ok_and(|listed| worker.is_among(listed));
+        if let (false, Ok([newcomer])) = (is_listed, self.gate.strangers(&device).as_deref()) {
+            worker.also_known_as(newcomer.pid);
+        }
+    }
+
+    /// Calls `stop` from another thread, once, if the work must end.
+    pub fn look_out(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<Lookout> {
+        let (claim, (alive, ended)) = (Arc::downgrade(self), mpsc::channel());
+        std::thread::Builder::new().name("lookout".into()).spawn(move || {
+            while ended.recv_timeout(LOOKOUT_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
+                if let Some(Err(refusal)) = claim.upgrade().map(|claim| claim.check()) {
+                    return stop(refusal);
+                }
+            }
+        })?;
+        Ok(Lookout { _alive: alive })
+    }
+}

@@ -1,0 +1,56 @@
+//! Which of the processes on a device are our own workers.
+
+use crate::Moment;
+use crate::reading::Process;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A driver goes on listing a process while it frees what that held.
+const LINGER: Duration = Duration::from_secs(2);
+/// By then no list that names it is current.
+const FORGET_AFTER: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub(super) struct OwnWorkers(Mutex<Vec<Arc<Mutex<Known>>>>);
+
+struct Known {
+    pids: Vec<u32>,
+    ended: Option<Moment>,
+}
+
+/// Dropping it says that the worker has ended.
+pub struct OwnWorker(Arc<Mutex<Known>>);
+
+impl OwnWorkers {
+    pub fn add(&self, pid: u32) -> OwnWorker {
+        let (known, mut all) = (Arc::new(Mutex::new(Known { pids: vec![pid], ended: None })), self.0.lock());
+        all.retain(|known| known.lock().ended.is_none_or(|ended| Moment::now() < ended + FORGET_AFTER));
+        all.push(known.clone());
+        OwnWorker(known)
+    }
+
+    /// Whether this was one of ours in a list that was read at `seen`.
+    pub fn had(&self, pid: u32, seen: Moment) -> bool {
+        self.0.lock().iter().any(|known| {
+            let known = known.lock();
+            known.pids.contains(&pid) && known.ended.is_none_or(|ended| seen < ended + LINGER)
+        })
+    }
+}
+
+impl OwnWorker {
+    pub(super) fn is_among(&self, processes: &[Process]) -> bool {
+        processes.iter().any(|process| self.0.lock().pids.contains(&process.pid))
+    }
+
+    pub(super) fn also_known_as(&self, pid: u32) {
+        self.0.lock().pids.push(pid);
+    }
+}
+
+impl Drop for OwnWorker {
+    fn drop(&mut self) {
+        self.0.lock().ended = Some(Moment::now());
+    }
+}
