@@ -120,6 +120,30 @@ fn mutual_tls_with_an_authority_and_with_pins() {
 }
 
 #[test]
+fn health_policies_and_event_fields() {
+    let (site, _) = amd_site(8);
+    site.write("root/dev/kmsg", "");
+    site.put("thermal.toml", "every = \"1s\"");
+    // Allowed in the config, and still refused on a port without authentication.
+    site.configure("hardware_writes = true");
+    check(&site, &site.serve(&PLAIN), &["health"]);
+}
+
+#[test]
+fn a_policy_resets_an_idle_device_once() {
+    let (site, _) = amd_site(2);
+    site.write("root/sys/kernel/debug/dri/0/amdgpu_gpu_recover", "0");
+    let script = repository().join("tests/external/rdc/make-certificates");
+    Outcome::of(Command::new(script).arg(site.path("certificates"))).expect(0, "");
+    site.configure("hardware_writes = true\n[diagnostics]\nlocks = \"locks\"");
+    let daemon = site.serve(&["--root", "root", "-a", "127.0.0.1", "-p", "0"]);
+    site.run(&["job", "start", "busy", "--devices", "1"]).expect(0, "started");
+    check(&site, &daemon, &["tls.Reset"]);
+    assert_eq!(daemon.log().matches("resetting device").collect::<Vec<_>>().len(), 1);
+    assert!(daemon.log().contains("resetting device 0") && !daemon.log().contains("cannot reset"));
+}
+
+#[test]
 fn no_certificates_and_no_unauth_means_no_port() {
     let (site, _) = amd_site(1);
     assert!(site.serve(&["--root", "root"]).log().contains("RDC is off: there is no"));

@@ -2,6 +2,7 @@
 
 use crate::compute::Routes;
 use crate::config::{DriverName, Settings};
+use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
@@ -61,7 +62,8 @@ impl Engine {
             node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
         });
         let watches = watches.collect();
-        let injector = attach_drivers(&node, settings);
+        let (controls, injector) = attach_drivers(&node, settings);
+        let controls = config.hardware_writes.then_some(controls);
         node.start(DISCOVERY_PATIENCE);
         node.refresh(false, FIRST_READ_PATIENCE);
 
@@ -83,7 +85,7 @@ impl Engine {
             jobs.close();
             node.stop();
         })?;
-        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, gate, injector }), _watches: watches })
+        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, gate, controls, injector }), _watches: watches })
     }
 
     /// Waits for the first readings of slow sources too.
@@ -110,12 +112,12 @@ impl Drop for Engine {
     }
 }
 
-fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> Option<Injector> {
+fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Injector>) {
     let config = &settings.config;
     if settings.demo {
         let simulator = Arc::new(Simulator::new(config.demo.devices.0));
         node.attach("simulator", |report| Box::new(Sampler::start(simulator.clone(), report)));
-        return Some(Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?)));
+        return (simulator.clone(), Some(Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?))));
     }
     let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
     if wanted(DriverName::Amdgpu) {
@@ -124,7 +126,7 @@ fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> Option<Injector> {
     if wanted(DriverName::Nvml) {
         node.attach("nvml", |report| nvml::connect(config.nvml.library.clone(), report));
     }
-    None
+    (Arc::new(amdgpu::AmdControls::new(&settings.root)), None)
 }
 
 pub fn parse_fault(name: &str) -> anyhow::Result<Fault> {

@@ -8,6 +8,7 @@ pub mod device_list;
 pub mod http;
 pub mod rdc;
 
+use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
@@ -25,6 +26,8 @@ pub struct Host {
     pub plugins: Plugins,
     pub jobs: Arc<Jobs>,
     pub gate: Arc<Gate>,
+    /// Only where the config allows writing to hardware.
+    pub controls: Option<Arc<dyn Controls>>,
     /// Only with simulated devices.
     pub injector: Option<Injector>,
 }

@@ -5,7 +5,7 @@ import sys
 
 from client import methods
 
-NOT_SERVED = re.compile("Policy|Health|Config")
+NOT_SERVED = re.compile("Config")
 # Progress messages, which we do not send.
 NOT_SENT = {"log"}
 

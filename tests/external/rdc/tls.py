@@ -6,7 +6,7 @@ import unittest
 
 import grpc
 from client import Client, ok
-from support import ADDRESS, SITE
+from support import ADDRESS, SITE, wait_for
 
 BY_NAME = ADDRESS.replace("127.0.0.1", "localhost")
 
@@ -60,3 +60,18 @@ class Pinned(Base):
         subprocess.run(resign, cwd=SITE / "expired", check=True)
         self.install("expired")
         self.assert_refused(self.connect("expired", "expired"))
+
+
+class Reset(unittest.TestCase):
+    """Over mutual TLS, with hardware writes allowed. GPU 0 is idle, and GPU 1 has a job."""
+
+    def test_a_policy_resets_only_an_idle_device(self):
+        credentials = grpc.ssl_channel_credentials(*(read("certificates", name) for name in Authority.FILES))
+        rdc = Client(BY_NAME, "ACCELMON_RDC7_PROTO", credentials=credentials)
+        group = rdc.group(0, 1)
+        ok(rdc.SetHealth(group_id=group, components=0x3F))
+        ok(rdc.SetPolicy(group_id=group, policy={"condition": {"type": 1, "value": 1000}, "action": 1}))
+        wait_for(lambda: len(rdc.CheckHealth(group_id=group).response.incidents) == 2)
+        reasons = {one.gpu_index: one.error.msg for one in rdc.CheckHealth(group_id=group).response.incidents}
+        self.assertNotIn("reset not done", reasons[0])
+        self.assertIn("reset not done: device 1: the device is busy", reasons[1])

@@ -32,6 +32,7 @@ pub struct Config {
     /// `None` for all of them.
     pub drivers: Option<Vec<DriverName>>,
     pub process_names: bool,
+    pub hardware_writes: bool,
     pub sampling: Sampling,
     pub health: Health,
     pub diagnostics: ActiveSettings,

@@ -1,6 +1,7 @@
 //! Reads AMD GPUs from the files of the amdgpu kernel driver, with no vendor library.
 
 mod assembly;
+mod controls;
 mod discovery;
 mod fast;
 mod hwmon;
@@ -17,6 +18,8 @@ mod sysfs;
 mod topology;
 mod unbound;
 mod unit;
+
+pub use controls::AmdControls;
 
 use accelmon_core::driver::{Card, Driver, OpenDevice, Scan};
 use anyhow::Context;

@@ -2,9 +2,11 @@
 
 mod model;
 
+use accelmon_core::controls::Controls;
 use accelmon_core::device::{Limit, LimitKind, Link, Peer, attribute};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
-use accelmon_core::{Absence, DeviceIndex, DeviceInfo, FieldId, Moment, PciAddress, catalog};
+use accelmon_core::store::Device;
+use accelmon_core::{Absence, DeviceIndex, DeviceInfo, FieldId, Moment, Node, PciAddress, catalog};
 use anyhow::{Context, ensure};
 use model::Model;
 use parking_lot::{Condvar, Mutex};
@@ -98,6 +100,16 @@ impl Simulator {
 /// In a PCI domain that real devices do not use.
 fn address(position: usize) -> PciAddress {
     PciAddress { domain: 0xde00 + (position / 128) as u32, bus: 0x10 + (position % 128) as u8, slot: 0, function: 0 }
+}
+
+impl Controls for Simulator {
+    fn reset_reaches(&self, _: &Node, device: &Device) -> anyhow::Result<Vec<DeviceIndex>> {
+        Ok(vec![device.index])
+    }
+
+    fn reset(&self, device: &Device) -> anyhow::Result<()> {
+        self.inject(device.index, Fault::Clear)
+    }
 }
 
 impl Driver for Simulator {

@@ -4,6 +4,7 @@ use super::proto::rdc_api_server::RdcApi;
 use super::proto::*;
 use super::status::Outcome;
 use super::{Client, Rdc, devices};
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response};
 
 /// Each row is a call, its two messages, and an expression that gives the reply or the code of a refusal.
@@ -11,6 +12,12 @@ macro_rules! calls {
     (|$rdc:ident, $request:ident, $client:ident| $($call:ident($asks:ty) -> $reply:ident = $answer:expr;)+) => {
         #[tonic::async_trait]
         impl RdcApi for Rdc {
+            type RegisterPolicyStream = ReceiverStream<tonic::Result<PolicyNotice>>;
+
+            async fn register_policy(&self, group: Request<GpuGroup>) -> tonic::Result<Response<Self::RegisterPolicyStream>> {
+                Ok(ReceiverStream::new(self.listen_to_policies(group.into_inner().group_id)).into())
+            }
+
             $(
                 #[allow(unused_variables, clippy::needless_update)]
                 async fn $call(&self, request: Request<$asks>) -> tonic::Result<Response<$reply>> {
@@ -60,6 +67,16 @@ calls! {
     stop_job_stats(Job) -> Done = rdc.stop_job(request.job_id).await.map(done);
     remove_job(Job) -> Done = rdc.forget_job(request.job_id).await.map(done);
     remove_all_job(Empty) -> Done = rdc.forget_all_jobs().await.map(done);
+
+    set_health(HealthWatch) -> Done = rdc.watch_health(&request).map(done);
+    get_health(GpuGroup) -> WatchedHealth = rdc.watched_health(request.group_id);
+    check_health(GpuGroup) -> HealthReply = rdc.health(request.group_id);
+    clear_health(GpuGroup) -> Done = rdc.unwatch_health(request.group_id).map(done);
+
+    set_policy(NewPolicy) -> Done = rdc.add_policy(&request).map(done);
+    get_policy(GpuGroup) -> PolicyReply = rdc.policies_of(request.group_id);
+    delete_policy(PolicyKey) -> Done = rdc.remove_policy(&request).map(done);
+    un_register_policy(GpuGroup) -> Done = rdc.stop_listening(request.group_id).map(done);
 
     diagnostic_run(LevelRun) -> LevelReply = rdc.run_level(request, client).await;
     diagnostic_test_case_run(CaseRun) -> CaseReply = rdc.run_case(request, client).await;

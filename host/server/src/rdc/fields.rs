@@ -5,21 +5,25 @@ use super::status::{Code, Outcome};
 use super::{SHORT_TEXT, devices, fit};
 use accelmon_core::catalog::{self, *};
 use accelmon_core::device::attribute;
+use accelmon_core::health::kind;
 use accelmon_core::{FieldId, FieldInfo, Node, Value};
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 pub const MEGABITS_PER_BYTE: f64 = 8.0 / 1e6;
+const PAGE_FAULT_XID: u32 = 31;
 const GIGABYTES_PER_BYTE: f64 = 1e-9;
 
-/// Valid ids that no driver reads: profiler counters, XGMI perf events, notifications, and some health figures.
-const UNREAD: [RangeInclusive<u32>; 6] = [800..=854, 1000..=1007, 1500..=1505, 2000..=2012, 3000..=3000, 3004..=3005];
+/// Valid ids that no driver reads: profiler counters, XGMI perf events, KFD's notices, and some health figures.
+const UNREAD: [RangeInclusive<u32>; 6] = [800..=854, 1000..=1007, 1500..=1505, 2004..=2012, 3000..=3000, 3004..=3005];
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
     Stored(FieldId, Conversion),
     Fixed(Fact),
+    /// Events of this kind, or with this Xid.
+    Events(&'static str, Option<u32>),
     Unread,
 }
 
@@ -67,6 +71,10 @@ static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
         (9, Meaning::Fixed(Fact::PartitionCount)),
         (507, Meaning::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
         (508, stored(UTILIZATION)),
+        (2000, Meaning::Events(kind::PAGE_FAULT, Some(PAGE_FAULT_XID))),
+        (2001, Meaning::Events(kind::THERMAL, None)),
+        (2002, Meaning::Events(kind::RESET_BEGIN, None)),
+        (2003, Meaning::Events(kind::RESET_END, None)),
         (550, stored(BAD_PAGES.of("retired"))),
     ];
     UNREAD.into_iter().flatten().map(|id| (id, Meaning::Unread)).chain(others).chain(own).collect()

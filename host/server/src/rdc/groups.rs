@@ -101,6 +101,8 @@ impl Rdc {
     pub(super) fn remove_gpu_group(&self, id: u32) -> Outcome<()> {
         self.groups.lock().devices.groups.remove(&id).ok_or(Code::NotFound)?;
         self.watches.lock().forget(|pair| pair.group_id == id);
+        self.health_watches.lock().remove(&id);
+        self.policies.lock().forget_group(id);
         Ok(())
     }
 

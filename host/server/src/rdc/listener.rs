@@ -43,7 +43,10 @@ pub async fn serve(
     test_numbers: Option<TestNumbers>,
     host: Arc<Host>,
 ) -> anyhow::Result<std::convert::Infallible> {
-    let (services, tls) = (Services::new(Arc::new(Rdc::new(host, test_numbers))).await?, tls.map(Arc::new));
+    let rdc = Arc::new(Rdc::new(host, test_numbers, tls.is_some()));
+    let (services, tls) = (Services::new(rdc.clone()).await?, tls.map(Arc::new));
+    let mut enforcer = tokio::task::JoinSet::new();
+    enforcer.spawn(async move { rdc.enforce_policies().await });
     let established = Arc::new(Mutex::new(Connections::new(MAX_CONNECTIONS)));
     let mut arriving = Connections::new(MAX_CONNECTIONS);
     loop {

@@ -6,9 +6,11 @@ mod diagnostics;
 mod entities;
 mod fields;
 mod groups;
+mod health;
 mod jobs;
 mod listener;
 mod numbering;
+mod policies;
 mod rsmi;
 mod status;
 mod tls;
@@ -23,6 +25,7 @@ pub use tls::{CertificateFiles, Tls};
 use crate::Host;
 use entities::Roster;
 use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 
@@ -40,13 +43,33 @@ struct Rdc {
     roster: Mutex<Arc<Roster>>,
     groups: Mutex<groups::Groups>,
     watches: Arc<Mutex<watches::Watches>>,
+    /// The components that each group watches.
+    health_watches: Mutex<HashMap<u32, u32>>,
+    policies: Mutex<policies::Policies>,
     diagnostic_runs: Semaphore,
+    is_authenticated: bool,
 }
 
 impl Rdc {
-    fn new(host: Arc<Host>, test_numbers: Option<TestNumbers>) -> Self {
-        let (roster, groups, watches) = Default::default();
-        Self { host, test_numbers, roster, groups, watches, diagnostic_runs: Semaphore::new(diagnostics::MAX_RUNS) }
+    fn new(host: Arc<Host>, test_numbers: Option<TestNumbers>, is_authenticated: bool) -> Self {
+        let (roster, groups, watches, health_watches, policies) = Default::default();
+        let diagnostic_runs = Semaphore::new(diagnostics::MAX_RUNS);
+        Self {
+            host,
+            test_numbers,
+            roster,
+            groups,
+            watches,
+            health_watches,
+            policies,
+            diagnostic_runs,
+            is_authenticated,
+        }
+    }
+
+    /// Never for a port that anyone can use.
+    fn may_write_hardware(&self) -> bool {
+        self.is_authenticated && self.host.controls.is_some()
     }
 }
 

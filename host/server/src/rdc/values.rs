@@ -1,12 +1,13 @@
 //! A watched field's latest value, and its history one sample at a time.
 
-use super::Rdc;
 use super::fields::{self, Conversion, Meaning, Wire};
 use super::proto::{self, FieldType, latest_value, since_value};
 use super::status::{Code, Outcome};
 use super::watches::Window;
+use super::{Rdc, SHORT_TEXT, fit};
 use accelmon_core::clock::WallClock;
-use accelmon_core::store::{DeviceData, Series};
+use accelmon_core::health::kind::XID;
+use accelmon_core::store::{Device, DeviceData, Series};
 use accelmon_core::watch::Retention;
 use accelmon_core::{FieldId, Moment, Sample, Value, catalog};
 
@@ -23,6 +24,10 @@ impl Rdc {
         let until = closed.ok_or(Code::NotFound)?;
         let (at, value) = match meaning {
             Meaning::Unread => return Err(Code::NotFound),
+            Meaning::Events(kind, xid) => {
+                let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
+                self.events(device, kind, xid, &windows).pop().ok_or(Code::NotFound)?
+            }
             Meaning::Fixed(fact) => (now.min(until), fact.read(&roster, query.gpu_index)?),
             Meaning::Stored(field, conversion) => {
                 let data = device.lock();
@@ -44,6 +49,11 @@ impl Rdc {
         let since = moment(query.since_time_stamp);
         let (at, next, value) = match meaning {
             Meaning::Unread => return Err(Code::NotFound),
+            Meaning::Events(kind, xid) => {
+                let mut events = self.events(device, kind, xid, &windows).into_iter();
+                let (at, text) = events.find(|&(at, _)| at >= since).ok_or(Code::NotFound)?;
+                (at, None, text)
+            }
             // What never changes has one sample, from the start of the current period.
             Meaning::Fixed(fact) => {
                 let at = windows.iter().map(|window| window.period_start(window.end(now)).max(window.opened)).max();
@@ -70,6 +80,20 @@ impl Rdc {
             r#type,
             value,
         })
+    }
+
+    /// The events that fell in any of the windows, oldest first.
+    fn events(&self, device: &Device, kind: &str, xid: Option<u32>, windows: &[Window]) -> Vec<(Moment, Wire)> {
+        let (id, clock) = (Some(device.identity().id.clone()), WallClock::now());
+        let is_watched = |at| windows.iter().any(|window| (window.opened..=window.end(Moment::NEVER)).contains(&at));
+        let found = self.host.health.events.find(|event| {
+            let is_kind = event.what.kind == kind || event.what.kind == XID && event.what.code == xid;
+            event.device_id == id && is_kind && is_watched(clock.at_unix_seconds(event.time))
+        });
+        found
+            .iter()
+            .map(|event| (clock.at_unix_seconds(event.time), Wire::Text(fit(&event.what.message, SHORT_TEXT))))
+            .collect()
     }
 }
 

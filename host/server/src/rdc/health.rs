@@ -1,0 +1,86 @@
+//! RDC's health watches, answered from the open incidents.
+
+use super::status::{Code, Outcome};
+use super::{Rdc, fit, proto};
+use accelmon_core::health::{Incident, Severity};
+
+const PCIE: u32 = 0x1;
+const XGMI: u32 = 0x2;
+const MEMORY: u32 = 0x4;
+const THERMAL: u32 = 0x10;
+const POWER: u32 = 0x20;
+const ALL_COMPONENTS: u32 = 0x3f;
+/// The sizes of the library's arrays.
+const MAX_INCIDENTS: usize = 64;
+const MESSAGE_BYTES: usize = 4096;
+
+impl Rdc {
+    pub(super) fn watch_health(&self, request: &proto::HealthWatch) -> Outcome<()> {
+        self.occupied_group(request.group_id)?;
+        if request.components == 0 || request.components & !ALL_COMPONENTS != 0 {
+            return Err(Code::BadParameter);
+        }
+        self.health_watches.lock().insert(request.group_id, request.components);
+        Ok(())
+    }
+
+    pub(super) fn watched_health(&self, group: u32) -> Outcome<proto::WatchedHealth> {
+        self.gpu_group(group)?;
+        Ok(proto::WatchedHealth { status: 0, components: self.health_watches.lock().get(&group).copied().unwrap_or(0) })
+    }
+
+    pub(super) fn unwatch_health(&self, group: u32) -> Outcome<()> {
+        self.gpu_group(group)?;
+        self.health_watches.lock().remove(&group);
+        Ok(())
+    }
+
+    pub(super) fn health(&self, group: u32) -> Outcome<proto::HealthReply> {
+        let watched = self.health_watches.lock().get(&group).copied().ok_or(Code::NotFound)?;
+        let (roster, members) = (self.roster(), self.gpu_group(group)?.entity_ids);
+        let mut incidents = Vec::new();
+        for incident in self.host.health.incidents.open() {
+            // A partition shares its card's health, and what concerns the node is told under the first member.
+            let concerns = |&&member: &&u32| {
+                let card = roster.card(member).map(|card| card.device.identity());
+                incident.device_id.as_ref().is_none_or(|id| card.is_ok_and(|card| card.id == *id))
+            };
+            let (component, code, has_own_watch) = classify(&incident);
+            if let Some(&gpu_index) =
+                members.iter().find(concerns).filter(|_| !has_own_watch || watched & component != 0)
+            {
+                let msg = fit(&format!("{}: {}", incident.check, incident.trouble.reason), MESSAGE_BYTES);
+                let health = if incident.trouble.severity == Severity::Fail { 2 } else { 1 };
+                incidents.push(proto::HealthIncident {
+                    gpu_index,
+                    component,
+                    health,
+                    error: Some(proto::HealthDetail { msg, code }),
+                });
+            }
+        }
+        incidents.sort_by_key(|incident| std::cmp::Reverse(incident.health));
+        incidents.truncate(MAX_INCIDENTS);
+        let (overall_health, incidents_count) =
+            (incidents.first().map_or(0, |worst| worst.health), incidents.len() as u32);
+        Ok(proto::HealthReply {
+            status: 0,
+            response: Some(proto::Health { overall_health, incidents_count, incidents }),
+        })
+    }
+}
+
+/// RDC's component and error code, and whether it has a watch for this. What it has none for is always reported.
+fn classify(incident: &Incident) -> (u32, u32, bool) {
+    match (incident.check.as_str(), incident.trouble.severity) {
+        ("pcie", _) => (PCIE, 1000, true),
+        ("fabric", Severity::Warn) => (XGMI, 1007, true),
+        ("fabric", Severity::Fail) => (XGMI, 1008, true),
+        ("ecc", Severity::Warn) => (MEMORY, 1002, true),
+        ("ecc", Severity::Fail) => (MEMORY, 1001, true),
+        ("thermal", _) => (THERMAL, 1005, true),
+        ("power", _) => (POWER, 1006, true),
+        ("presence" | "device-count", _) => (PCIE, 0, false),
+        _ => (MEMORY, 0, false),
+    }
+}
