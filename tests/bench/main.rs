@@ -5,6 +5,7 @@ mod plugins;
 mod rdc;
 mod rdc_server;
 mod sampling;
+mod sinks;
 
 use accelmon_harness::AmdTree;
 use clap::Parser;
@@ -18,6 +19,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("service", sampling::default_service),
     ("reload", plugins::drop_in),
     ("start", plugins::start_up),
+    ("remote-write", sinks::remote_write),
+    ("record", sinks::record),
     ("scrape", plugins::scrape),
     ("rdc-sampling", rdc::sampling),
     ("rdc-calls", rdc::calls),

@@ -1,11 +1,13 @@
 //! The real binary, driven as its users drive it.
 
 mod commands;
+mod delivery;
 mod hardware;
 mod health;
 mod hostile;
 mod http;
 mod interfaces;
 mod jobs;
+mod record;
 mod reload;
 mod startup;

@@ -3,3 +3,5 @@
 mod languages;
 mod prometheus;
 mod rdc;
+mod servers;
+mod sinks;

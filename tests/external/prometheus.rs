@@ -1,45 +1,16 @@
 //! Real Prometheus and promtool.
 
-use accelmon_harness::{AmdTree, Outcome, Site, eventually, http_get, wait_for};
-use serde_json::Value;
+use crate::servers::Server;
+use accelmon_harness::{AmdTree, Outcome, Site, eventually, wait_for};
 use std::fs::File;
-use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
-
-struct Prometheus(Child, String);
-
-impl Prometheus {
-    fn scraping(site: &Site, target: &str) -> Self {
-        let job = format!("{{job_name: accelmon, static_configs: [{{targets: ['{target}']}}]}}");
-        site.write("prometheus.yml", format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{job}]\n"));
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let mut command = Command::new("prometheus");
-        command.current_dir(site.path("")).stderr(Stdio::null());
-        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address", &address]);
-        Self(command.spawn().expect("prometheus is installed"), address)
-    }
-
-    /// The value of a query that gives one series.
-    fn query(&self, query: &str) -> Option<f64> {
-        let escaped: String = query.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let (_, body) = http_get(&format!("http://{}/api/v1/query?query={escaped}", self.1)).ok()?;
-        serde_json::from_str::<Value>(&body).ok()?["data"]["result"][0]["value"][1].as_str()?.parse().ok()
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        self.0.kill().ok();
-        self.0.wait().ok();
-    }
-}
+use std::process::Command;
 
 #[test]
 fn prometheus_scrapes_hardware_and_a_plugin_dropped_in_meanwhile() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 2);
     let daemon = site.serve(&["--root", "root"]);
-    let prometheus = Prometheus::scraping(&site, &daemon.address);
+    let prometheus = Server::prometheus(&site, &crate::servers::free_address(), Some(&daemon.address));
     assert_eq!(wait_for("a scrape", || prometheus.query("sum(accel_power_watts)")), 410.0);
     assert_eq!(prometheus.query(r#"accel_temperature_celsius{device="1",sensor="junction"}"#), Some(51.0));
     assert_eq!(prometheus.query(r#"count(accel_info{model="Synthetic \"Test\" GPU"})"#), Some(2.0));

@@ -1,10 +1,12 @@
 //! What end-to-end tests and benchmarks share: the real binary in a scratch folder, real guests, and a made-up tree.
 
 mod daemon;
+mod receiver;
 mod site;
 mod tree;
 
 pub use daemon::{Daemon, http_get, process_status};
+pub use receiver::{Received, Receiver};
 pub use site::{Outcome, Site};
 pub use tree::AmdTree;
 

@@ -1,0 +1,85 @@
+//! An HTTP server on loopback that keeps what is posted to it, and answers as the test says.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+#[derive(Clone, Debug)]
+pub struct Received {
+    pub path: String,
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+    pub answered: String,
+    pub at: Instant,
+}
+
+#[derive(Clone)]
+pub struct Receiver {
+    pub url: String,
+    script: Arc<Mutex<(VecDeque<String>, Vec<Received>)>>,
+}
+
+impl Receiver {
+    /// Answers 204 until told otherwise.
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let receiver = Self { url: format!("http://{}", listener.local_addr().unwrap()), script: Arc::default() };
+        receiver.answer(&["204 No Content"]);
+        let server = receiver.clone();
+        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = server.serve(stream)));
+        receiver
+    }
+
+    /// Each is a status line and perhaps headers, or `hang`. The last one is repeated. A 400 quotes the request's head.
+    pub fn answer(&self, answers: &[&str]) {
+        self.script.lock().unwrap().0 = answers.iter().map(|&answer| answer.into()).collect();
+    }
+
+    pub fn received(&self) -> Vec<Received> {
+        self.script.lock().unwrap().1.clone()
+    }
+
+    /// The bodies that were accepted, as text.
+    pub fn accepted(&self) -> String {
+        let accepted = self.received().into_iter().filter(|request| request.answered.starts_with('2'));
+        accepted.map(|request| String::from_utf8_lossy(&request.body).into_owned()).collect()
+    }
+
+    fn serve(&self, stream: TcpStream) -> Option<()> {
+        let (mut reader, mut head) = (BufReader::new(stream), String::new());
+        while !head.ends_with("\r\n\r\n") {
+            reader.read_line(&mut head).ok().filter(|&read| read > 0)?;
+        }
+        let mut slots = [httparse::EMPTY_HEADER; 32];
+        let mut request = httparse::Request::new(&mut slots);
+        request.parse(head.as_bytes()).ok()?;
+        let pairs = request
+            .headers
+            .iter()
+            .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into()));
+        let headers: BTreeMap<String, String> = pairs.collect();
+        let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+        reader.read_exact(&mut body).ok()?;
+        let quoted = format!("bad request with {}", headers.get("authorization").cloned().unwrap_or_default());
+        let (answers, received) = &mut *self.script.lock().unwrap();
+        let answered = if answers.len() > 1 { answers.pop_front()? } else { answers[0].clone() };
+        received.push(Received {
+            path: request.path?.into(),
+            headers,
+            body,
+            answered: answered.clone(),
+            at: Instant::now(),
+        });
+        if answered == "hang" {
+            std::mem::forget(reader);
+            return None;
+        }
+        let reply = if answered.starts_with("400") { quoted } else { String::new() };
+        let length = reply.len();
+        write!(reader.get_mut(), "HTTP/1.1 {answered}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{reply}")
+            .ok()
+    }
+}
