@@ -5,6 +5,7 @@ mod plugins;
 mod rdc;
 mod rdc_server;
 mod sampling;
+mod scrape;
 mod sinks;
 
 use accelmon_harness::AmdTree;
@@ -21,7 +22,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("start", plugins::start_up),
     ("remote-write", sinks::remote_write),
     ("record", sinks::record),
-    ("scrape", plugins::scrape),
+    ("scrape", scrape::beside_node_exporter),
     ("rdc-sampling", rdc::sampling),
     ("rdc-calls", rdc::calls),
     ("rdc-history", rdc::history),
@@ -35,6 +36,9 @@ struct Options {
     /// An rdcd to measure beside us; it needs root, and a --tree that it accepts
     #[arg(long, value_name = "PROGRAM", requires = "tree")]
     rdcd: Option<PathBuf>,
+    /// A Prometheus node exporter to measure beside us
+    #[arg(long, value_name = "PROGRAM")]
+    node_exporter: Option<PathBuf>,
     /// How long each CPU measurement runs
     #[arg(long, default_value = "15s")]
     duration: humantime::Duration,
@@ -49,6 +53,7 @@ struct Options {
 pub struct Bench {
     pub tree: PathBuf,
     pub rdcd: Option<PathBuf>,
+    pub node_exporter: Option<PathBuf>,
     pub duration: Duration,
 }
 
@@ -64,7 +69,7 @@ fn main() {
         scratch.path().into()
     });
     let rdcd = options.rdcd.map(|program| accelmon_harness::repository().join(program));
-    let bench = Bench { tree, rdcd, duration: options.duration.into() };
+    let bench = Bench { tree, rdcd, node_exporter: options.node_exporter, duration: options.duration.into() };
     for (name, run) in BENCHMARKS {
         if options.names.is_empty() || options.names.iter().any(|chosen| chosen == name) {
             println!("{name}");

@@ -1,7 +1,7 @@
-//! How soon plugins serve, and what a scrape costs.
+//! How soon plugins serve.
 
 use crate::Bench;
-use crate::measure::{cpu_during, median, show, show_at_most};
+use crate::measure::{median, show, show_at_most};
 use accelmon_harness::{Site, guest, http_get};
 use std::net::TcpListener;
 use std::thread::sleep;
@@ -45,20 +45,4 @@ pub fn start_up(bench: &Bench) {
     });
     show("start to first good scrape, empty cache", rounds.next().unwrap(), "ms");
     show_at_most("start to first good scrape, warm cache", median(rounds.collect()), "ms", 48.0);
-}
-
-pub fn scrape(_: &Bench) {
-    for devices in [8, 64, 512] {
-        let site = Site::new();
-        site.configure(&format!("[sampling]\nevery = \"1h\"\n[demo]\ndevices = {devices}"));
-        let daemon = site.serve(&["--demo"]);
-        let series = daemon.get("/metrics").lines().filter(|line| !line.starts_with('#')).count();
-        let requests = 8000 / devices;
-        for path in ["/metrics", "/api/v1/latest"] {
-            let (cpu, _) = cpu_during(daemon.pid(), || (0..requests).for_each(|_| _ = daemon.get(path)));
-            let micros = cpu.as_secs_f64() * 1e6 / f64::from(requests);
-            let per_series = format!("us ({:.2} a series)", micros / series as f64);
-            show(&format!("CPU per {path}, {devices} simulated devices"), micros, &per_series);
-        }
-    }
 }

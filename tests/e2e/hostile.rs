@@ -111,7 +111,7 @@ fn results_that_break_the_contract_are_never_served() {
     let site = Site::new();
     ["shape", "infinity"].into_iter().for_each(|act| misbehave(&site, act, act, ""));
     misbehave(&site, "stillborn", "trap-at-start", "");
-    site.install("thief", "misbehaving-derivation", "[config]\nfield = \"power\"");
+    site.install("thief", "misbehaving-derivation", "[config]\nfield = \"power_limit\"");
     site.install("alias", "misbehaving-derivation", "[config]\nfield = \"power_watts\"");
     site.install("forger", "misbehaving-derivation", "[config]\nfield = \"x 1\\naccel_up\"");
     site.install("typo", "misbehaving-derivation", "[config]\ninput = \"powre\"");
@@ -120,7 +120,7 @@ fn results_that_break_the_contract_are_never_served() {
     let daemon = site.serve(&["--demo"]);
     for (name, cause) in [
         ("stillborn", "cannot even start"),
-        ("thief", "clashes with power of the hardware catalog"),
+        ("thief", "clashes with power_limit of the hardware catalog"),
         ("alias", "clashes with power"),
         ("forger", "must be a lower-case letter"),
         ("typo", "\"powre\" is not a field"),

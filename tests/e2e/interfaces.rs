@@ -127,7 +127,7 @@ fn a_watch_speeds_up_a_derivation_and_its_inputs() {
     let mut watch = command.stdout(std::process::Stdio::null()).spawn().unwrap();
     eventually("faster samples", || samples("second") > 10 && samples("first") > 10 && samples("power") > 10);
     watch.kill().and_then(|()| watch.wait()).unwrap();
-    assert!(samples("utilization") <= 3);
+    assert!(samples("memory_used") <= 3);
     eventually("the watch to end with its client", || {
         let before = samples("power");
         std::thread::sleep(std::time::Duration::from_millis(500));

@@ -2,6 +2,8 @@
 
 mod commands;
 mod delivery;
+mod derivations;
+mod dialects;
 mod hardware;
 mod health;
 mod hostile;

@@ -135,7 +135,7 @@ fn a_policy_resets_an_idle_device_once() {
     site.write("root/sys/kernel/debug/dri/0/amdgpu_gpu_recover", "0");
     let script = repository().join("tests/external/rdc/make-certificates");
     Outcome::of(Command::new(script).arg(site.path("certificates"))).expect(0, "");
-    site.configure("hardware_writes = true\n[diagnostics]\nlocks = \"locks\"");
+    site.configure("hardware_writes = true\n[diagnostics]\nlocks = \".\"");
     let daemon = site.serve(&["--root", "root", "-a", "127.0.0.1", "-p", "0"]);
     site.run(&["job", "start", "busy", "--devices", "1"]).expect(0, "started");
     check(&site, &daemon, &["tls.Reset"]);

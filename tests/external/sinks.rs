@@ -103,7 +103,7 @@ fn influxdb_gives_the_points_back() {
     let select = |query: &str| {
         influxdb
             .json("/query?db=gpus&epoch=ms&q=", query)
-            .map(|mut answer| answer["results"][0]["series"][0]["values"].take())
+            .map(|answer| answer["results"][0]["series"][0]["values"].clone())
     };
     eventually("every point", || {
         let points = select("SELECT power FROM accel WHERE device = '1' AND host != ''")

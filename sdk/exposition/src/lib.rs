@@ -13,13 +13,17 @@ pub fn label(name: &str, value: impl Into<String>) -> Label {
     (name.into(), value.into())
 }
 
+/// Whether it can name a label or a metric.
+pub fn is_name(name: &str) -> bool {
+    let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    plain && !name.starts_with("__") && name.starts_with(|first: char| !first.is_ascii_digit())
+}
+
 /// Checks the operator's static labels. `taken` holds the names that the sink itself uses.
 pub fn static_labels(configured: &BTreeMap<String, String>, taken: &[&str]) -> Result<Vec<Label>> {
     let fields = smi::fields();
     for name in configured.keys() {
-        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !plain || name.starts_with("__") || name.starts_with(|first: char| first.is_ascii_digit()) || name.is_empty()
-        {
+        if !is_name(name) {
             return Err(format!("[config] labels: {name:?} is not a valid label name").into());
         }
         if taken.contains(&name.as_str()) || fields.iter().flat_map(|field| &field.labels).any(|(own, _)| own == name) {

@@ -14,7 +14,7 @@ impl AmdTree {
     pub fn create(root: &Path, gpus: usize) -> Self {
         let tree = Self { root: root.into() };
         fs::create_dir_all(root.join("proc")).unwrap();
-        fs::create_dir_all(root.join("sys/class/drm")).unwrap();
+        ["drm", "hwmon"].iter().for_each(|class| fs::create_dir_all(root.join("sys/class").join(class)).unwrap());
         (0..gpus).for_each(|gpu| tree.plug(gpu));
         tree
     }
@@ -77,11 +77,19 @@ impl AmdTree {
         fs::create_dir_all(&card).unwrap();
         symlink("../..", card.join("device")).unwrap();
         symlink(format!("../../devices/pci0000:00/{}/drm/card{gpu}", address(gpu)), self.class_entry(gpu)).unwrap();
+        let hwmon = self.device(gpu).join("hwmon/hwmon0");
+        symlink("../..", hwmon.join("device")).unwrap();
+        symlink(format!("../../devices/pci0000:00/{}/hwmon/hwmon0", address(gpu)), self.hwmon_entry(gpu)).unwrap();
     }
 
     pub fn unplug(&self, gpu: usize) {
+        fs::remove_file(self.hwmon_entry(gpu)).unwrap();
         fs::remove_file(self.class_entry(gpu)).unwrap();
         fs::remove_dir_all(self.device(gpu)).unwrap();
+    }
+
+    fn hwmon_entry(&self, gpu: usize) -> PathBuf {
+        self.root.join(format!("sys/class/hwmon/hwmon{gpu}"))
     }
 
     fn class_entry(&self, gpu: usize) -> PathBuf {

@@ -17,9 +17,10 @@ pub const PARTITION_MODES: [(&str, &str); 2] = [
 ];
 
 /// Files that the kernel answers from memory, with their attributes.
-const PLAIN_ATTRIBUTES: [(&str, &str); 5] = [
+const PLAIN_ATTRIBUTES: [(&str, &str); 6] = [
     ("vbios_version", attribute::FIRMWARE_VERSION),
     ("serial_number", attribute::SERIAL),
+    ("product_number", "part_number"),
     ("revision", attribute::PCI_REVISION),
     ("xgmi_physical_id", attribute::MODULE_ID),
     ("mem_info_vram_vendor", "memory_vendor"),

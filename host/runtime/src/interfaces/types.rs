@@ -12,6 +12,7 @@ pub fn device(device: &store::Device) -> Device {
     let identity = device.identity();
     let info = &identity.info;
     let attributes = info.attributes.iter().map(|(name, value)| (name.clone(), value.clone()));
+    let partition = info.partition.map(|number| ("partition".into(), number.to_string()));
     Device {
         index: device.index.0,
         id: identity.id.clone(),
@@ -20,7 +21,7 @@ pub fn device(device: &store::Device) -> Device {
         pci_address: info.pci.map(|address| address.to_string()),
         parent: identity.parent.map(|parent| parent.0),
         simulated: info.simulated,
-        attributes: attributes.chain([("driver".into(), device.driver.into())]).collect(),
+        attributes: attributes.chain([("driver".into(), device.driver.into())]).chain(partition).collect(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Runs a derivation at its period, and stores what it returns.
 
 use super::Instance;
+use super::cycles::Flow;
 use super::resident::{Job, Resident};
 use crate::bindings::derivation::{Column, Description, Frame};
 use crate::bindings::derivation_world::DerivationPlugin;
@@ -50,6 +51,10 @@ impl Derivation {
     pub fn details(&self) -> Vec<(String, String)> {
         let outputs: Vec<_> = self.outputs.iter().map(|field| field.name.as_str()).collect();
         vec![("inputs".into(), self.inputs.join(", ")), ("outputs".into(), outputs.join(", "))]
+    }
+
+    pub fn flow(&self) -> Flow {
+        Flow { inputs: self.inputs.clone(), outputs: self.outputs.iter().map(|field| field.name.clone()).collect() }
     }
 
     /// Puts its fields in place of its predecessor's. If that fails, nothing has changed.

@@ -1,5 +1,6 @@
 //! How the host calls each kind of plugin.
 
+pub(crate) mod cycles;
 pub(crate) mod derivation;
 pub mod diagnostic;
 mod resident;

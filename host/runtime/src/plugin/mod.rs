@@ -7,6 +7,7 @@ pub use record::RETRY;
 use crate::bindings::derivation_world::DerivationPlugin;
 use crate::bindings::diagnostic_world::DiagnosticPlugin;
 use crate::bindings::sink_world::SinkPlugin;
+use crate::kinds::cycles::Flow;
 use crate::kinds::derivation::Derivation;
 use crate::kinds::diagnostic::Diagnostic;
 use crate::kinds::sink::Sink;
@@ -45,6 +46,7 @@ pub struct Profile {
     summary: Option<String>,
     needs: Needs,
     details: Vec<(String, String)>,
+    pub flow: Flow,
 }
 
 impl Plugin {
@@ -77,6 +79,9 @@ impl Plugin {
             Role::Derivation(derivation) => derivation.details(),
             Role::Sink(sink) => sink.details(),
         };
+        if let Role::Derivation(derivation) = &role {
+            profile.flow = derivation.flow();
+        }
         if !built_in {
             sandbox.sidecar.check_needs(&sandbox.name, &profile.needs)?;
         }
@@ -132,7 +137,7 @@ impl Profile {
     }
 
     pub fn describe(&self, status: &mut PluginStatus) {
-        let Self { source, contract, version, summary, needs, details } = self.clone();
+        let Self { source, contract, version, summary, needs, details, .. } = self.clone();
         (status.kind, status.api_version) = contract.map(|contract| (contract.kind, contract.api_version)).unzip();
         (status.source, status.version, status.summary) = (source, version, summary);
         (status.needs, status.details) = (needs, details);

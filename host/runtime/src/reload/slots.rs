@@ -1,6 +1,7 @@
 //! For each name: the version that takes calls, and how far its successor has got.
 
 use super::recipe::BUILT_IN;
+use crate::kinds::cycles;
 use crate::load::built_ins::{BuiltIn, Start};
 use crate::plugin::{Plugin, Profile};
 use crate::text::printable;
@@ -99,6 +100,11 @@ impl Slots {
 
     /// Swaps a started plugin in. Calls in flight finish on the version that they began with.
     pub(super) fn install(&mut self, name: &str, ticket: u64, plugin: Plugin, since: Moment) -> anyhow::Result<()> {
+        // Those that are not loaded count too, or each member of a new cycle would only say that its input is missing.
+        let others = self.slots.iter().filter(|(other, _)| *other != name).map(|(other, slot)| {
+            (other.as_str(), &slot.serving.as_ref().map_or(&slot.candidate, |plugin| &plugin.profile).flow)
+        });
+        cycles::refuse(name, &plugin.profile.flow, others)?;
         let order = self.installs + 1;
         let Some(slot) = self.held(name, ticket) else { return Ok(()) };
         let plugin = Arc::new(plugin);

@@ -67,8 +67,8 @@ impl Selection {
     pub fn new(node: &Node, wanted: Option<&[String]>) -> (Self, Layout) {
         // The revision comes first: a change meanwhile then only causes another layout.
         let (revision, devices, table) = (node.revision(), node.devices(), node.fields());
-        let wanted: Option<Vec<_>> =
-            wanted.map(|names| names.iter().flat_map(|name| table.select(name)).flatten().collect());
+        let wanted: Option<Vec<_>> = wanted
+            .map(|names| names.iter().flat_map(|name| table.select(name.trim_end_matches('?'))).flatten().collect());
         let mut fields: Vec<_> =
             table.iter().filter(|(id, _)| wanted.as_ref().is_none_or(|ids| ids.contains(id))).collect();
         let mut first_of_family = HashMap::new();

@@ -113,7 +113,11 @@ impl Sink {
         ensure!(description.final_statuses.len() <= 500, "it declares more final statuses than there are");
         ensure!(description.fields.len() <= 4096, "it asks for more than 4096 fields");
         let table = sandbox.shared.node.fields();
-        description.fields.iter().try_for_each(|name| table.select(name).map(drop))?;
+        description
+            .fields
+            .iter()
+            .filter(|name| !name.ends_with('?'))
+            .try_for_each(|name| table.select(name).map(drop))?;
         let is_tried_out = matches!(sandbox.shared.settings.source, crate::Source::File(_));
         let has_output = sandbox.sidecar.output.is_some();
         ensure!(has_output || is_tried_out || !exchange.push_only, "it needs an [output] in {}.toml", sandbox.name);

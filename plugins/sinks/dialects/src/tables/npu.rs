@@ -1,0 +1,36 @@
+//! Huawei's npu-exporter, where everything is a gauge.
+
+use crate::table::Source::*;
+use crate::table::*;
+use accelmon_exposition::{Label, label};
+
+pub const DIALECT: Dialect =
+    Dialect { summary: "Metrics as npu-exporter names them", metrics: METRICS, labels, host_label: None };
+
+const METRICS: &[Metric] = &[
+    computed("machine_npu_nums", Cards, 1.0),
+    computed("npu_chip_info_health_status", Healthy, 1.0),
+    whole("npu_chip_info_utilization", "utilization", PERCENT),
+    whole("npu_chip_info_temperature", "temperature_edge temperature_junction", 1.0),
+    exact("npu_chip_info_power", "power", 1.0),
+    exact("npu_chip_info_voltage", "voltage_core", 1.0),
+    whole("npu_chip_info_aicore_current_freq", "clock_core", MEGA),
+    whole("npu_chip_info_hbm_used_memory", "memory_used", MEBI),
+    whole("npu_chip_info_hbm_total_memory", "memory_total", MEBI),
+    computed("npu_chip_info_hbm_utilization", Share("memory_used memory_total"), PERCENT),
+    whole("npu_chip_info_hbm_temperature", "temperature_memory", 1.0),
+    whole("npu_chip_info_hbm_bandwidth_utilization", "memory_activity", PERCENT),
+    whole("npu_chip_info_hbm_ecc_single_bit_error_cnt", "ecc_errors_corrected", 1.0),
+    whole("npu_chip_info_hbm_ecc_double_bit_error_cnt", "ecc_errors_uncorrected", 1.0),
+    whole("npu_chip_info_process_info_num", "processes", 1.0),
+];
+
+fn labels(&Place { device, card_number, .. }: &Place) -> Option<Vec<Label>> {
+    let labels = vec![
+        label("id", device.attribute("physical_id").map_or(card_number.to_string(), String::from)),
+        label("model_name", device.attribute("chip_name").unwrap_or(&device.model)),
+        label("vdie_id", &device.id),
+        label("pcie_bus_info", device.pci_address.as_deref().unwrap_or_default().to_uppercase()),
+    ];
+    device.parent.is_none().then_some(labels)
+}
