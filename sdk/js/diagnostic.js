@@ -1,10 +1,12 @@
 // Checks that give a verdict.
 
+import * as compute from "accelmon:plugin/compute@1.0.0";
+import { forThisRun } from "accelmon:plugin/config@1.0.0";
 import * as health from "accelmon:plugin/health@1.0.0";
 import { report } from "accelmon:plugin/progress@1.0.0";
 import { reported, start } from "./base.js";
 
-export { health };
+export { compute, health };
 
 const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]);
 
@@ -13,6 +15,7 @@ const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]
  * @property {number} device The one device of a run with device scope.
  * @property {number[]} devices
  * @property {number} level
+ * @property {string | null} config Text that came with the request for this run.
  * @property {typeof report} progress
  */
 
@@ -48,7 +51,8 @@ export function defineDiagnostic(plugin) {
       return { about: started.about, scope, level, expectedSeconds };
     }),
     run: reported((/** @type {number[]} */ devices, /** @type {number} */ level) => {
-      const outcome = plugin.run({ device: devices[0], devices, level, progress: report }, config);
+      const run = { device: devices[0], devices, level, config: forThisRun(), progress: report };
+      const outcome = plugin.run(run, config);
       if (!VERDICTS.includes(outcome?.verdict) || typeof outcome.reason !== "string") {
         throw new TypeError(`run must return a reason and a verdict, one of ${VERDICTS.join(", ")}`);
       }

@@ -132,5 +132,51 @@ declare module "accelmon:plugin/health@*" {
   export function acknowledged(device: number | null): number | null;
 }
 
+declare module "accelmon:plugin/config@*" {
+  export function forThisRun(): string | null;
+}
+
+declare module "accelmon:plugin/compute@*" {
+  interface Span {
+    buffer: number;
+    offset: number;
+    length: number;
+  }
+  interface Pattern {
+    kind: "constant" | "address" | "random";
+    seed: number;
+    origin: number;
+    inverted: boolean;
+  }
+  interface Comparison {
+    seconds: number;
+    wrongWords: number;
+    wrongBits: number;
+    examples: { position: number; expected: number; found: number }[];
+  }
+  type Argument = { tag: "buffer" | "uint32" | "uint64" | "float32"; val: number };
+  interface Session {
+    describe(): {
+      runtime: string;
+      noKernels: string | null;
+      deviceMemory: number;
+      hostMemory: number;
+      integrated: boolean;
+      largestBuffer: number;
+    };
+    allocate(place: "device" | "host", bytes: number): number;
+    release(buffer: number): void;
+    write(buffer: number, offset: number, data: Uint8Array): void;
+    read(span: Span): Uint8Array;
+    fill(span: Span, byte: number): number;
+    copy(source: Span, target: number, offset: number): number;
+    writePattern(span: Span, pattern: Pattern): number;
+    checkPattern(span: Span, pattern: Pattern, invert: boolean): Comparison;
+    build(source: string, names: string[]): number[];
+    launch(kernel: number, values: Argument[], grid: number[], group: number[]): number;
+  }
+  export function open(device: number): Session;
+}
+
 declare var performance: { now(): number };
 declare var console: Record<"debug" | "log" | "info" | "warn" | "error", (...values: unknown[]) => void>;

@@ -21,7 +21,7 @@ impl Server {
         let site = Site::new();
         let daemon = site.serve(&["--root", tree.to_str().unwrap(), "--unauth", "--port", "0"]);
         // Waits for the plugins to be compiled.
-        site.run(&["diag"]).expect(0, "pass");
+        site.run(&["diag", "--test", "parameters"]).expect(0, "pass");
         Self { pid: daemon.pid(), address: daemon.rdc_address(), _ours: Some((daemon, site)), rdcd: None }
     }
 

@@ -52,7 +52,7 @@ pub fn default_service(bench: &Bench) {
     let site = Site::new();
     site.configure("drivers = [\"amdgpu\", \"nvml\"]");
     let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
-    site.run(&["diag"]).expect(0, "pass");
+    site.run(&["diag", "--test", "parameters"]).expect(0, "pass");
     daemon.get("/metrics");
     sleep(WARM_UP);
     let (cpu, elapsed) = cpu_during(daemon.pid(), || {

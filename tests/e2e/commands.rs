@@ -9,13 +9,14 @@ fn commands_answer_the_same_with_and_without_a_daemon() {
     AmdTree::create(&site.path("root"), 2);
     let daemon = site.serve(&["--root", "root"]);
     accelmon_harness::eventually("slow readings", || (0..2).all(|device| daemon.latest(device, "processes") == 0.0));
-    for (command, text) in
-        [("devices", "0000:21:00.0"), ("fields", "210 W"), ("diag", "2 pass"), ("doctor", "2 of 2 up")]
-    {
+    for (command, text) in [("devices", "0000:21:00.0"), ("fields", "210 W"), ("doctor", "2 of 2 up")] {
         let from_daemon = site.run(&[command]).expect(0, text);
         assert_eq!(site.run(&[command, "--root", "root"]).expect(0, "").stdout, from_daemon.stdout);
         assert!(!site.run(&[command, "--json"]).json().is_null());
     }
+    let tests = ["diag", "--test", "parameters,topology"];
+    let from_daemon = site.run(&tests).expect(0, "4 pass");
+    assert_eq!(site.run(&[&tests[..], &["--root", "root"]].concat()).stdout, from_daemon.stdout);
     drop(daemon);
     site.configure("root = \"root\"");
     site.run(&["devices"]).expect(0, "reading the devices directly").expect(0, "0000:21:00.0");
@@ -62,21 +63,24 @@ fn diag_exit_codes_follow_the_worst_verdict() {
     for ask in ["warn", "skip", "panic"] {
         site.put(&format!("{ask}.toml"), format!("plugin = \"probe\"\n[config]\nlevel = 3\nask = {ask:?}"));
     }
+    for slow in ["sdma-queue", "vram"] {
+        site.put(&format!("{slow}.toml"), "enabled = false");
+    }
     let daemon = site.serve(&["--demo"]);
     ["probe", "warn", "skip", "panic"].into_iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
-    assert!(!site.run(&["diag"]).expect(0, "8 pass").stdout.contains("probe"));
+    assert!(!site.run(&["diag"]).expect(0, "32 pass").stdout.contains("probe"));
     site.run(&["diag", "--level", "2", "--devices", "0,2-4"]).expect(0, "devices [0, 2, 3, 4] at level 2");
     site.run(&["diag", "--test", "skip"]).expect(3, "8 skip");
     site.run(&["diag", "--test", "skip", "--test", "parameters"]).expect(0, "8 skip");
     site.run(&["diag", "--test", "panic,parameters"]).expect(3, "it crashed: planted panic").expect(3, "backtrace:");
-    assert!(!site.run(&["diag", "--level", "3"]).expect(1, "8 warn").stdout.contains('\x1b'));
+    assert!(!site.run(&["diag", "--level", "3", "--devices", "6,7"]).expect(1, "2 warn").stdout.contains('\x1b'));
     site.run(&["diag", "--test", "nothing"]).expect(3, "no diagnostic named");
     site.run(&["diag", "--devices", "8"]).expect(3, "no device 8");
     site.run(&["diag", "--level", "4"]).expect(3, "--level");
 
     site.run(&["demo", "inject", "5", "hot"]).expect(0, "");
     accelmon_harness::eventually("the heat", || daemon.latest(5, "temperature_edge") == 103.0);
-    site.run(&["diag", "--level", "3"]).expect(2, "1 fail");
+    site.run(&["diag", "--level", "3", "--devices", "5"]).expect(2, "1 fail");
     let failed = site.run(&["diag", "--test", "parameters", "--devices", "5", "--json"]).expect(2, "").json();
     assert!(failed["results"][0]["action"].as_str().unwrap().contains("airflow"));
     assert_eq!(failed["results"][0]["measurements"][0]["value"], 103.0);

@@ -135,8 +135,9 @@ fn no_captured_card_raises_a_false_alarm() {
     let mut checked = 0;
     for root in fs::read_dir(captures).unwrap().map(|entry| entry.unwrap().path()) {
         if root.join("sys/class/drm").exists() && !root.ends_with("hd7870") {
-            let report = site.run(&["diag", "--json", "--root", root.to_str().unwrap()]).json();
-            assert!(report["verdict"] == "pass" || report["results"][0]["verdict"] == "skip", "{root:?}: {report}");
+            let report =
+                site.run(&["diag", "--test", "parameters,topology", "--json", "--root", root.to_str().unwrap()]).json();
+            assert!(report["verdict"] == "pass" || report["verdict"] == "skip", "{root:?}: {report}");
             checked += 1;
         }
     }

@@ -20,8 +20,11 @@ fn smi_answers_from_the_store() {
     for (ask, _) in questions {
         site.put(&format!("{ask}.toml"), format!("plugin = \"probe\"\n[config]\nask = {ask:?}"));
     }
-    let report =
-        site.run(&["diag", "--demo", "--devices", "1", "--json"]).expect(0, "no field named \"no_such_field\"").json();
+    let tests = questions.map(|(ask, _)| ask).join(",");
+    let report = site
+        .run(&["diag", "--demo", "--devices", "1", "--test", &tests, "--json"])
+        .expect(0, "no field named \"no_such_field\"")
+        .json();
     for (ask, answer) in questions {
         let result = report["results"].as_array().unwrap().iter().find(|result| result["test"] == ask).unwrap();
         assert!(result["reason"].as_str().unwrap().contains(answer), "{result}");

@@ -3,7 +3,9 @@
 mod commands;
 mod delivery;
 mod derivations;
+mod diagnostics;
 mod dialects;
+mod gate;
 mod hardware;
 mod health;
 mod hostile;

@@ -94,6 +94,7 @@ fn jobs() {
 fn diagnostics_and_their_numbers() {
     let (site, tree) = amd_site(8);
     tree.set(2, "hwmon/hwmon0/temp2_input", 101_000);
+    site.put("compute-process.toml", "enabled = false");
     site.install("vram", "probe", "[config]\nask = \"warn\"\nlevel = 2");
     site.install("stress", "probe", "[config]\nlevel = 2");
     for (config, class) in [("", "diagnostics.Unset"), ("[rdc]\ntest_numbers = \"6.1\"", "diagnostics.SetTo61")] {
@@ -102,6 +103,15 @@ fn diagnostics_and_their_numbers() {
         ["parameters", "vram", "stress"].iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
         check(&site, &daemon, &[class]);
     }
+}
+
+#[test]
+fn diagnostics_that_load_a_device() {
+    let site = Site::new();
+    let daemon = site.serve(&["--demo", "--unauth", "--rdc", "127.0.0.1:0"]);
+    site.run(&["demo", "inject", "1", "busy"]).expect(0, "");
+    site.run(&["demo", "inject", "2", "stuck-bit"]).expect(0, "");
+    check(&site, &daemon, &["diagnostics.Active"]);
 }
 
 #[test]

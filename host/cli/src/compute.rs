@@ -2,11 +2,39 @@
 
 use accelmon_core::compute::{ErrorKind, Provider, Result, Route};
 use accelmon_core::store::Device;
+use accelmon_core::{DeviceIndex, Node};
+use accelmon_drivers::opencl;
+use accelmon_drivers::simulator::{self, Simulator};
+use std::sync::Arc;
+use std::time::Duration;
 
-pub struct Routes;
+const READ_PATIENCE: Duration = Duration::from_secs(1);
 
-impl Provider for Routes {
+pub struct Hardware;
+
+impl Provider for Hardware {
     fn route(&self, device: &Device) -> Result<Route> {
-        Err(ErrorKind::Unavailable.because(format!("there is no compute runtime for {} devices", device.driver)))
+        match device.identity().info.vendor.as_str() {
+            "amd" | "nvidia" => Ok(Route { role: opencl::ROLE, options: Vec::new() }),
+            other => Err(ErrorKind::Unavailable.because(format!("there is no compute runtime for {other} devices"))),
+        }
+    }
+}
+
+pub struct Demo {
+    pub simulator: Arc<Simulator>,
+    pub node: Arc<Node>,
+}
+
+impl Provider for Demo {
+    fn route(&self, device: &Device) -> Result<Route> {
+        let options = self.simulator.faults(device.index).iter().map(ToString::to_string).collect();
+        Ok(Route { role: simulator::compute::ROLE, options })
+    }
+
+    fn make_way(&self, devices: &[DeviceIndex]) -> Box<dyn Send> {
+        let pause = self.simulator.pause_work(devices);
+        self.node.refresh(false, READ_PATIENCE);
+        Box::new(pause)
     }
 }

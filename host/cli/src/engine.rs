@@ -1,7 +1,8 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
-use crate::compute::Routes;
+use crate::compute;
 use crate::config::{DriverName, Settings};
+use accelmon_core::compute::Provider;
 use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
@@ -62,8 +63,15 @@ impl Engine {
             node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
         });
         let watches = watches.collect();
-        let (controls, injector) = attach_drivers(&node, settings);
+        let (controls, simulator) = attach_drivers(&node, settings);
         let controls = config.hardware_writes.then_some(controls);
+        let compute: Arc<dyn Provider> = match simulator.clone() {
+            Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
+            None => Arc::new(compute::Hardware),
+        };
+        let injector = simulator.map(|simulator| -> Injector {
+            Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?))
+        });
         node.start(DISCOVERY_PATIENCE);
         node.refresh(false, FIRST_READ_PATIENCE);
 
@@ -79,7 +87,7 @@ impl Engine {
         // Simulated devices are this process's alone.
         let locks = config.diagnostics.locks.clone().or((!settings.demo).then(|| DEFAULT_LOCKS.into()));
         let gate = Gate::new(node.clone(), jobs.clone(), locks);
-        let access = Access { gate: gate.clone(), compute: Arc::new(Routes), settings: config.diagnostics.clone() };
+        let access = Access { gate: gate.clone(), compute, settings: config.diagnostics.clone() };
         let services = Services { node: node.clone(), saved, health: health.clone(), jobs: jobs.clone(), access };
         let plugins = Plugins::start(runtime, services).inspect_err(|_| {
             jobs.close();
@@ -108,16 +116,17 @@ impl Drop for Engine {
     fn drop(&mut self) {
         self.host.jobs.close();
         self.host.plugins.stop();
+        self.host.gate.close();
         self.host.node.stop();
     }
 }
 
-fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Injector>) {
+fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Arc<Simulator>>) {
     let config = &settings.config;
     if settings.demo {
         let simulator = Arc::new(Simulator::new(config.demo.devices.0));
         node.attach("simulator", |report| Box::new(Sampler::start(simulator.clone(), report)));
-        return (simulator.clone(), Some(Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?))));
+        return (simulator.clone(), Some(simulator));
     }
     let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
     if wanted(DriverName::Amdgpu) {

@@ -3,5 +3,6 @@
 pub mod amdgpu;
 pub mod kernel_log;
 pub mod nvml;
+pub mod opencl;
 pub mod simulator;
 mod xid;

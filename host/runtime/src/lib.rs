@@ -3,6 +3,7 @@
 mod active;
 mod bindings;
 mod delivery;
+mod idle;
 mod interfaces;
 mod kinds;
 mod load;

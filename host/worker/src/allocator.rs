@@ -1,4 +1,4 @@
-//! Keeps glibc's allocator from holding on to memory.
+//! Keeps this process from holding on to memory that it does not use.
 
 /// Call it first in `main`, before any thread starts. It does nothing with another C library.
 pub fn tune_allocator() {
@@ -16,4 +16,16 @@ pub fn tune_allocator() {
             libc::mallopt(parameter, value)
         };
     }
+}
+
+/// Asks the kernel to reclaim the whole pages in a range. Their contents stay as they are. Before Linux 5.4 it does nothing.
+pub fn page_out(range: std::ops::Range<*const u8>) {
+    let page = rustix::param::page_size();
+    let start = range.start.map_addr(|address| address.next_multiple_of(page));
+    let length = range.end.addr().saturating_sub(start.addr()) / page * page;
+    // SAFETY: this advice changes no memory's contents or protection, whatever the range.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::madvise(start.cast_mut().cast(), length, libc::MADV_PAGEOUT)
+    };
 }

@@ -6,13 +6,14 @@
 mod allocator;
 mod backoff;
 mod channel;
+pub mod compute;
 pub mod feed;
 mod output;
 mod parent;
 mod process;
 mod worker;
 
-pub use allocator::tune_allocator;
+pub use allocator::{page_out, tune_allocator};
 pub use backoff::Backoff;
 pub use parent::{Parent, answer};
 pub use worker::{KillSwitch, Worker, call};

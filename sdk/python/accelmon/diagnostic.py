@@ -5,11 +5,11 @@ from typing import ClassVar
 
 from wit_world.exports import diagnostic as wit
 from wit_world.exports.diagnostic import Measurement, Scope, Verdict
-from wit_world.imports import health, progress
+from wit_world.imports import compute, config, health, progress
 
 from .base import Plugin, create, reported
 
-__all__ = ["Diagnostic", "Measurement", "Outcome", "Run", "Scope", "Verdict", "health"]
+__all__ = ["Diagnostic", "Measurement", "Outcome", "Run", "Scope", "Verdict", "compute", "health"]
 
 
 @dataclass
@@ -33,6 +33,11 @@ class Run:
     def device(self) -> int:
         """The one device of a run with device scope."""
         return self.devices[0]
+
+    @property
+    def config(self) -> str | None:
+        """Text that came with the request for this run."""
+        return config.for_this_run()
 
     def progress(self, fraction: float, message: str = "") -> None:
         progress.report(float(fraction), message)

@@ -39,7 +39,7 @@ world!(derivation "derivation-plugin" "export_derivation");
 world!(sink "sink-plugin" "export_sink");
 
 pub mod host {
-    pub use super::common::accelmon::plugin::{daemon, events, incidents, log, smi, state};
+    pub use super::common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state};
     pub use super::diagnostic::accelmon::plugin::{health, progress};
     pub use super::sink::accelmon::plugin::delivery;
 }

@@ -33,6 +33,22 @@ impl Run {
         self.devices[0]
     }
 
+    /// The choice for this run's level, of those for levels 1, 2 and 3.
+    pub fn by_level<T: Copy>(&self, choices: [T; 3]) -> T {
+        choices[usize::from(self.level.clamp(1, 3)) - 1]
+    }
+
+    /// How many seconds to keep up a load at this level. A simulated device has nothing to warm, so it gets a fortieth.
+    pub fn duration(&self, level_1: f64, level_2: f64, level_3: f64) -> f64 {
+        let is_simulated = crate::smi::describe_device(self.device()).is_some_and(|device| device.simulated);
+        self.by_level([level_1, level_2, level_3]) / if is_simulated { 40.0 } else { 1.0 }
+    }
+
+    /// Text that came with the request for this run.
+    pub fn config(&self) -> Option<String> {
+        crate::host::config::for_this_run()
+    }
+
     /// `fraction` runs from 0 to 1.
     pub fn progress(&self, fraction: f64, message: &str) {
         crate::host::progress::report(fraction, message);

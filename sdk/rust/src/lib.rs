@@ -5,6 +5,7 @@
 
 #[doc(hidden)]
 pub mod bindings;
+pub mod compute;
 pub mod derivation;
 pub mod diagnostic;
 mod findings;

@@ -1,6 +1,7 @@
 //! Plugins in Rust, C, Python and JavaScript, built with the real toolchains outside the checkout.
 
 mod commands;
+mod compute;
 mod examples;
 mod faults;
 mod loading;

@@ -45,10 +45,10 @@ class Unset(Numbered):
         self.assertEqual(rows, [(1, PASS), (2, FAIL), (7, PASS)])
         self.assertRegex(result.info, "^parameters: fail: ")
 
-    def test_a_case_with_no_plugin_is_a_skip_that_says_so(self):
+    def test_a_case_whose_plugin_is_disabled_is_a_skip_that_says_so(self):
         result = ok(self.rdc.DiagnosticTestCaseRun(group_id=self.rdc.group(0), test_case=0)).result
         self.assertEqual(result.status, SKIP)
-        self.assertIn("no plugin", result.info)
+        self.assertIn("it is disabled", result.info)
 
     def test_a_missing_or_empty_group_is_refused(self):
         for group in (9999, self.rdc.group()):
@@ -65,3 +65,22 @@ class SetTo61(Numbered):
         for client in (self.rdc, self.library):
             self.assertEqual(self.names(client, 6)[3:], ["topology", "stress", "parameters"])
             self.assertEqual(list(self.level(client, 2, 0)), [0, 3, 5, 1, 2, 4])
+
+
+class Active(Case):
+    """On the demo, where device 1 is busy and device 2 has a stuck bit."""
+
+    def run_case(self, number, gpus, config=""):
+        return ok(
+            self.rdc.DiagnosticTestCaseRun(group_id=self.rdc.group(*gpus), test_case=number, config=config)
+        ).result
+
+    def test_a_busy_device_is_a_skip_with_the_reason(self):
+        rows = [row.gpu_result for row in self.run_case(3, [0, 1, 2]).gpu_results]
+        self.assertEqual([row.code for row in rows], [PASS, SKIP, FAIL])
+        self.assertIn("held by process 5000001", rows[1].msg)
+
+    def test_the_config_reaches_stress(self):
+        result = self.run_case(6, [0], "actions:\n- module: babel\n\0")
+        self.assertEqual(result.status, SKIP)
+        self.assertIn('module "babel" is not supported', result.info)

@@ -85,6 +85,13 @@ pub fn rdc_python() -> Command {
     command
 }
 
+/// Shows a site's command PoCL, as `scripts/install-test-tools` sets it up, and no other OpenCL runtime.
+pub fn with_pocl(command: &mut Command) -> &mut Command {
+    const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
+    assert!(Path::new(POCL).exists(), "there is no {POCL}; run scripts/install-test-tools");
+    command.env("OCL_ICD_VENDORS", POCL)
+}
+
 /// A path given by a variable. Without it, says that the test is skipped.
 pub fn optional_path(variable: &str) -> Option<PathBuf> {
     let path = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);

@@ -44,7 +44,9 @@ impl Site {
         let own = "plugins = \"plugins\"\nstate = \"state\"\nsocket = \"control.sock\"\nhttp = \"127.0.0.1:0\"\n";
         // A real NVIDIA card in the developer's machine must not join a test's devices.
         let drivers = if more.contains("drivers") { "" } else { "drivers = [\"amdgpu\"]\n" };
-        self.write("config.toml", [own, drivers, more].concat());
+        // Tests that run side by side have devices with the same ids.
+        let locks = if more.contains("[diagnostics]") { "" } else { "diagnostics.locks = \".\"\n" };
+        self.write("config.toml", [own, drivers, locks, more].concat());
     }
 
     /// Writes a file in place, and any folders above it.
@@ -75,6 +77,8 @@ impl Site {
         command.env("ACCELMON_CONFIG", self.path("config.toml"));
         // The machine's own RDC certificates must not open a port.
         command.env("ACCELMON_RDC_CERTIFICATES", self.path("certificates"));
+        // With no OpenCL runtime in sight, a test is the same on every machine and loads no real GPU.
+        command.env("OCL_ICD_VENDORS", self.path("plugins")).env_remove("OCL_ICD_FILENAMES");
         command.env("XDG_CACHE_HOME", crate::target_folder().join("test-cache"));
         command.args(arguments).current_dir(self.path("")).stdin(Stdio::null());
         command

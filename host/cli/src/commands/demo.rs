@@ -11,7 +11,8 @@ pub enum Demo {
     /// Plant a fault in a simulated device, or clear its faults
     Inject {
         device: u32,
-        /// hot, ecc, throttled, pcie-downgrade, hung, lost or clear
+        /// hot, ecc, throttled, pcie-downgrade, hung, lost, busy, stuck-bit, aliased-addresses, wrong-product,
+        /// slow-link, compute-hang or clear
         fault: String,
         #[command(flatten)]
         options: ClientOptions,

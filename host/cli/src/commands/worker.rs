@@ -1,6 +1,6 @@
 //! `accelmon worker ROLE`: what the daemon starts its children as.
 
-use accelmon_drivers::nvml;
+use accelmon_drivers::{nvml, opencl, simulator};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -13,6 +13,8 @@ impl Worker {
         match self.role.as_str() {
             accelmon_runtime::COMPILER_ROLE => accelmon_runtime::run_compiler()?,
             nvml::ROLE => nvml::run_worker()?,
+            opencl::ROLE => opencl::run_worker()?,
+            simulator::compute::ROLE => simulator::compute::run_worker()?,
             other => anyhow::bail!("there is no worker named {other:?}"),
         }
         Ok(ExitCode::SUCCESS)

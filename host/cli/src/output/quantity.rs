@@ -23,6 +23,7 @@ pub fn quantity(value: f64, unit: &str) -> String {
         "volts" => (value, " V"),
         "seconds" => (value, " s"),
         "hertz" if value.abs() >= 1e6 || value == 0.0 => (value / 1e6, " MHz"),
+        "flops" if value.abs() >= 1e6 => (value / 1e9, " GFLOP/s"),
         "ratio" => (value * 100.0, "%"),
         "transfers_per_second" => (value / 1e9, " GT/s"),
         "" => (value, ""),

@@ -13,11 +13,19 @@ pub use messages::*;
 pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
 pub use session::Session;
 
+use crate::DeviceIndex;
 use crate::store::Device;
 
 /// Knows which worker serves each device.
 pub trait Provider: Send + Sync {
     fn route(&self, device: &Device) -> Result<Route>;
+
+    /// Comes before a run that will load these devices, and may block. The result is held until the run ends.
+    ///
+    /// Only made-up work can be asked to step aside.
+    fn make_way(&self, _devices: &[DeviceIndex]) -> Box<dyn Send> {
+        Box::new(())
+    }
 }
 
 pub struct Route {

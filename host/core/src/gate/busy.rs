@@ -3,7 +3,7 @@
 use super::{Gate, Refusal};
 use crate::reading::Process;
 use crate::store::Device;
-use crate::{Absence, DeviceIndex, Moment, catalog};
+use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +32,14 @@ impl Gate {
         }
     }
 
+    /// Whether the driver has fallen behind with the device's readings.
+    pub(super) fn is_late(&self, index: DeviceIndex) -> bool {
+        self.node.device(index).is_some_and(|device| {
+            let data = device.lock();
+            data.state == DeviceState::Unresponsive || data.processes(Moment::now()) == Err(Absence::Stale)
+        })
+    }
+
     pub(super) fn reachable(&self, index: DeviceIndex) -> Result<Arc<Device>, Refusal> {
         let device = self.node.device(index).ok_or(Refusal::Unavailable(format!("there is no device {index}")))?;
         let state = device.lock().state;
@@ -43,7 +51,7 @@ impl Gate {
         let whole = |device: &Device| device.identity().parent.unwrap_or(device.index);
         let ours = self.node.device(index).map(|device| whole(&device));
         // A partition that is gone after repartitioning stays listed, and has no users.
-        let counts = |device: &Device| device.index == index || device.lock().state != crate::DeviceState::Lost;
+        let counts = |device: &Device| device.index == index || device.lock().state != DeviceState::Lost;
         self.node.devices().iter().filter(|device| Some(whole(device)) == ours && counts(device)).cloned().collect()
     }
 

@@ -44,6 +44,13 @@ impl Locks {
         }
     }
 
+    pub fn wait_until_free(&self) {
+        let deadline = Moment::now() + PATIENCE;
+        while !self.held.lock().is_empty() && Moment::now() < deadline {
+            std::thread::sleep(RETRY);
+        }
+    }
+
     fn try_take(&self, node: &Node, device: &Device) -> Result<Lock, Refusal> {
         let (index, identity, mut held) = (device.index, device.identity(), self.held.lock());
         if held.iter().any(|&(other, parent)| other == index || parent == Some(index) || identity.parent == Some(other))

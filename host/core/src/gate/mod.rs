@@ -9,7 +9,7 @@ pub use own::OwnWorker;
 use crate::jobs::Jobs;
 use crate::node::Watch;
 use crate::watch::{Retention, WatchSpec};
-use crate::{DeviceIndex, Node, catalog};
+use crate::{DeviceIndex, Moment, Node, catalog};
 use lock::{Lock, Locks};
 use own::OwnWorkers;
 use std::path::PathBuf;
@@ -18,6 +18,8 @@ use std::time::Duration;
 
 /// How often a claimed device is looked at. A driver whose list of processes is costly keeps its own slower pace.
 const LOOKOUT_PERIOD: Duration = Duration::from_millis(200);
+/// A driver answers late while it pins or clears gigabytes, and the work that causes that must not end for it.
+const LATE_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -72,6 +74,11 @@ impl Gate {
         claim.check().map(|()| claim)
     }
 
+    /// Waits a little for every claim to end. To the next command, a worker that outlasts this process is a stranger.
+    pub fn close(&self) {
+        self.locks.wait_until_free();
+    }
+
     /// Keeps a worker of ours from counting as a user of any device. Hold the result until the worker has ended.
     pub fn own(&self, pid: u32) -> OwnWorker {
         self.own.add(pid)
@@ -92,7 +99,7 @@ impl Claim {
     pub fn recognise(&self, worker: &OwnWorker) {
         self.gate.look_afresh(self.device);
         let Some(device) = self.gate.node.device(self.device).filter(|_| !self.force) else { return };
-        let is_listed = device.lock().processes(crate::Moment::now()).is_ok_and(|listed| worker.is_among(listed));
+        let is_listed = device.lock().processes(Moment::now()).is_ok_and(|listed| worker.is_among(listed));
         if let (false, Ok([newcomer])) = (is_listed, self.gate.strangers(&device).as_deref()) {
             worker.also_known_as(newcomer.pid);
         }
@@ -102,9 +109,13 @@ impl Claim {
     pub fn look_out(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<Lookout> {
         let (claim, (alive, ended)) = (Arc::downgrade(self), mpsc::channel());
         std::thread::Builder::new().name("lookout".into()).spawn(move || {
+            let mut last_clear = Moment::now();
             while ended.recv_timeout(LOOKOUT_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
-                if let Some(Err(refusal)) = claim.upgrade().map(|claim| claim.check()) {
-                    return stop(refusal);
+                let Some(claim) = claim.upgrade() else { return };
+                match claim.check() {
+                    Ok(()) => last_clear = Moment::now(),
+                    Err(_) if claim.gate.is_late(claim.device) && Moment::now() < last_clear + LATE_PATIENCE => {}
+                    Err(refusal) => return stop(refusal),
                 }
             }
         })?;

@@ -1,8 +1,8 @@
-//! Small records, as JSON under a key, that their owner holds in memory and reads back whole at the start.
+//! Small records, as JSON under a key.
 
 use super::SavedState;
 use anyhow::Context;
-use rusqlite::Transaction;
+use rusqlite::{OptionalExtension, Transaction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,6 +16,8 @@ pub enum Shelf {
     Incidents,
     LastIncidentId,
     Acknowledgements,
+    DiagnosticRuns,
+    DiagnosticResults,
     SinkBookmarks,
 }
 
@@ -29,6 +31,12 @@ impl SavedState {
         let records =
             select.query_and_then([name], |row| anyhow::Ok(serde_json::from_str(row.get_ref(0)?.as_str()?)?))?;
         records.collect::<Result<_, _>>().with_context(|| format!("cannot read the saved {name}"))
+    }
+
+    pub fn shelved_under<T: DeserializeOwned>(&self, shelf: Shelf, key: &impl Serialize) -> anyhow::Result<Option<T>> {
+        let (select, key) = ("SELECT record FROM shelves WHERE shelf = ?1 AND key = ?2", serde_json::to_string(key)?);
+        let record = self.database.lock().query_row(select, (<&str>::from(shelf), key), |row| row.get(0)).optional()?;
+        Ok(record.map(|record: String| serde_json::from_str(&record)).transpose()?)
     }
 
     /// Makes all of the changes, or none.

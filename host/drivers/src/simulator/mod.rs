@@ -1,5 +1,6 @@
 //! Made-up devices for `--demo` and for testing plugins, with faults on request.
 
+pub mod compute;
 mod model;
 
 use accelmon_core::controls::Controls;
@@ -28,6 +29,18 @@ pub enum Fault {
     /// Reads never return.
     Hung,
     Lost,
+    /// A process holds the device, and does not step aside for diagnostics.
+    Busy,
+    /// One bit of memory is always 1.
+    StuckBit,
+    /// Two pages of memory share their cells.
+    AliasedAddresses,
+    /// One number in every kernel's result is wrong.
+    WrongProduct,
+    /// Copies to and from the host crawl, over a link that looks sound.
+    SlowLink,
+    /// Work that is given to the device never ends.
+    ComputeHang,
     /// Ends every fault. Counters keep what they have counted, save for ECC, which starts again as after a reset.
     Clear,
 }
@@ -39,6 +52,14 @@ pub struct Simulator {
 struct Simulated {
     model: Mutex<Model>,
     unhung: Condvar,
+}
+
+pub struct Pause(Vec<Arc<Simulated>>);
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|device| device.model.lock().pauses -= 1);
+    }
 }
 
 impl Simulator {
@@ -54,6 +75,17 @@ impl Simulator {
         simulated.model.lock().inject(fault, Moment::now());
         simulated.unhung.notify_all();
         Ok(())
+    }
+
+    pub fn faults(&self, device: DeviceIndex) -> Vec<Fault> {
+        self.devices.get(device.0 as usize).map(|device| device.model.lock().faults.clone()).unwrap_or_default()
+    }
+
+    /// Takes the made-up work off these devices until the result is dropped, as draining a node would.
+    pub fn pause_work(&self, devices: &[DeviceIndex]) -> Pause {
+        let paused: Vec<_> = devices.iter().filter_map(|device| self.devices.get(device.0 as usize)).cloned().collect();
+        paused.iter().for_each(|device| device.model.lock().pauses += 1);
+        Pause(paused)
     }
 
     fn info(&self, position: usize) -> DeviceInfo {

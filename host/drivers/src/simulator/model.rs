@@ -23,7 +23,9 @@ const FIRST_PID: u32 = 5_000_000;
 
 pub struct Model {
     position: usize,
-    faults: Vec<Fault>,
+    pub faults: Vec<Fault>,
+    /// While there are any, the device has no load.
+    pub pauses: usize,
     started: Moment,
     updated: Moment,
     /// The load as the heat sink feels it.
@@ -44,6 +46,7 @@ impl Model {
         let cold = Self {
             position,
             faults,
+            pauses: 0,
             started: now,
             updated: now,
             warmth,
@@ -84,6 +87,7 @@ impl Model {
         let seconds = at.since(self.started).as_secs_f64();
         let wave = |period: f64| (TAU * seconds / period + self.position as f64 * 1.7).sin();
         let load = match self.position % 8 {
+            _ if self.pauses > 0 => 0.0,
             0..=3 if seconds % 40.0 > 36.0 => 0.2 + 0.05 * wave(1.3),
             0..=3 => 0.93 + 0.04 * wave(7.0) + 0.02 * wave(2.3),
             4 | 5 => 0.5 + 0.25 * wave(53.0) + 0.12 * wave(5.9) + 0.05 * wave(1.7),
@@ -163,7 +167,7 @@ impl Model {
         numbers.into_iter().for_each(|(field, value)| readings.number(field, Ok(value)));
         readings.text(PERFORMANCE_LEVEL, Ok("auto"));
         let process = Process { pid: FIRST_PID + self.position as u32, memory: Some(held) };
-        readings.processes(Ok(busy.then_some(process).into_iter().collect()));
+        readings.processes(Ok((busy || self.has(Fault::Busy)).then_some(process).into_iter().collect()));
     }
 }
 

@@ -46,6 +46,7 @@ pub struct Terms {
     pub devices: Vec<u32>,
     /// The operator has overridden the busy rule.
     pub force: bool,
+    pub config: Option<String>,
 }
 
 impl Guest {

@@ -27,6 +27,10 @@ impl Host for Guest {
         self.setting(&key, "a string", |value| value.as_str().map(Into::into))
     }
 
+    fn for_this_run(&mut self) -> Option<String> {
+        self.terms.config.clone()
+    }
+
     fn boolean(&mut self, key: String) -> Result<Option<bool>, String> {
         self.setting(&key, "true or false", Value::as_bool)
     }

@@ -25,7 +25,7 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 const MAX_BODY_BYTES: usize = 64 << 10;
 const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
                      /api/v1/history?device=0&field=power\n/api/v1/jobs\n/api/v1/jobs/report?id=NAME\n\
-                     /api/v1/health\n/api/v1/events\n/api/v1/plugins\n/api/v1/doctor\n";
+                     /api/v1/health\n/api/v1/events\n/api/v1/diag/runs\n/api/v1/plugins\n/api/v1/doctor\n";
 
 /// What anyone may ask. None of it changes anything.
 pub fn public_routes(host: Arc<Host>) -> Router {
@@ -62,6 +62,8 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/plugins", get(async |State(host): State<Arc<Host>>| Json(host.plugins.list())))
         .route("/api/v1/health", get(health::report))
         .route("/api/v1/events", get(health::events))
+        .route("/api/v1/diag/runs", get(run_diagnostics::list))
+        .route("/api/v1/diag/runs/{id}", get(run_diagnostics::show))
         .route("/api/v1/doctor", get(doctor::report))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path; / lists them"))
 }

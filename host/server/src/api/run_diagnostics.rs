@@ -1,11 +1,12 @@
-//! `/api/v1/diag`: runs diagnostics and streams their events. Hanging up stops the run.
+//! `/api/v1/diag`: runs diagnostics and streams their events. Hanging up stops the run. Anyone may read past runs.
 
-use super::reply::{Reply, json_lines};
-use crate::Host;
+use super::reply::{Refusal, Reply, json_lines};
 use crate::control::Caller;
-use accelmon_runtime::diagnostic::Request;
-use axum::extract::State;
+use crate::{Host, blocking};
+use accelmon_runtime::diagnostic::{Request, RunHeading, SavedRun};
 use axum::extract::rejection::JsonRejection;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
 use axum::response::Response;
 use axum::{Extension, Json};
 use std::sync::Arc;
@@ -18,4 +19,14 @@ pub async fn stream(
 ) -> Reply<Response> {
     caller.must_be_privileged("run diagnostics")?;
     Ok(json_lines(ReceiverStream::new(host.plugins.diagnose(&request?.0)?)))
+}
+
+pub async fn list(State(host): State<Arc<Host>>) -> Reply<Json<Vec<RunHeading>>> {
+    Ok(Json(blocking::run(move || host.plugins.saved_runs()).await??))
+}
+
+pub async fn show(State(host): State<Arc<Host>>, Path(id): Path<String>) -> Reply<Json<SavedRun>> {
+    let unknown = || Refusal::new(StatusCode::NOT_FOUND, "there is no such run; `accelmon diag list` shows those kept");
+    let id = id.parse().map_err(|_| unknown())?;
+    blocking::run(move || host.plugins.saved_run(id)).await??.map(Json).ok_or_else(unknown)
 }

@@ -1,9 +1,10 @@
 //! Runs diagnostic plugins for RDC's two calls, and folds their results into the numbers that the client knows.
 
 use super::entities::Roster;
-use super::numbering::{Numbering, STANDARD_TESTS};
+use super::numbering::{Numbering, STANDARD_TESTS, STRESS};
 use super::status::{Code, Outcome};
 use super::{Client, Rdc, fit, proto};
+use accelmon_core::DeviceIndex;
 use accelmon_runtime::diagnostic::{Event, Request, TestResult, Verdict};
 use accelmon_runtime::text::printable;
 use std::cmp::Reverse;
@@ -17,7 +18,7 @@ impl Rdc {
         let (devices, level) = (Some(self.occupied_group(run.group_id)?), run.level.min(3) as u8);
         let mut results = Vec::new();
         if level > 0 {
-            results = self.diagnose(&Request { level, tests: Vec::new(), devices, force: false }).await?;
+            results = self.diagnose(&request(level, Vec::new(), devices, &run.config)).await?;
         }
         for (test, _) in STANDARD_TESTS.into_iter().filter(|&(_, joins)| joins <= level) {
             if results.iter().all(|result| result.test != test) {
@@ -46,7 +47,7 @@ impl Rdc {
         let numbering = Numbering::new(self.test_numbers, client);
         let (test, level) = numbering.test(run.test_case).ok_or(Code::NotSupported)?;
         let results = if self.host.plugins.list().plugins.iter().any(|plugin| plugin.name == test) {
-            self.diagnose(&Request { level, tests: vec![test.into()], devices, force: false }).await?
+            self.diagnose(&request(level, vec![test.into()], devices, &run.config)).await?
         } else {
             vec![missing(test)]
         };
@@ -69,6 +70,13 @@ impl Rdc {
         results.sort_by(|a, b| (&a.test, a.device).cmp(&(&b.test, b.device)));
         Ok(results)
     }
+}
+
+/// RDC has no users, so it can never force a test.
+fn request(level: u8, tests: Vec<String>, devices: Option<Vec<DeviceIndex>>, config: &str) -> Request {
+    // C clients may count the NUL that ends their string.
+    let config = Some(config.trim_end_matches('\0').to_owned()).filter(|text| !text.trim().is_empty());
+    Request { level, tests, devices, force: false, config }
 }
 
 fn missing(test: &str) -> TestResult {
@@ -106,7 +114,8 @@ fn case(
     rows.sort_by_key(|(_, detail)| Reverse(detail.code));
     rows.truncate(numbering.devices);
     rows.sort_by_key(|&(gpu_index, _)| gpu_index);
-    let details = detail(&all, if config.is_empty() { "" } else { " (the request's config was not used)" });
+    let is_unused = !config.is_empty() && results.iter().all(|result| result.test != STRESS);
+    let details = detail(&all, if is_unused { " (the request's config is for stress)" } else { "" });
     proto::CaseResult {
         status: details.code,
         info: details.msg.clone(),

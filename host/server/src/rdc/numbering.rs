@@ -10,7 +10,7 @@ const QUEUE: &str = "compute-queue";
 const SYS_MEM: &str = "sys-mem";
 const SDMA: &str = "sdma-queue";
 const VRAM: &str = "vram";
-const STRESS: &str = "stress";
+pub const STRESS: &str = "stress";
 
 /// The plugins for RDC's tests in rdcd's order, each with the level that it joins.
 pub const STANDARD_TESTS: [(&str, u8); 8] =

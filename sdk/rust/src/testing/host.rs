@@ -171,3 +171,9 @@ pub mod health {
         NODE.with_borrow(|node| node.acknowledged.get(&device).copied())
     }
 }
+
+pub mod config {
+    pub fn for_this_run() -> Option<String> {
+        None
+    }
+}

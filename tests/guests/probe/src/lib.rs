@@ -1,5 +1,8 @@
 //! A diagnostic whose reason is whatever the host told it.
 
+mod computing;
+
+use accelmon_sdk::compute::{self, Session};
 use accelmon_sdk::diagnostic::{Description, Scope};
 use accelmon_sdk::{Diagnostic, Outcome, Result, Run, export, smi, state};
 use std::fs;
@@ -21,12 +24,16 @@ impl Diagnostic for Probe {
         (description.about.grants, description.about.paths) = (self.grants.clone(), self.paths.clone());
         description.scope = if self.node { Scope::Node } else { Scope::Device };
         description.level = self.level.unwrap_or(1);
+        description.expected_seconds = if ["open", "hold", "misuse"].contains(&&*self.ask) { 60.0 } else { 0.0 };
         Ok(description)
     }
 
     fn run(&mut self, run: &Run) -> Result<Outcome> {
         let device = run.device();
         run.progress(0.5, "halfway");
+        let with_session = |work: fn(&Session) -> compute::Result<String>| {
+            Ok(compute::test(run, |session| work(session).map(Outcome::pass)))
+        };
         Ok(Outcome::pass(match self.ask.as_str() {
             "device" => format!("{:?}", smi::describe_device(device)),
             "limits" => format!("{:?}", smi::limits(device)),
@@ -43,6 +50,11 @@ impl Diagnostic for Probe {
                 state::set("runs", &runs.to_string())?;
                 format!("run {runs}")
             }
+            "open" => return with_session(|session| Ok(session.describe().runtime)),
+            "open-0" => compute::open(0)?.describe().runtime,
+            "hold" => return with_session(computing::hold),
+            "misuse" => return with_session(computing::misuse_memory),
+            "misuse-kernels" => return with_session(computing::misuse_kernels),
             "warn" => return Ok(Outcome::warn("planted \x1b[2Jwarning")),
             "skip" => return Ok(Outcome::skip("does not apply")),
             "panic" => panic!("planted panic"),

@@ -1,10 +1,12 @@
 //! Diagnostics: what they declare, and one run of one.
 
+mod history;
 mod on_demand;
 mod result;
 mod scheduled;
 
-pub use on_demand::{Event, Request};
+pub use history::{RunHeading, SavedRun};
+pub use on_demand::{Event, MAX_CONFIG_BYTES, Request};
 pub use result::{Measurement, TestResult, Verdict};
 
 use super::Instance;
@@ -59,6 +61,10 @@ impl Diagnostic {
         [("scope".into(), scope.into()), ("level".into(), self.level.to_string())].into_iter().chain(every).collect()
     }
 
+    pub fn is_scheduled(&self) -> bool {
+        self.every.is_some()
+    }
+
     fn targets(&self, devices: &[DeviceIndex]) -> Vec<Target> {
         match self.scope {
             Scope::Node => vec![Target { device: None, devices: devices.iter().map(|device| device.0).collect() }],
@@ -75,6 +81,7 @@ struct Runner<'a> {
     level: u8,
     scheduled: bool,
     force: bool,
+    config: Option<String>,
     instance: Option<Instance<DiagnosticPlugin>>,
     /// The last failure of the plugin itself.
     fault: Option<Fault>,
@@ -82,7 +89,7 @@ struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     fn new(plugin: &'a Plugin, level: u8, scheduled: bool) -> Self {
-        Self { plugin, level, scheduled, force: false, instance: None, fault: None }
+        Self { plugin, level, scheduled, force: false, config: None, instance: None, fault: None }
     }
 
     async fn run(&mut self, target: &Target, progress: Option<Progress>) -> TestResult {
@@ -111,7 +118,8 @@ impl<'a> Runner<'a> {
         };
         let Instance { store, exports, .. } = &mut instance;
         (store.data_mut().progress, store.data_mut().declared.lasting) = (progress, false);
-        store.data_mut().terms = Terms { devices: target.devices.clone(), force: self.force };
+        store.data_mut().terms =
+            Terms { devices: target.devices.clone(), force: self.force, config: self.config.clone() };
         let call = exports.accelmon_plugin_diagnostic().call_run(&mut *store, &target.devices, self.level);
         let outcome = program.sandbox.meter(diagnostic.expected.saturating_mul(2), call).await;
         let mut result = result(&program.sandbox.name, target.device, sandbox::settle_result(store, outcome)?);

@@ -1,19 +1,23 @@
 //! Runs diagnostics when asked, and reports as they go.
 
 use super::result::error_result;
-use super::{Runner, TestResult};
+use super::{Runner, SavedRun, TestResult};
 use crate::plugin::{Plugin, Role};
+use crate::plugins::Shared;
 use crate::text::clip;
 use crate::{PluginKind, PluginState, Plugins};
-use accelmon_core::DeviceIndex;
+use accelmon_core::clock::WallClock;
+use accelmon_core::{DeviceIndex, Moment};
 use anyhow::{bail, ensure};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, spawn_blocking};
 
 const PROGRESS_PERIOD: Duration = Duration::from_millis(100);
+pub const MAX_CONFIG_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -28,6 +32,9 @@ pub struct Request {
     /// Load devices even if somebody else may be using them.
     #[serde(default)]
     pub force: bool,
+    /// For any test that asks for it, as `stress` does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,18 +58,13 @@ impl Plugins {
     /// Runs tests one after another, each on its devices side by side. Dropping the receiver stops the run.
     pub fn diagnose(&self, request: &Request) -> anyhow::Result<mpsc::Receiver<Event>> {
         ensure!((1..=3).contains(&request.level), "there is no level {}; levels are 1 to 3", request.level);
+        let config_bytes = request.config.as_ref().map_or(0, String::len);
+        ensure!(config_bytes <= MAX_CONFIG_BYTES, "a test's config has at most {MAX_CONFIG_BYTES} bytes");
         let (tests, request) = (self.choose_tests(request)?, request.clone());
         let devices = self.shared.node.choose_devices(request.devices.as_deref())?;
         let (events, receiver) = mpsc::channel(64);
-        self.runtime.spawn(async move {
-            let run = async {
-                for test in tests {
-                    run_test(test, &devices, &request, &events).await;
-                }
-                events.send(Event::Done).await.ok();
-            };
-            tokio::select! { () = run => {}, () = events.closed() => {} }
-        });
+        let run = Run { shared: self.shared.clone(), request, devices, events, results: Mutex::default() };
+        self.runtime.spawn(Arc::new(run).carry_out(tests));
         Ok(receiver)
     }
 
@@ -86,30 +88,80 @@ impl Plugins {
             };
             wanted.then_some((status.name, plugin))
         });
-        Ok(chosen.collect())
+        let mut chosen: Vec<Chosen> = chosen.collect();
+        // The quick ones come first, so that a plain fault shows before minutes of load.
+        chosen.sort_by_key(|(_, plugin)| match plugin.as_deref().map(|plugin| &plugin.role) {
+            Ok(Role::Diagnostic(diagnostic)) => diagnostic.level,
+            _ => 0,
+        });
+        Ok(chosen)
     }
 }
 
-async fn run_test((name, plugin): Chosen, devices: &[DeviceIndex], request: &Request, events: &mpsc::Sender<Event>) {
-    let plugin = match plugin {
-        Ok(plugin) => plugin,
-        Err(why) => return drop(events.send(Event::Result(error_result(name, None, why))).await),
-    };
-    let Role::Diagnostic(diagnostic) = &plugin.role else { return };
-    let mut runs = JoinSet::new();
-    for target in diagnostic.targets(devices) {
-        let (plugin, events, request) = (plugin.clone(), events.clone(), request.clone());
-        let progress = Box::new(progress(name.clone(), target.device, events.clone()));
-        runs.spawn(async move {
-            let _turn = plugin.program.sandbox.shared.diagnostic_turns.acquire().await;
-            let mut runner = Runner { force: request.force, ..Runner::new(&plugin, request.level, false) };
-            let result = runner.run(&target, Some(progress)).await;
-            events.send(Event::Result(result)).await.ok();
-            runner.fault
-        });
+struct Run {
+    shared: Arc<Shared>,
+    request: Request,
+    devices: Vec<DeviceIndex>,
+    events: mpsc::Sender<Event>,
+    results: Mutex<Vec<TestResult>>,
+}
+
+impl Run {
+    async fn carry_out(self: Arc<Self>, tests: Vec<Chosen>) {
+        let began = Moment::now();
+        let finished = tokio::select! { () = self.run_tests(tests) => true, () = self.events.closed() => false };
+        let (started, seconds) = (WallClock::now().unix_seconds(began), Moment::now().since(began).as_secs_f64());
+        let request = Request { config: None, ..self.request.clone() };
+        let record = SavedRun::new(request, started, seconds, finished, std::mem::take(&mut self.results.lock()));
+        let saved = self.shared.saved.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || record.save(&saved)).await {
+            tracing::error!("cannot save a run of diagnostics: {error:#}");
+        }
+        self.events.send(Event::Done).await.ok();
+        self.shared.shed_idle_code();
     }
-    let fault = runs.join_all().await.into_iter().flatten().next();
-    plugin.record.note_run(&name, fault.as_ref());
+
+    async fn run_tests(self: &Arc<Self>, tests: Vec<Chosen>) {
+        let is_active =
+            |plugin: &Arc<Plugin>| plugin.program.sandbox.grants.get().is_some_and(|grants| !grants.is_empty());
+        let (run, loads_devices) = (self.clone(), tests.iter().flat_map(|(_, plugin)| plugin).any(is_active));
+        let make_way = move || loads_devices.then(|| run.shared.access.compute.make_way(&run.devices));
+        let _way = spawn_blocking(make_way).await;
+        for (name, plugin) in tests {
+            match plugin {
+                Ok(plugin) => self.run_test(&name, &plugin).await,
+                Err(why) => self.report(error_result(name, None, why)).await,
+            }
+        }
+    }
+
+    async fn run_test(self: &Arc<Self>, name: &str, plugin: &Arc<Plugin>) {
+        let Role::Diagnostic(diagnostic) = &plugin.role else { return };
+        let mut runs = JoinSet::new();
+        for target in diagnostic.targets(&self.devices) {
+            let (run, plugin, test) = (self.clone(), plugin.clone(), name.to_owned());
+            runs.spawn(async move {
+                let _turn = run.shared.diagnostic_turns.acquire().await;
+                let mut progress = Box::new(progress(test, target.device, run.events.clone()));
+                progress(0.0, String::new());
+                let Request { level, force, config, .. } = run.request.clone();
+                let mut runner = Runner { force, config, ..Runner::new(&plugin, level, false) };
+                let result = runner.run(&target, Some(progress)).await;
+                // The instance goes first, so that the device is on its way to being free when the result is out.
+                let fault = runner.fault.take();
+                drop(runner);
+                run.report(result).await;
+                fault
+            });
+        }
+        let fault = runs.join_all().await.into_iter().flatten().next();
+        plugin.record.note_run(name, fault.as_ref());
+    }
+
+    async fn report(&self, result: TestResult) {
+        self.results.lock().push(result.clone());
+        self.events.send(Event::Result(result)).await.ok();
+    }
 }
 
 fn progress(test: String, device: Option<DeviceIndex>, events: mpsc::Sender<Event>) -> impl FnMut(f64, String) {

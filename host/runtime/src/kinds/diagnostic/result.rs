@@ -33,6 +33,18 @@ pub enum Verdict {
     Error,
 }
 
+impl Verdict {
+    /// The one that stands for them all. `Skip` if nothing was checked.
+    pub fn overall(verdicts: impl IntoIterator<Item = Self>) -> Self {
+        verdicts.into_iter().min_by_key(|verdict| verdict.rank()).unwrap_or(Self::Skip)
+    }
+
+    /// The gravest comes first.
+    pub(super) fn rank(self) -> usize {
+        [Self::Fail, Self::Warn, Self::Error, Self::Pass].iter().take_while(|&&graver| graver != self).count()
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measurement {
     pub name: String,
