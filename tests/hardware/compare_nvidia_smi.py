@@ -105,7 +105,9 @@ def compare(address, device):
 
 def main():
     address = sys.argv[1] if len(sys.argv) > 1 else "127.0.0.1:9477"
-    devices = [device for device in get(address, "devices") if device["vendor"] == "nvidia" and device["parent"] is None]
+    devices = [
+        device for device in get(address, "devices") if device["vendor"] == "nvidia" and device["parent"] is None
+    ]
     results = [compare(address, device) for device in devices]
     return 0 if results and all(results) else 1
 
