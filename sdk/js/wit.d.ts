@@ -180,3 +180,8 @@ declare module "accelmon:plugin/compute@*" {
 
 declare var performance: { now(): number };
 declare var console: Record<"debug" | "log" | "info" | "warn" | "error", (...values: unknown[]) => void>;
+
+declare module "accelmon:plugin/clocks@*" {
+  type Mode = "default" | "query" | "profiling" | "minimum-memory" | "minimum-engine" | "peak";
+  export function setMode(device: number, mode: Mode): { memory: number | null; engine: number | null };
+}

@@ -1,5 +1,6 @@
 //! The real binary, driven as its users drive it.
 
+mod clocks;
 mod commands;
 mod delivery;
 mod derivations;

@@ -154,6 +154,16 @@ fn a_policy_resets_an_idle_device_once() {
 }
 
 #[test]
+fn a_groups_config_is_a_lease() {
+    let (site, tree) = amd_site(2);
+    tree.set(0, "pp_od_clk_voltage", "OD_SCLK:\n1: 2100Mhz\nOD_MCLK:\n1: 900MHz");
+    let script = repository().join("tests/external/rdc/make-certificates");
+    Outcome::of(Command::new(script).arg(site.path("certificates"))).expect(0, "");
+    site.configure("hardware_writes = true");
+    check(&site, &site.serve(&["--root", "root", "-a", "127.0.0.1", "-p", "0"]), &["tls.Config"]);
+}
+
+#[test]
 fn no_certificates_and_no_unauth_means_no_port() {
     let (site, _) = amd_site(1);
     assert!(site.serve(&["--root", "root"]).log().contains("RDC is off: there is no"));

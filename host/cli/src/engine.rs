@@ -7,6 +7,7 @@ use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
+use accelmon_core::leases::Leases;
 use accelmon_core::node::{NodeSettings, Watch};
 use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
@@ -64,7 +65,6 @@ impl Engine {
         });
         let watches = watches.collect();
         let (controls, simulator) = attach_drivers(&node, settings);
-        let controls = config.hardware_writes.then_some(controls);
         let compute: Arc<dyn Provider> = match simulator.clone() {
             Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
             None => Arc::new(compute::Hardware),
@@ -87,13 +87,27 @@ impl Engine {
         // Simulated devices are this process's alone.
         let locks = config.diagnostics.locks.clone().or((!settings.demo).then(|| DEFAULT_LOCKS.into()));
         let gate = Gate::new(node.clone(), jobs.clone(), locks);
-        let access = Access { gate: gate.clone(), compute, settings: config.diagnostics.clone() };
+        let forbidden = match config.hardware_writes {
+            false => Some("changing a device needs hardware_writes = true in the config"),
+            true if runtime.spool.is_none() && !settings.demo => {
+                Some("only the daemon changes devices, since it restores them")
+            }
+            true => None,
+        };
+        let boot_id = kernel_log::boot_id(&settings.root);
+        let leases = Leases::open(node.clone(), saved.clone(), controls.clone(), boot_id, forbidden);
+        let controls = config.hardware_writes.then_some(controls);
+        let access =
+            Access { gate: gate.clone(), leases: leases.clone(), compute, settings: config.diagnostics.clone() };
         let services = Services { node: node.clone(), saved, health: health.clone(), jobs: jobs.clone(), access };
         let plugins = Plugins::start(runtime, services).inspect_err(|_| {
             jobs.close();
             node.stop();
         })?;
-        Ok(Self { host: Arc::new(Host { node, health, plugins, jobs, gate, controls, injector }), _watches: watches })
+        Ok(Self {
+            host: Arc::new(Host { node, health, plugins, jobs, gate, leases, controls, injector }),
+            _watches: watches,
+        })
     }
 
     /// Waits for the first readings of slow sources too.
@@ -115,6 +129,7 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.host.jobs.close();
+        self.host.leases.close();
         self.host.plugins.stop();
         self.host.gate.close();
         self.host.node.stop();

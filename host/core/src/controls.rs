@@ -1,7 +1,28 @@
-//! Writing to hardware. The host has an implementation only where the config allows it.
+//! Writing to hardware. Settings are changed through leases.
 
 use crate::store::Device;
 use crate::{DeviceIndex, Node};
+use serde::{Deserialize, Serialize};
+
+/// A setting of a device. The names are saved, so they never change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Knob {
+    /// By amdgpu's names.
+    PerformanceLevel,
+    /// In microwatts.
+    PowerCap,
+    /// In megahertz.
+    CoreClockLimit,
+    MemoryClockLimit,
+}
+
+impl Knob {
+    pub fn is_clock_limit(self) -> bool {
+        matches!(self, Self::CoreClockLimit | Self::MemoryClockLimit)
+    }
+}
 
 /// Every method may block.
 pub trait Controls: Send + Sync {
@@ -9,4 +30,9 @@ pub trait Controls: Send + Sync {
     fn reset_reaches(&self, node: &Node, device: &Device) -> anyhow::Result<Vec<DeviceIndex>>;
 
     fn reset(&self, device: &Device) -> anyhow::Result<()>;
+
+    /// In a form that `set` takes.
+    fn setting(&self, device: &Device, knob: Knob) -> anyhow::Result<String>;
+
+    fn set(&self, device: &Device, knob: Knob, value: &str) -> anyhow::Result<()>;
 }

@@ -12,6 +12,7 @@ pub mod gate;
 pub mod health;
 pub mod host_memory;
 pub mod jobs;
+pub mod leases;
 pub mod node;
 pub mod process;
 pub mod reading;

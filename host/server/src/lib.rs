@@ -12,6 +12,7 @@ use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
+use accelmon_core::leases::Leases;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_runtime::Plugins;
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub struct Host {
     pub plugins: Plugins,
     pub jobs: Arc<Jobs>,
     pub gate: Arc<Gate>,
+    pub leases: Arc<Leases>,
     /// Only where the config allows writing to hardware.
     pub controls: Option<Arc<dyn Controls>>,
     /// Only with simulated devices.

@@ -52,6 +52,7 @@ class Tree(Case):
         ok(self.rdc7.SetHealth(group_id=watcher, components=ALL))
         self.assert_status(self.rdc7.SetPolicy(group_id=group), BAD_PARAMETER)
         self.assert_status(self.rdc7.SetPolicy(group_id=group, policy=policy(HEAT, 1, RESET)), PERMISSION)
+        self.assert_status(self.rdc7.SetConfig(group_id=group, setting={"type": 2, "target_value": 200}), PERMISSION)
         for rule in (policy(PAGES, 0), policy(POWER, 1), policy(POWER, 250_000_000)):
             ok(self.rdc7.SetPolicy(group_id=group, policy=rule))
         listed = ok(self.rdc7.GetPolicy(group_id=group)).response

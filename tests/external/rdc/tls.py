@@ -75,3 +75,33 @@ class Reset(unittest.TestCase):
         reasons = {one.gpu_index: one.error.msg for one in rdc.CheckHealth(group_id=group).response.incidents}
         self.assertNotIn("reset not done", reasons[0])
         self.assertIn("reset not done: device 1: the device is busy", reasons[1])
+
+
+class Config(unittest.TestCase):
+    """Over mutual TLS, with hardware writes allowed. Only GPU 0 has clock limits."""
+
+    def test_settings_are_written_and_put_back(self):
+        credentials = grpc.ssl_channel_credentials(*(read("certificates", name) for name in Authority.FILES))
+        rdc = Client(BY_NAME, "ACCELMON_RDC7_PROTO", credentials=credentials)
+        both, first = rdc.group(0, 1), rdc.group(0)
+
+        def files(name, gpus=(0, 1)):
+            return [(SITE / f"root/sys/class/drm/card{gpu}/device/{name}").read_text().strip() for gpu in gpus]
+
+        def configure(group, kind, value):
+            return rdc.SetConfig(group_id=group, setting={"type": kind, "target_value": value}).status
+
+        cap, level = "hwmon/hwmon0/power1_cap", "power_dpm_force_performance_level"
+        self.assertEqual([configure(both, 2, 250), configure(both, 2, 240), configure(both, 2, 0)], [0, 0, 5])
+        self.assertEqual([configure(first, 2, 200), configure(both, 0, 1500)], [7, 2])
+        self.assertEqual((files(cap), files(level)), (["240000000"] * 2, ["auto"] * 2))
+        self.assertEqual([(s.type, s.target_value) for s in rdc.GetConfig(group_id=both).settings], [(2, 240)])
+        ok(rdc.ClearConfig(group_id=both))
+        self.assertEqual((files(cap), rdc.GetConfig(group_id=both).status), (["300000000"] * 2, 6))
+
+        self.assertEqual(configure(first, 1, 800), 0)
+        self.assertEqual(files(level), ["manual", "auto"])
+        ok(rdc.DestroyGpuGroup(group_id=first))
+        self.assertEqual(files(level), ["auto"] * 2)
+        commands = files("pp_od_clk_voltage", [0])[0].splitlines()[4:]
+        self.assertEqual(commands, ["s 1 1500", "c", "s 1 2100", "c", "m 1 800", "c", "m 1 900", "c"])

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 pub enum Shelf {
     Events,
     EventCounts,
+    Leases,
     KernelCursor,
     Incidents,
     LastIncidentId,

@@ -22,6 +22,10 @@ const MAX_BATCH: usize = 1000;
 /// For a plain file in the device's place, which cannot be waited on.
 const FILE_POLL: Duration = Duration::from_millis(250);
 
+pub fn boot_id(root: &Path) -> String {
+    fs::read_to_string(root.join("proc/sys/kernel/random/boot_id")).unwrap_or_default().trim().into()
+}
+
 /// Records what the log already holds, then follows it on a thread. The journal learns why, if it cannot be read.
 pub fn follow(root: &Path, node: Arc<Node>, journal: Arc<Journal>) -> anyhow::Result<()> {
     let opened = File::options().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32).open(root.join("dev/kmsg"));
@@ -36,7 +40,7 @@ pub fn follow(root: &Path, node: Arc<Node>, journal: Arc<Journal>) -> anyhow::Re
             return Ok(());
         }
     };
-    let boot_id = fs::read_to_string(root.join("proc/sys/kernel/random/boot_id")).unwrap_or_default().trim().to_owned();
+    let boot_id = boot_id(root);
     let saved = journal.kernel_cursor()?;
     let backlog = if saved.is_none() { Age::BeforeInstallation } else { Age::WhileDown };
     let cursor = saved.filter(|saved| saved.boot_id == boot_id).unwrap_or(KernelCursor { boot_id, next: 0 });

@@ -3,7 +3,7 @@
 pub mod compute;
 mod model;
 
-use accelmon_core::controls::Controls;
+use accelmon_core::controls::{Controls, Knob};
 use accelmon_core::device::{Limit, LimitKind, Link, Peer, attribute};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::store::Device;
@@ -141,6 +141,16 @@ impl Controls for Simulator {
 
     fn reset(&self, device: &Device) -> anyhow::Result<()> {
         self.inject(device.index, Fault::Clear)
+    }
+
+    fn setting(&self, device: &Device, knob: Knob) -> anyhow::Result<String> {
+        ensure!(knob == Knob::PerformanceLevel, "a simulated device has no {knob}");
+        Ok(self.devices[device.index.0 as usize].model.lock().level.clone())
+    }
+
+    fn set(&self, device: &Device, _: Knob, value: &str) -> anyhow::Result<()> {
+        self.devices[device.index.0 as usize].model.lock().level = value.into();
+        Ok(())
     }
 }
 

@@ -15,6 +15,7 @@ const CAP_WATTS: f64 = 450.0;
 const MEMORY_BYTES: f64 = (64u64 << 30) as f64;
 const IDLE_MEMORY_BYTES: f64 = (12 << 20) as f64;
 const PEAK_CLOCK_HERTZ: f64 = 2100e6;
+const IDLE_CLOCK_HERTZ: f64 = 500e6;
 const MEMORY_CLOCK_HERTZ: f64 = 1600e6;
 /// The heat sink's time constant.
 const THERMAL_SECONDS: f64 = 12.0;
@@ -26,6 +27,7 @@ pub struct Model {
     pub faults: Vec<Fault>,
     /// While there are any, the device has no load.
     pub pauses: usize,
+    pub level: String,
     started: Moment,
     updated: Moment,
     /// The load as the heat sink feels it.
@@ -47,6 +49,7 @@ impl Model {
             position,
             faults,
             pauses: 0,
+            level: "auto".into(),
             started: now,
             updated: now,
             warmth,
@@ -101,6 +104,19 @@ impl Model {
         if self.has(Fault::Throttled) || self.has(Fault::Hot) { 0.45 } else { 1.0 }
     }
 
+    /// The core's and the memory's.
+    fn clocks(&self, load: f64) -> (f64, f64) {
+        let (core, memory) = match self.level.as_str() {
+            "profile_peak" => (PEAK_CLOCK_HERTZ, MEMORY_CLOCK_HERTZ),
+            "profile_standard" => (PEAK_CLOCK_HERTZ * 0.75, MEMORY_CLOCK_HERTZ * 0.75),
+            "profile_min_mclk" => (PEAK_CLOCK_HERTZ * 0.75, MEMORY_CLOCK_HERTZ * 0.25),
+            "profile_min_sclk" => return (IDLE_CLOCK_HERTZ, MEMORY_CLOCK_HERTZ * 0.75),
+            _ if load > 0.0 => (PEAK_CLOCK_HERTZ - 2e8 * load, MEMORY_CLOCK_HERTZ),
+            _ => return (IDLE_CLOCK_HERTZ, MEMORY_CLOCK_HERTZ),
+        };
+        ((core * self.clock_share()).round(), memory)
+    }
+
     fn watts(&self, load: f64) -> f64 {
         IDLE_WATTS + (CAP_WATTS - IDLE_WATTS) * load * self.clock_share()
     }
@@ -134,8 +150,8 @@ impl Model {
             (POWER_LIMIT, CAP_WATTS),
             (ENERGY, self.joules.round()),
             (const { VOLTAGE.of("core") }, (700.0 + 250.0 * load * self.clock_share()).round() / 1000.0),
-            (CLOCK_CORE, if busy { (PEAK_CLOCK_HERTZ - 2e8 * load) * self.clock_share() } else { 500e6 }.round()),
-            (CLOCK_MEMORY, MEMORY_CLOCK_HERTZ),
+            (CLOCK_CORE, self.clocks(load).0),
+            (CLOCK_MEMORY, self.clocks(load).1),
             (const { CLOCK_MAX.of("core") }, PEAK_CLOCK_HERTZ),
             (const { CLOCK_MAX.of("memory") }, MEMORY_CLOCK_HERTZ),
             (const { FAN_SPEED.of("0") }, (4200.0 * duty).round()),
@@ -165,7 +181,7 @@ impl Model {
             (const { BAD_PAGES.of("pending") }, uncorrected),
         ];
         numbers.into_iter().for_each(|(field, value)| readings.number(field, Ok(value)));
-        readings.text(PERFORMANCE_LEVEL, Ok("auto"));
+        readings.text(PERFORMANCE_LEVEL, Ok(self.level.as_str()));
         let process = Process { pid: FIRST_PID + self.position as u32, memory: Some(held) };
         readings.processes(Ok((busy || self.has(Fault::Busy)).then_some(process).into_iter().collect()));
     }

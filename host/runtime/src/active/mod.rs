@@ -9,6 +9,7 @@ use crate::settings::Grant;
 use accelmon_core::DeviceIndex;
 use accelmon_core::compute::Provider;
 use accelmon_core::gate::Gate;
+use accelmon_core::leases::Leases;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use std::path::PathBuf;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub struct Access {
     pub gate: Arc<Gate>,
     pub compute: Arc<dyn Provider>,
+    pub leases: Arc<Leases>,
     pub settings: ActiveSettings,
 }
 
@@ -60,6 +62,13 @@ impl Guest {
         }
     }
 
+    pub fn require_device(&self, grant: Grant, device: u32) -> Result<(), String> {
+        self.require(grant).and_then(|()| match self.terms.devices.contains(&device) {
+            true => Ok(()),
+            false => Err(format!("device {device} is not one that this run was asked to test")),
+        })
+    }
+
     /// Claims one of the run's devices, and starts a fresh worker for it.
     pub fn claim(
         &self,
@@ -67,10 +76,7 @@ impl Guest {
         device: u32,
         role: &'static str,
     ) -> impl Future<Output = Result<ClaimedWorker, Stopped>> + use<> {
-        let allowed = self.require(grant).and_then(|()| match self.terms.devices.contains(&device) {
-            true => Ok(()),
-            false => Err(format!("device {device} is not one that this run was asked to test")),
-        });
+        let allowed = self.require_device(grant, device);
         let (shared, force) = (self.sandbox.shared.clone(), self.terms.force);
         async move {
             allowed.map_err(Stopped::Denied)?;

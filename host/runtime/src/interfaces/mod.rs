@@ -1,5 +1,6 @@
 //! The host's side of each WIT interface that plugins import.
 
+pub mod clocks;
 pub mod compute;
 mod config;
 mod daemon;
@@ -27,5 +28,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     bindings::health::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::delivery::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::compute::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    bindings::clocks::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

@@ -11,6 +11,7 @@ pub use output::PluginLog;
 
 use crate::active::Terms;
 use crate::bindings::log::Level;
+use crate::interfaces::clocks::ClockLeases;
 use crate::interfaces::delivery::Exchange;
 use crate::interfaces::health::Declared;
 use crate::load::sidecar::{Limits, Sidecar};
@@ -59,6 +60,7 @@ pub struct Guest {
     pub declared: Declared,
     pub exchange: Exchange,
     pub terms: Terms,
+    pub clock_leases: ClockLeases,
     pub mounts: Vec<mounts::Mount>,
     pub memory: MemoryLimit,
     stdout: Console,
@@ -111,6 +113,7 @@ impl Sandbox {
             declared: Declared::default(),
             exchange: Exchange::default(),
             terms: Terms::default(),
+            clock_leases: ClockLeases::default(),
             mounts,
             memory,
             stdout,

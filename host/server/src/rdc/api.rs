@@ -49,7 +49,7 @@ calls! {
     add_to_gpu_group(NewMember) -> Done = rdc.add_member(&request).map(done);
     get_gpu_group_info(GpuGroup) -> GpuGroupInfo = rdc.gpu_group(request.group_id);
     get_group_all_ids(Empty) -> GpuGroupIds = Ok(rdc.gpu_group_ids());
-    destroy_gpu_group(GpuGroup) -> Done = rdc.remove_gpu_group(request.group_id).map(done);
+    destroy_gpu_group(GpuGroup) -> Done = rdc.remove_gpu_group(request.group_id).await.map(done);
 
     create_field_group(NewFieldGroup) -> CreatedFieldGroup = rdc.new_field_group(request);
     get_field_group_info(FieldGroup) -> FieldGroupInfo = rdc.field_group(request.field_group_id);
@@ -77,6 +77,10 @@ calls! {
     get_policy(GpuGroup) -> PolicyReply = rdc.policies_of(request.group_id);
     delete_policy(PolicyKey) -> Done = rdc.remove_policy(&request).map(done);
     un_register_policy(GpuGroup) -> Done = rdc.stop_listening(request.group_id).map(done);
+
+    set_config(NewConfig) -> Done = rdc.set_config(request).await.map(done);
+    get_config(GpuGroup) -> ConfigList = rdc.config_of(request.group_id).await;
+    clear_config(GpuGroup) -> Done = rdc.clear_config(request.group_id).await.map(done);
 
     diagnostic_run(LevelRun) -> LevelReply = rdc.run_level(request, client).await;
     diagnostic_test_case_run(CaseRun) -> CaseReply = rdc.run_case(request, client).await;

@@ -98,12 +98,12 @@ impl Rdc {
         proto::GpuGroupIds { status: 0, group_ids: self.groups.lock().devices.listed() }
     }
 
-    pub(super) fn remove_gpu_group(&self, id: u32) -> Outcome<()> {
+    pub(super) async fn remove_gpu_group(&self, id: u32) -> Outcome<()> {
         self.groups.lock().devices.groups.remove(&id).ok_or(Code::NotFound)?;
         self.watches.lock().forget(|pair| pair.group_id == id);
         self.health_watches.lock().remove(&id);
         self.policies.lock().forget_group(id);
-        Ok(())
+        self.clear_config(id).await
     }
 
     pub(super) fn new_field_group(&self, request: proto::NewFieldGroup) -> Outcome<proto::CreatedFieldGroup> {

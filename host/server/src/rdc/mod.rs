@@ -1,6 +1,7 @@
 //! The gRPC protocol of AMD's rdcd, answered from the store, the jobs and the diagnostic plugins.
 
 mod api;
+mod config;
 mod devices;
 mod diagnostics;
 mod entities;
@@ -46,13 +47,15 @@ struct Rdc {
     /// The components that each group watches.
     health_watches: Mutex<HashMap<u32, u32>>,
     policies: Mutex<policies::Policies>,
+    /// Locked while devices are written to.
+    configs: Arc<tokio::sync::Mutex<HashMap<u32, config::GroupConfig>>>,
     diagnostic_runs: Semaphore,
     is_authenticated: bool,
 }
 
 impl Rdc {
     fn new(host: Arc<Host>, test_numbers: Option<TestNumbers>, is_authenticated: bool) -> Self {
-        let (roster, groups, watches, health_watches, policies) = Default::default();
+        let (roster, groups, watches, health_watches, policies, configs) = Default::default();
         let diagnostic_runs = Semaphore::new(diagnostics::MAX_RUNS);
         Self {
             host,
@@ -62,6 +65,7 @@ impl Rdc {
             watches,
             health_watches,
             policies,
+            configs,
             diagnostic_runs,
             is_authenticated,
         }

@@ -1,5 +1,6 @@
 //! A diagnostic whose reason is whatever the host told it.
 
+mod clocking;
 mod computing;
 
 use accelmon_sdk::compute::{self, Session};
@@ -24,7 +25,8 @@ impl Diagnostic for Probe {
         (description.about.grants, description.about.paths) = (self.grants.clone(), self.paths.clone());
         description.scope = if self.node { Scope::Node } else { Scope::Device };
         description.level = self.level.unwrap_or(1);
-        description.expected_seconds = if ["open", "hold", "misuse"].contains(&&*self.ask) { 60.0 } else { 0.0 };
+        description.expected_seconds =
+            if ["open", "hold", "misuse", "clocks"].contains(&&*self.ask) { 60.0 } else { 0.0 };
         Ok(description)
     }
 
@@ -55,6 +57,7 @@ impl Diagnostic for Probe {
             "hold" => return with_session(computing::hold),
             "misuse" => return with_session(computing::misuse_memory),
             "misuse-kernels" => return with_session(computing::misuse_kernels),
+            "clocks" => clocking::follow(device, &self.path)?,
             "warn" => return Ok(Outcome::warn("planted \x1b[2Jwarning")),
             "skip" => return Ok(Outcome::skip("does not apply")),
             "panic" => panic!("planted panic"),

@@ -1,0 +1,84 @@
+//! RDC's config calls: a group's power cap and clock limits, held as leases.
+
+use super::proto::config_setting::Type;
+use super::status::{Code, Outcome};
+use super::{Rdc, proto};
+use crate::blocking;
+use accelmon_core::DeviceIndex;
+use accelmon_core::controls::Knob;
+use accelmon_core::leases::{Lease, LeaseError, Leases};
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct GroupConfig {
+    settings: BTreeMap<Type, u64>,
+    leases: BTreeMap<DeviceIndex, Lease>,
+}
+
+impl GroupConfig {
+    fn apply(&mut self, leases: &Arc<Leases>, holder: &str, devices: &[DeviceIndex]) -> Result<(), LeaseError> {
+        for &device in devices {
+            if let Entry::Vacant(entry) = self.leases.entry(device) {
+                entry.insert(leases.take(device, holder)?);
+            }
+        }
+        for (kind, value) in &self.settings {
+            let (knob, value) = match kind {
+                Type::GfxClockLimit => (Knob::CoreClockLimit, *value),
+                Type::MemoryClockLimit => (Knob::MemoryClockLimit, *value),
+                Type::PowerLimit => (Knob::PowerCap, value.saturating_mul(1_000_000)),
+            };
+            self.leases.values().try_for_each(|lease| lease.set(knob, &value.to_string()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Rdc {
+    pub(super) async fn set_config(&self, request: proto::NewConfig) -> Outcome<()> {
+        let (group, setting) = (request.group_id, request.setting.ok_or(Code::BadParameter)?);
+        let kind =
+            Type::try_from(setting.r#type).ok().filter(|_| setting.target_value > 0).ok_or(Code::BadParameter)?;
+        let mut configs = self.configs.clone().lock_owned().await;
+        let (devices, leases) = (self.occupied_group(group)?, self.host.leases.clone());
+        if !self.may_write_hardware() {
+            return Err(Code::Permission);
+        }
+        let change = move || {
+            let (mut config, holder) = (configs.remove(&group).unwrap_or_default(), format!("RDC group {group}"));
+            let before = config.settings.clone();
+            config.settings.insert(kind, setting.target_value);
+            let outcome = config.apply(&leases, &holder, &devices);
+            // A refusal leaves the group as it was, on all of its devices.
+            if outcome.is_err() {
+                let members: Vec<_> = std::mem::take(&mut config.leases).into_keys().collect();
+                config.settings = before;
+                if config.settings.is_empty() || config.apply(&leases, &holder, &members).is_err() {
+                    return outcome;
+                }
+            }
+            configs.insert(group, config);
+            outcome
+        };
+        blocking::run(change).await.map_err(|_| Code::SmiError)?.map_err(|error| {
+            tracing::warn!("cannot configure RDC group {group}: {error}");
+            match error {
+                LeaseError::Forbidden(_) => Code::Permission,
+                LeaseError::Held(_) => Code::Conflict,
+                LeaseError::Failed(_) => Code::SmiError,
+            }
+        })
+    }
+
+    pub(super) async fn config_of(&self, group: u32) -> Outcome<proto::ConfigList> {
+        let settings = self.configs.lock().await.get(&group).ok_or(Code::NotFound)?.settings.clone();
+        let setting = |(kind, target_value): (Type, u64)| proto::ConfigSetting { r#type: kind.into(), target_value };
+        Ok(proto::ConfigList { status: 0, settings: settings.into_iter().map(setting).collect() })
+    }
+
+    pub(super) async fn clear_config(&self, group: u32) -> Outcome<()> {
+        let mut configs = self.configs.clone().lock_owned().await;
+        blocking::run(move || drop(configs.remove(&group))).await.map_err(|_| Code::SmiError)
+    }
+}
