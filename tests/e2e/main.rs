@@ -2,6 +2,7 @@
 
 mod clocks;
 mod commands;
+mod counters;
 mod delivery;
 mod derivations;
 mod diagnostics;

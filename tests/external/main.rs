@@ -6,3 +6,4 @@ mod prometheus;
 mod rdc;
 mod servers;
 mod sinks;
+mod vulkan;

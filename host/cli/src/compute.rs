@@ -3,8 +3,8 @@
 use accelmon_core::compute::{ErrorKind, Provider, Result, Route};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceIndex, Node};
-use accelmon_drivers::opencl;
 use accelmon_drivers::simulator::{self, Simulator};
+use accelmon_drivers::{opencl, vulkan};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,10 @@ impl Provider for Hardware {
             other => Err(ErrorKind::Unavailable.because(format!("there is no compute runtime for {other} devices"))),
         }
     }
+
+    fn counters_route(&self, _: &Device) -> Result<Route> {
+        Ok(Route { role: vulkan::ROLE, options: Vec::new() })
+    }
 }
 
 pub struct Demo {
@@ -30,6 +34,10 @@ impl Provider for Demo {
     fn route(&self, device: &Device) -> Result<Route> {
         let options = self.simulator.faults(device.index).iter().map(ToString::to_string).collect();
         Ok(Route { role: simulator::compute::ROLE, options })
+    }
+
+    fn counters_route(&self, device: &Device) -> Result<Route> {
+        Ok(Route { role: simulator::counters::ROLE, ..self.route(device)? })
     }
 
     fn make_way(&self, devices: &[DeviceIndex]) -> Box<dyn Send> {

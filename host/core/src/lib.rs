@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod clock;
 pub mod compute;
 pub mod controls;
+pub mod counters;
 pub mod device;
 pub mod driver;
 pub mod feed;

@@ -32,10 +32,12 @@ macro_rules! world {
 world!(diagnostic_world "diagnostic-plugin",
     imports: {
         "accelmon:plugin/compute": async | trappable,
+        "accelmon:plugin/counters": async | trappable,
         "accelmon:plugin/clocks": async,
     },
     resources: {
         "accelmon:plugin/compute.session": crate::interfaces::compute::Session,
+        "accelmon:plugin/counters.profiler": crate::active::Profiler,
     }
 );
 world!(derivation_world "derivation-plugin");
@@ -43,7 +45,7 @@ world!(sink_world "sink-plugin");
 
 pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
-pub use diagnostic_world::accelmon::plugin::{clocks, compute, health, progress};
+pub use diagnostic_world::accelmon::plugin::{clocks, compute, counters, health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
 pub use sink_world::accelmon::plugin::delivery;
 pub use sink_world::exports::accelmon::plugin::sink;

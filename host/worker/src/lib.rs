@@ -7,6 +7,7 @@ mod allocator;
 mod backoff;
 mod channel;
 pub mod compute;
+pub mod counters;
 pub mod feed;
 mod output;
 mod parent;

@@ -21,11 +21,17 @@ pub fn describe(level: u8, expected_seconds: f64, summary: &str) -> Description 
 
 /// Runs a test in a session on the run's device. What the device cannot do is a skip, and any other trouble an error.
 pub fn test(run: &Run, test: impl FnOnce(&Session) -> Result<Outcome>) -> Outcome {
-    open(run.device()).and_then(|session| test(&session)).unwrap_or_else(|error| match error.kind {
-        ErrorKind::Unsupported => Outcome::skip(error.message),
-        ErrorKind::Busy => Outcome::new(Verdict::Error, error.message).action("run it again when the device is idle"),
-        _ => Outcome::new(Verdict::Error, error.message),
-    })
+    open(run.device()).and_then(|session| test(&session)).unwrap_or_else(Outcome::from)
+}
+
+impl From<ComputeError> for Outcome {
+    fn from(error: ComputeError) -> Self {
+        match error.kind {
+            ErrorKind::Unsupported => Self::skip(error.message),
+            ErrorKind::Busy => Self::new(Verdict::Error, error.message).action("run it again when the device is idle"),
+            _ => Self::new(Verdict::Error, error.message),
+        }
+    }
 }
 
 /// A failure for wrong data or a wrong result. Its incident stays open until the operator acknowledges it.

@@ -93,6 +93,11 @@ pub mod delivery {
     pub use crate::host::delivery::{main_path, no_samples, push_only, send_also, take_news};
 }
 
+/// Performance counters around a dispatch. They exist only in wasm, so try them with `accelmon plugin test`.
+pub mod counters {
+    pub use crate::bindings::diagnostic::accelmon::plugin::counters::*;
+}
+
 /// Holds a device's clocks steady for a run. It exists only in wasm, so try it with `accelmon plugin test`.
 pub mod clocks {
     pub use crate::bindings::diagnostic::accelmon::plugin::clocks::{Mode, Ratios, set_mode};

@@ -12,7 +12,7 @@ pub enum Demo {
     Inject {
         device: u32,
         /// hot, ecc, throttled, pcie-downgrade, hung, lost, busy, stuck-bit, aliased-addresses, wrong-product,
-        /// slow-link, compute-hang or clear
+        /// slow-link, compute-hang, frozen-counters or clear
         fault: String,
         #[command(flatten)]
         options: ClientOptions,

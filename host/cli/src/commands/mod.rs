@@ -1,5 +1,6 @@
 //! One file per subcommand.
 
+mod counters;
 mod demo;
 mod devices;
 mod diag;
@@ -40,6 +41,9 @@ pub enum Command {
     Job(job::Job),
     /// Record a timeline to a file, around a command or for a time, with no daemon
     Record(record::Record),
+    /// List and sample a device's performance counters
+    #[command(subcommand)]
+    Counters(counters::Counters),
     /// Explain which drivers and devices were found, and what to do about those that were not
     Doctor(doctor::Doctor),
     /// List, create, build, check and test plugins
@@ -64,6 +68,7 @@ impl Command {
             Self::Events(command) => block_on(command.run()),
             Self::Job(command) => block_on(command.run()),
             Self::Record(command) => block_on(command.run()),
+            Self::Counters(command) => block_on(command.run()),
             Self::Doctor(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),

@@ -1,6 +1,6 @@
 //! `accelmon worker ROLE`: what the daemon starts its children as.
 
-use accelmon_drivers::{nvml, opencl, simulator};
+use accelmon_drivers::{nvml, opencl, simulator, vulkan};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -15,6 +15,8 @@ impl Worker {
             nvml::ROLE => nvml::run_worker()?,
             opencl::ROLE => opencl::run_worker()?,
             simulator::compute::ROLE => simulator::compute::run_worker()?,
+            simulator::counters::ROLE => simulator::counters::run_worker()?,
+            vulkan::ROLE => vulkan::run_worker()?,
             other => anyhow::bail!("there is no worker named {other:?}"),
         }
         Ok(ExitCode::SUCCESS)

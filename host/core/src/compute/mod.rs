@@ -13,12 +13,15 @@ pub use messages::*;
 pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
 pub use session::Session;
 
-use crate::DeviceIndex;
 use crate::store::Device;
+use crate::{DeviceIndex, Node};
 
 /// Knows which worker serves each device.
 pub trait Provider: Send + Sync {
     fn route(&self, device: &Device) -> Result<Route>;
+
+    /// That worker serves [`counters`](crate::counters) instead.
+    fn counters_route(&self, device: &Device) -> Result<Route>;
 
     /// Comes before a run that will load these devices, and may block. The result is held until the run ends.
     ///
@@ -33,4 +36,12 @@ pub struct Route {
     pub role: &'static str,
     /// Passed on as [`Opening::options`].
     pub options: Vec<String>,
+}
+
+impl Opening {
+    pub fn of(node: &Node, device: &Device, options: Vec<String>) -> Self {
+        let (device, all) = (device.identity().info.clone(), node.devices());
+        let cards = all.iter().filter_map(|other| other.identity().info.pci);
+        Self { other_cards: cards.filter(|&card| Some(card) != device.pci).collect(), device, options }
+    }
 }

@@ -3,7 +3,6 @@
 
 mod buffers;
 mod kernels;
-mod matching;
 mod platforms;
 
 pub(crate) use buffers::OpenCl;

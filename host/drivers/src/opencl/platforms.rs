@@ -1,6 +1,6 @@
 //! Loads OpenCL, and asks its devices who they are.
 
-use super::matching::{self, Address, Listed};
+use crate::matching::{self, Address, Listed};
 use accelmon_core::PciAddress;
 use accelmon_core::compute::ErrorKind::Unavailable;
 use accelmon_core::compute::{Opening, Result};
@@ -31,7 +31,8 @@ pub fn find_gpu(opening: &Opening) -> Result<Device> {
     for platform in platforms {
         let mut devices = devices(platform, CL_DEVICE_TYPE_GPU);
         devices.retain(|device| device.vendor_id().is_ok_and(|id| id == vendor_id));
-        if let Some(position) = matching::choose(&devices.iter().map(identify).collect::<Vec<_>>(), opening)? {
+        if let Some(position) = matching::choose("OpenCL", &devices.iter().map(identify).collect::<Vec<_>>(), opening)?
+        {
             return Ok(devices[position]);
         }
         others += devices.len();

@@ -1,6 +1,7 @@
 //! Made-up devices for `--demo` and for testing plugins, with faults on request.
 
 pub mod compute;
+pub mod counters;
 mod model;
 
 use accelmon_core::controls::{Controls, Knob};
@@ -41,6 +42,8 @@ pub enum Fault {
     SlowLink,
     /// Work that is given to the device never ends.
     ComputeHang,
+    /// Its timestamps and performance counters stand still.
+    FrozenCounters,
     /// Ends every fault. Counters keep what they have counted, save for ECC, which starts again as after a reset.
     Clear,
 }

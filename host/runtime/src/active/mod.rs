@@ -1,7 +1,9 @@
 //! What every interface that works on a device goes through: the grant, the run's own devices, and the gate.
 
+mod profiler;
 mod worker;
 
+pub use profiler::Profiler;
 pub use worker::{ClaimedWorker, Stopped};
 
 use crate::sandbox::Guest;

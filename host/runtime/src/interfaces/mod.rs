@@ -3,6 +3,7 @@
 pub mod clocks;
 pub mod compute;
 mod config;
+mod counters;
 mod daemon;
 pub mod delivery;
 pub mod events;
@@ -29,5 +30,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     bindings::delivery::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::compute::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::clocks::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    bindings::counters::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

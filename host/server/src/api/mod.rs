@@ -1,5 +1,6 @@
 //! The routes, and the JSON that they speak.
 
+pub mod counters;
 pub mod devices;
 pub mod doctor;
 pub mod health;
@@ -37,6 +38,7 @@ pub fn control_routes(host: Arc<Host>) -> Router {
     reading_routes()
         .route("/api/v1/watch", post(watch::stream))
         .route("/api/v1/diag", post(run_diagnostics::stream))
+        .route("/api/v1/counters", post(counters::ask))
         .route("/api/v1/health/ack", post(health::acknowledge))
         .route("/api/v1/jobs/start", post(jobs::start))
         .route("/api/v1/jobs/stop", post(jobs::stop))

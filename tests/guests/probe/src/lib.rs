@@ -2,6 +2,7 @@
 
 mod clocking;
 mod computing;
+mod counting;
 
 use accelmon_sdk::compute::{self, Session};
 use accelmon_sdk::diagnostic::{Description, Scope};
@@ -26,7 +27,7 @@ impl Diagnostic for Probe {
         description.scope = if self.node { Scope::Node } else { Scope::Device };
         description.level = self.level.unwrap_or(1);
         description.expected_seconds =
-            if ["open", "hold", "misuse", "clocks"].contains(&&*self.ask) { 60.0 } else { 0.0 };
+            if ["open", "hold", "misuse", "clocks", "trace"].contains(&&*self.ask) { 60.0 } else { 0.0 };
         Ok(description)
     }
 
@@ -58,6 +59,7 @@ impl Diagnostic for Probe {
             "misuse" => return with_session(computing::misuse_memory),
             "misuse-kernels" => return with_session(computing::misuse_kernels),
             "clocks" => clocking::follow(device, &self.path)?,
+            "trace" => counting::trace(device)?,
             "warn" => return Ok(Outcome::warn("planted \x1b[2Jwarning")),
             "skip" => return Ok(Outcome::skip("does not apply")),
             "panic" => panic!("planted panic"),

@@ -22,10 +22,7 @@ pub async fn open(guest: &mut Guest, index: u32) -> Result<Session> {
     let host_memory = host_memory_share(&shared)?;
     let mut worker = guest.claim(Grant::Compute, index, role).await?;
 
-    let info = device.identity().info.clone();
-    let cards = shared.node.devices().iter().filter_map(|other| other.identity().info.pci).collect::<Vec<_>>();
-    let other_cards = cards.into_iter().filter(|&card| Some(card) != info.pci).collect();
-    let found: Result<Capabilities> = worker.request(Opening { device: info, other_cards, options }).await?;
+    let found: Result<Capabilities> = worker.request(Opening::of(&shared.node, &device, options)).await?;
     // An APU's own memory is a small part of what it computes in.
     let is_integrated = found?.integrated;
     worker.guard().await?;

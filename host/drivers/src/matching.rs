@@ -18,7 +18,11 @@ pub enum Address {
 }
 
 /// The position of the one that matches, if any does.
-pub fn choose(listed: &[Listed], Opening { device, other_cards, .. }: &Opening) -> Result<Option<usize>> {
+pub fn choose(
+    runtime: &str,
+    listed: &[Listed],
+    Opening { device, other_cards, .. }: &Opening,
+) -> Result<Option<usize>> {
     let uuid = device.uuid.as_deref().filter(|_| device.vendor == "nvidia").and_then(parse_uuid);
     let local = |address| PciAddress { domain: 0, ..address };
     let mut matches = Vec::new();
@@ -29,7 +33,7 @@ pub fn choose(listed: &[Listed], Opening { device, other_cards, .. }: &Opening) 
             (None, Some((ours, Address::WithoutDomain(theirs)))) if local(ours) == theirs => {
                 if let Some(twin) = other_cards.iter().find(|&&other| local(other) == theirs) {
                     return Err(Unavailable.because(format!(
-                        "this OpenCL runtime omits the PCI domain, so it cannot tell {ours} from {twin}"
+                        "this {runtime} runtime omits the PCI domain, so it cannot tell {ours} from {twin}"
                     )));
                 }
                 true
@@ -40,12 +44,12 @@ pub fn choose(listed: &[Listed], Opening { device, other_cards, .. }: &Opening) 
             // An address stands for a card, and does not say which part of it the runtime means.
             let is_split = device.partition.is_some() || is_partitioned(device);
             Unavailable.unless(!is_split || uuid.and(candidate.uuid).is_some(), || {
-                "OpenCL gives only a PCI address, which does not tell the partitions of a card apart".into()
+                format!("{runtime} gives only a PCI address, which does not tell the partitions of a card apart")
             })?;
             matches.push(position);
         }
     }
-    Unavailable.unless(matches.len() < 2, || format!("{} of OpenCL's devices match this one", matches.len()))?;
+    Unavailable.unless(matches.len() < 2, || format!("{} of {runtime}'s devices match this one", matches.len()))?;
     Ok(matches.pop())
 }
 
@@ -82,30 +86,30 @@ mod tests {
     fn a_uuid_beats_an_address() {
         let listed = [(0xcd, "0:03:00.0"), (0xab, "0:04:00.0")]
             .map(|(uuid, address)| Listed { uuid: Some(uuid), ..at(Address::Full, address) });
-        assert_eq!(choose(&listed, &opening("nvidia", "0:03:00.0", &[])), Ok(Some(1)));
-        assert_eq!(choose(&listed[..1], &opening("nvidia", "0:03:00.0", &[])), Ok(None));
+        assert_eq!(choose("OpenCL", &listed, &opening("nvidia", "0:03:00.0", &[])), Ok(Some(1)));
+        assert_eq!(choose("OpenCL", &listed[..1], &opening("nvidia", "0:03:00.0", &[])), Ok(None));
     }
 
     #[test]
     fn the_only_device_is_not_ours_for_being_the_only_one() {
         for only in [at(Address::Full, "1:03:00.0"), Listed { uuid: None, address: None }] {
-            assert_eq!(choose(&[only], &opening("amd", "0:03:00.0", &[])), Ok(None));
+            assert_eq!(choose("OpenCL", &[only], &opening("amd", "0:03:00.0", &[])), Ok(None));
         }
     }
 
     #[test]
     fn an_address_without_a_domain_serves_only_where_no_other_card_shares_it() {
         let listed = [at(Address::WithoutDomain, "0:03:00.0")];
-        assert_eq!(choose(&listed, &opening("amd", "2:03:00.0", &["1:04:00.0"])), Ok(Some(0)));
-        let refusal = choose(&listed, &opening("amd", "2:03:00.0", &["1:03:00.0"])).unwrap_err();
+        assert_eq!(choose("OpenCL", &listed, &opening("amd", "2:03:00.0", &["1:04:00.0"])), Ok(Some(0)));
+        let refusal = choose("OpenCL", &listed, &opening("amd", "2:03:00.0", &["1:03:00.0"])).unwrap_err();
         assert!(refusal.message.contains("cannot tell 0002:03:00.0 from 0001:03:00.0"), "{refusal}");
     }
 
     #[test]
     fn two_matches_or_a_partition_are_refused() {
         let (one, mut ours) = (at(Address::Full, "0:03:00.0"), opening("amd", "0:03:00.0", &[]));
-        assert!(choose(&[one, one], &ours).unwrap_err().message.contains("2 of OpenCL's devices"));
+        assert!(choose("OpenCL", &[one, one], &ours).unwrap_err().message.contains("2 of {runtime}'s devices"));
         ours.device.partition = Some(1);
-        assert!(choose(&[one], &ours).unwrap_err().message.contains("partitions"));
+        assert!(choose("OpenCL", &[one], &ours).unwrap_err().message.contains("partitions"));
     }
 }

@@ -1,0 +1,61 @@
+//! Counters of a simulated device. They follow from the size of the dispatch; its shader is not run.
+
+use super::Fault;
+use accelmon_core::compute::Result;
+use accelmon_core::counters::*;
+
+pub const ROLE: &str = "simulated-counters";
+
+/// Name, instances, highest event, counters, and those that stream.
+const SIMULATED_BLOCKS: [(&str, u32, u32, u32, u32); 4] =
+    [("sq", 4, 298, 8, 4), ("tcp", 16, 84, 4, 2), ("tcc", 16, 255, 4, 2), ("grbm", 1, 37, 2, 0)];
+const TICKS_PER_GROUP: u64 = 20;
+
+struct Simulated {
+    properties: Properties,
+    is_frozen: bool,
+    ticks: u64,
+}
+
+/// The options are the names of the device's faults.
+pub fn run_worker() -> anyhow::Result<()> {
+    accelmon_worker::counters::serve(|opening| {
+        let block = |(name, instances, max_event, counters, spm_counters): (&str, _, _, u32, u32)| {
+            let (block, global_only_counters) = (name.into(), counters - spm_counters);
+            BlockProperties { block, instances, max_event, global_only_counters, counters, spm_counters }
+        };
+        let no_traces = Some("a simulated device has no traces".to_owned());
+        let properties = Properties {
+            provider: "the simulator".into(),
+            scope: Scope::Simulated,
+            no_counters: None,
+            no_spm: no_traces.clone(),
+            no_thread_trace: no_traces,
+            no_timing: None,
+            no_query: None,
+            max_thread_trace_bytes: 0,
+            shader_engines: 4,
+            blocks: SIMULATED_BLOCKS.map(block).into(),
+        };
+        let is_frozen = opening.options.contains(&Fault::FrozenCounters.to_string());
+        Ok(Box::new(Simulated { properties, is_frozen, ticks: 0 }))
+    })
+}
+
+impl Backend for Simulated {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn pass(&mut self, Request { kind, dispatch, .. }: &Request) -> Result<Data> {
+        let groups = if self.is_frozen { 0 } else { dispatch.groups.map(u64::from).iter().product() };
+        let begin = self.ticks;
+        self.ticks = begin.saturating_add(groups * TICKS_PER_GROUP);
+        let count = |id: &CounterId| groups * u64::from(id.event + 1 + id.instance.unwrap_or_default());
+        Ok(match kind {
+            Kind::Cumulative(counters) => Data::Counts(counters.iter().map(count).collect()),
+            Kind::Timing { .. } => Data::Timestamps { begin, end: self.ticks, tick_seconds: 1e-8 },
+            _ => Data::Statistics([&[0; STATISTICS.len() - 1][..], &[groups * GROUP_SIZE]].concat()),
+        })
+    }
+}

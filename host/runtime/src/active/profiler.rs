@@ -1,0 +1,50 @@
+//! A counters worker with its device open, for plugins and for the command line.
+
+use super::ClaimedWorker;
+use crate::Plugins;
+use crate::plugins::Shared;
+use accelmon_core::DeviceIndex;
+use accelmon_core::compute::ErrorKind::Unavailable;
+use accelmon_core::compute::{Opening, Result, Route};
+use accelmon_core::counters::{Properties, Request, Sample};
+
+pub struct Profiler {
+    worker: ClaimedWorker,
+    pub properties: Properties,
+}
+
+impl Profiler {
+    pub(crate) async fn open(shared: &Shared, index: DeviceIndex, force: bool) -> Result<Self> {
+        let device =
+            shared.node.device(index).ok_or_else(|| Unavailable.because(format!("there is no device {index}")))?;
+        let Route { role, options } = shared.access.compute.counters_route(&device)?;
+        let mut worker = ClaimedWorker::start(&shared.access, index, force, role).await?;
+        let properties = worker.request::<_, Result<Properties>>(Opening::of(&shared.node, &device, options)).await??;
+        worker.guard().await?;
+        Ok(Self { worker, properties })
+    }
+
+    pub(crate) fn sample(&self, request: Request) -> impl Future<Output = Result<Sample>> + use<> {
+        let asking = self.worker.request(request);
+        async { asking.await? }
+    }
+}
+
+impl Plugins {
+    /// What a device can count and, if there is a request, a sample. Only that needs the device idle.
+    pub async fn counters(
+        &self,
+        device: DeviceIndex,
+        force: bool,
+        request: Option<Request>,
+    ) -> Result<(Properties, Option<Sample>)> {
+        let provider = self.shared.access.compute.clone();
+        let _way = tokio::task::spawn_blocking(move || provider.make_way(&[device])).await;
+        let profiler = Profiler::open(&self.shared, device, force || request.is_none()).await?;
+        let sample = match request {
+            Some(request) => Some(profiler.sample(request).await?),
+            None => None,
+        };
+        Ok((profiler.properties, sample))
+    }
+}

@@ -1,0 +1,39 @@
+//! `/api/v1/counters`: what a device can count, and a sample.
+
+use super::reply::Reply;
+use crate::Host;
+use crate::control::Caller;
+use accelmon_core::DeviceIndex;
+use accelmon_core::counters::{Properties, Request, Sample};
+use axum::extract::State;
+use axum::extract::rejection::JsonRejection;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    pub device: DeviceIndex,
+    #[serde(default)]
+    pub force: bool,
+    pub request: Option<Request>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Answer {
+    pub properties: Properties,
+    pub sample: Option<Sample>,
+}
+
+pub(super) async fn ask(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+    question: Result<Json<Question>, JsonRejection>,
+) -> Reply<Json<Answer>> {
+    caller.must_be_privileged("use counters")?;
+    let Question { device, force, request } = question?.0;
+    let answer = host.plugins.counters(device, force, request).await;
+    let (properties, sample) = answer.map_err(|error| anyhow::anyhow!("device {device}: {}", error.message))?;
+    Ok(Json(Answer { properties, sample }))
+}
