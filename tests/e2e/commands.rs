@@ -7,6 +7,8 @@ use serde_json::Value;
 fn commands_answer_the_same_with_and_without_a_daemon() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 2);
+    // What these give depends on how long they have run.
+    ["rates", "straggler", "waste"].iter().for_each(|name| site.put(&format!("{name}.toml"), "enabled = false"));
     let daemon = site.serve(&["--root", "root"]);
     accelmon_harness::eventually("slow readings", || (0..2).all(|device| daemon.latest(device, "processes") == 0.0));
     for (command, text) in [("devices", "0000:21:00.0"), ("fields", "210 W"), ("doctor", "2 of 2 up")] {

@@ -75,7 +75,10 @@ fn watches_and_values() {
     for file in ["mem_info_vram_used", "hwmon/hwmon0/temp1_input"] {
         fs::remove_file(tree.device(7).join(file)).unwrap();
     }
-    site.put("headroom.toml", "enabled = false");
+    // So that the first derived id is this one's.
+    ["headroom", "rates", "straggler", "waste"]
+        .iter()
+        .for_each(|name| site.put(&format!("{name}.toml"), "enabled = false"));
     site.install("constant", "misbehaving-derivation", "[config]\nvalue = 2.5");
     let daemon = site.serve(&PLAIN);
     daemon.await_plugin("constant", "running");

@@ -53,6 +53,10 @@ catalog! {
     FAN_DUTY: Gauge "ratio" "Share of full speed that the fan is driven at." by "fan" ["0", "1", "2", "3"];
 
     UTILIZATION: Gauge "ratio" rdc 500 "Share of time that the compute engine was busy.";
+    SM_ACTIVITY: Gauge "ratio" "Share of time that a multiprocessor had work, as the mean of all of them.";
+    OCCUPANCY: Gauge "ratio" "Warps on a multiprocessor, as a share of the most that it can hold.";
+    TENSOR_ACTIVITY: Gauge "ratio" "Share of time that the tensor units were busy.";
+    DRAM_ACTIVITY: Gauge "ratio" "Share of the peak memory bandwidth in use.";
     MEMORY_ACTIVITY: Gauge "ratio" rdc 505 "Share of time that the memory controller was busy.";
     ENGINE_UTILIZATION: Gauge "ratio" "Share of time that a media engine was busy." by "engine" [
         "encoder" rdc 503, "decoder" rdc 504, "video", "jpeg"

@@ -102,6 +102,14 @@ impl FieldTable {
         self.fields.iter().enumerate().filter_map(|(id, field)| Some((FieldId(id as u16), field.as_deref()?)))
     }
 
+    /// In an order that does not depend on which plugin loaded first, with each family together.
+    pub fn listed(&self) -> impl Iterator<Item = (FieldId, &FieldInfo)> {
+        let (mut fields, mut first_of_family): (Vec<_>, _) = (self.iter().collect(), HashMap::new());
+        fields.iter().for_each(|(id, field)| _ = first_of_family.entry(&field.family).or_insert(*id));
+        fields.sort_by_key(|(_, field)| (&field.plugin, first_of_family[&field.family]));
+        fields.into_iter()
+    }
+
     /// This table with `fields` in place of those that `plugin` had, and their ids.
     pub(crate) fn with_derived(&self, plugin: &str, fields: Vec<FieldInfo>) -> anyhow::Result<(Self, Vec<FieldId>)> {
         let mut table = self.clone();

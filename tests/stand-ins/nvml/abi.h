@@ -67,3 +67,18 @@ typedef struct {
         u64 wide;
     } value;
 } FieldValue;
+
+typedef struct {
+    unsigned version, is_supported;
+} GpmSupport;
+
+typedef struct {
+    unsigned version, count;
+    const double *earlier, *later;
+    struct {
+        unsigned id;
+        Status status;
+        double value;
+        const char *names[3];
+    } metrics[];
+} GpmMetrics;

@@ -7,6 +7,7 @@
  *
  *     gpus           how many there are (default 1); their PCI order is the reverse of their index order
  *     mig-N          MIG is on, with this many instances; another number gives them new UUIDs
+ *     gpm-N          it has GPM, where metric M is 10 + M percent
  *     workstation-N  an older card: a fan and retired pages; no NVLink, memory sensor, energy or MIG
  *     temperature-N  in Celsius (default 40 + N); 4294967295 is NVML's "not available"
  *     throttle-N     the mask of throttle reasons, in decimal
@@ -32,6 +33,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MAX_GPUS = 64, MAX_INSTANCES = 7, NVLINKS = 4, WHOLE = -1, NO_GPU = -1 };
@@ -417,5 +419,40 @@ Status nvmlEventSetWait_v2(EventSet *set, EventData *event, unsigned millisecond
     }
     unlink(path("xid", set->device->gpu));
     *event = (EventData){set->device, XID_EVENT, code, -1u, -1u};
+    return OK;
+}
+
+/* GPM. A sample is the time at which it was taken. */
+
+Status nvmlGpmQueryDeviceSupport(const Device *d, GpmSupport *support) {
+    ENTER(is_whole(d), support && support->version == 1);
+    support->is_supported = is_set("gpm", d->gpu);
+    return OK;
+}
+
+Status nvmlGpmSampleAlloc(double **sample) {
+    *sample = calloc(1, sizeof **sample);
+    return OK;
+}
+
+Status nvmlGpmSampleFree(double *sample) {
+    free(sample);
+    return OK;
+}
+
+Status nvmlGpmSampleGet(const Device *d, double *sample) {
+    ENTER(is_set("gpm", d->gpu), sample);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    *sample = now.tv_sec + now.tv_nsec * 1e-9;
+    return OK;
+}
+
+Status nvmlGpmMetricsGet(GpmMetrics *asked) {
+    REQUIRE(asked->version == 1 && *asked->earlier && *asked->later - *asked->earlier > 0.1, INVALID_ARGUMENT);
+    for (unsigned nth = 0; nth < asked->count; nth++) {
+        asked->metrics[nth].status = OK;
+        asked->metrics[nth].value = 10 + asked->metrics[nth].id;
+    }
     return OK;
 }

@@ -1,7 +1,7 @@
 //! Which NVML call gives each catalog field, in what unit, and at what pace.
 
 use super::call::{Call, Pace, absence, nonzero};
-use super::{Gpu, raw};
+use super::{Gpu, gpm, raw};
 use accelmon_core::Absence;
 use accelmon_core::catalog::*;
 use accelmon_core::reading::Process;
@@ -26,6 +26,7 @@ pub fn of_gpu(gpu: &Gpu) -> Vec<Call> {
     [sensors(), clocks(gpu), activity(), of_instance(), fans(gpu), pcie(), nvlink(), ecc(), memory_repair(gpu)]
         .into_iter()
         .flatten()
+        .chain(gpm::calls(gpu))
         .collect()
 }
 

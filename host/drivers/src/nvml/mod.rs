@@ -6,6 +6,7 @@ mod driver;
 mod events;
 mod fields;
 mod findings;
+mod gpm;
 mod raw;
 mod source;
 mod survey;

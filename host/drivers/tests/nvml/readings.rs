@@ -14,6 +14,7 @@ pub const TESTS: &[Test] = tests![
     a_gpu_is_described,
     an_older_card_has_fans_and_retired_pages_and_no_false_zeros,
     a_sentinel_is_absence,
+    gpm_gives_activity_where_there_is_any,
     throttle_reasons_are_grouped,
     processes_are_listed_once_each,
     mig_instances_are_partitions_and_follow_reconfiguration,
@@ -154,4 +155,12 @@ fn mig_instances_are_partitions_and_follow_reconfiguration() {
     rig.clear("mig-0");
     eventually(|| states() == [up, lost, lost, lost] && number(&gpu, UTILIZATION) == Ok(0.35));
     assert_eq!(rig.workers().len(), 1);
+}
+
+fn gpm_gives_activity_where_there_is_any() {
+    let rig = Rig::start(&[("gpus", "2"), ("gpm-0", "")]);
+    let activity =
+        |gpu| [SM_ACTIVITY, OCCUPANCY, TENSOR_ACTIVITY, DRAM_ACTIVITY].map(|field| number(&rig.gpu(gpu), field));
+    eventually(|| activity(0) == [0.12, 0.13, 0.15, 0.2].map(Ok));
+    assert_eq!(activity(1), [Err(Absence::Unsupported); 4]);
 }

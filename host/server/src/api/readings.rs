@@ -140,7 +140,8 @@ fn to_json(value: Value) -> serde_json::Value {
 }
 
 pub(super) async fn fields(State(host): State<Arc<Host>>) -> Json<Vec<FieldInfo>> {
-    Json(host.node.fields().iter().map(|(_, field)| field.clone()).collect())
+    let table = host.node.fields();
+    Json(table.listed().map(|(_, field)| field.clone()).collect())
 }
 
 pub(super) async fn latest(

@@ -6,7 +6,6 @@ use accelmon_core::clock::WallClock;
 use accelmon_core::store::{Device, DeviceData};
 use accelmon_core::watch::Retention;
 use accelmon_core::{DeviceIndex, FieldId, Moment, Node, Value, catalog};
-use std::collections::HashMap;
 use std::sync::Arc;
 
 /// What Prometheus and InfluxDB take well in one request.
@@ -69,11 +68,8 @@ impl Selection {
         let (revision, devices, table) = (node.revision(), node.devices(), node.fields());
         let wanted: Option<Vec<_>> = wanted
             .map(|names| names.iter().flat_map(|name| table.select(name.trim_end_matches('?'))).flatten().collect());
-        let mut fields: Vec<_> =
-            table.iter().filter(|(id, _)| wanted.as_ref().is_none_or(|ids| ids.contains(id))).collect();
-        let mut first_of_family = HashMap::new();
-        fields.iter().for_each(|(id, field)| _ = first_of_family.entry(&field.family).or_insert(*id));
-        fields.sort_by_key(|(_, field)| first_of_family[&field.family]);
+        let fields: Vec<_> =
+            table.listed().filter(|(id, _)| wanted.as_ref().is_none_or(|ids| ids.contains(id))).collect();
         let layout = Layout {
             devices: devices.iter().map(|device| types::device(device)).collect(),
             fields: fields.iter().map(|(_, field)| types::field(field)).collect(),
