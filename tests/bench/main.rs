@@ -1,5 +1,6 @@
 //! Benchmarks of the release binary. Each prints our figure beside its target, and the floor or peer from the same run.
 
+mod ascend;
 mod measure;
 mod plugins;
 mod rdc;
@@ -18,6 +19,7 @@ type Benchmark = fn(&Bench);
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("sampling", sampling::fast_sampling),
     ("service", sampling::default_service),
+    ("ascend", ascend::sixteen_chips),
     ("reload", plugins::drop_in),
     ("start", plugins::start_up),
     ("remote-write", sinks::remote_write),

@@ -50,7 +50,7 @@ pub fn fast_sampling(bench: &Bench) {
 
 pub fn default_service(bench: &Bench) {
     let site = Site::new();
-    site.configure("drivers = [\"amdgpu\", \"nvml\"]");
+    site.configure("drivers = [\"amdgpu\", \"rocm-smi\", \"nvml\", \"ascend\"]");
     let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
     site.run(&["diag", "--test", "parameters"]).expect(0, "pass");
     daemon.get("/metrics");

@@ -1,5 +1,6 @@
 //! The real binary, driven as its users drive it.
 
+mod ascend;
 mod clocks;
 mod commands;
 mod counters;
@@ -16,4 +17,5 @@ mod interfaces;
 mod jobs;
 mod record;
 mod reload;
+mod rocm_smi;
 mod startup;

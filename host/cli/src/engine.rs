@@ -1,7 +1,7 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
 use crate::compute;
-use crate::config::{DriverName, Settings};
+use crate::config::{AmdDriver, DriverName, Settings};
 use accelmon_core::compute::Provider;
 use accelmon_core::controls::Controls;
 use accelmon_core::gate::Gate;
@@ -13,6 +13,8 @@ use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
 use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
+use accelmon_drivers::ascend::dcmi::DcmiDriver;
+use accelmon_drivers::rocm_smi::RocmSmi;
 use accelmon_drivers::simulator::{Fault, Simulator};
 use accelmon_drivers::{amdgpu, kernel_log, nvml};
 use accelmon_runtime::{Access, Plugins, Services, Source};
@@ -144,8 +146,18 @@ fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, 
         return (simulator.clone(), Some(simulator));
     }
     let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
-    if wanted(DriverName::Amdgpu) {
+    let library_reads = config.amd_driver == AmdDriver::RocmSmi || !wanted(DriverName::Amdgpu);
+    if wanted(DriverName::RocmSmi) || wanted(DriverName::Amdgpu) && library_reads {
+        let driver = Arc::new(RocmSmi::new(&settings.root, config.rocm_smi.clone(), library_reads));
+        node.attach(if library_reads { "rocm-smi" } else { "amdgpu" }, |report| {
+            Box::new(Sampler::start(driver, report))
+        });
+    } else if wanted(DriverName::Amdgpu) {
         node.attach("amdgpu", |report| Box::new(Sampler::start(Arc::new(amdgpu::Amdgpu::new(&settings.root)), report)));
+    }
+    if wanted(DriverName::Ascend) {
+        let driver = Arc::new(DcmiDriver::new(config.ascend.dcmi.clone()));
+        node.attach("ascend", |report| Box::new(Sampler::start(driver, report)));
     }
     if wanted(DriverName::Nvml) {
         node.attach("nvml", |report| nvml::connect(config.nvml.library.clone(), report));

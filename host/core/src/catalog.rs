@@ -58,8 +58,9 @@ catalog! {
     TENSOR_ACTIVITY: Gauge "ratio" "Share of time that the tensor units were busy.";
     DRAM_ACTIVITY: Gauge "ratio" "Share of the peak memory bandwidth in use.";
     MEMORY_ACTIVITY: Gauge "ratio" rdc 505 "Share of time that the memory controller was busy.";
-    ENGINE_UTILIZATION: Gauge "ratio" "Share of time that a media engine was busy." by "engine" [
-        "encoder" rdc 503, "decoder" rdc 504, "video", "jpeg"
+    ENGINE_UTILIZATION: Gauge "ratio" "Share of time that one engine was busy." by "engine" [
+        "encoder" rdc 503, "decoder" rdc 504, "video", "jpeg",
+        "npu", "cube", "vector", "ai_cpu", "control_cpu"
     ];
     PROCESSES: Gauge "" "Processes that hold the device.";
 
@@ -67,6 +68,8 @@ catalog! {
     MEMORY_TOTAL: Gauge "bytes" rdc 502 "Device memory installed.";
     MEMORY_RESERVED: Gauge "bytes" "Device memory set aside by the driver and firmware.";
     MEMORY_BANDWIDTH_MAX: Gauge "bytes_per_second" rdc 506 "Peak bandwidth of device memory.";
+    DDR_USED: Gauge "bytes" "DDR memory in use, on a device that also has HBM.";
+    DDR_TOTAL: Gauge "bytes" "DDR memory installed, on a device that also has HBM.";
     GTT_USED: Gauge "bytes" "Host memory mapped for the device (GTT).";
     GTT_TOTAL: Gauge "bytes" "Host memory that the device may map (GTT).";
 
@@ -90,7 +93,7 @@ catalog! {
 
     FABRIC_SPEED: Gauge "transfers_per_second" "Speed of each XGMI lane.";
     FABRIC_WIDTH: Gauge "lanes" "Lanes of each XGMI link.";
-    FABRIC_UP: Gauge "" "1 while an XGMI or NVLink link is up." by "link" [
+    FABRIC_UP: Gauge "" "1 while an XGMI, NVLink or HCCS link is up." by "link" [
         "0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15", "16", "17"
     ];
     FABRIC_READ: Counter "bytes" "Data read over an XGMI link." by "link" [
@@ -102,6 +105,20 @@ catalog! {
     FABRIC_TRAFFIC: Counter "bytes" "Data over all XGMI or NVLink links." by "direction" [
         "read" rdc 716, "written" rdc 717
     ];
+    FABRIC_ERRORS: Counter "" "Errors on all HCCS links." by "kind" ["crc", "retry"];
+    XGMI_SENT: Counter "" "What was sent to XGMI neighbour 0 or 1 since counting began." by "event" [
+        "0_nops" rdc 1000, "0_requests" rdc 1001, "0_responses" rdc 1002, "0_beats" rdc 1003,
+        "1_nops" rdc 1004, "1_requests" rdc 1005, "1_responses" rdc 1006, "1_beats" rdc 1007
+    ];
+    XGMI_THROUGHPUT: Gauge "bytes_per_second" "Data sent to an XGMI neighbour." by "link" [
+        "0" rdc 1500, "1" rdc 1501, "2" rdc 1502, "3" rdc 1503, "4" rdc 1504, "5" rdc 1505
+    ];
+    NETWORK_UP: Gauge "" "1 while the device's own RoCE port reaches its network.";
+
+    HEALTH_LEVEL: Gauge "" "The driver's verdict: 0 healthy, 1 minor alarm, 2 major alarm, 3 critical alarm.";
+    ACTIVE_FAULTS: Gauge "" "Error codes that the driver holds against the device now.";
+    FAULT_CODES: Text "" "Those error codes in hexadecimal, with commas between them, or none.";
+    KFD_EVENTS: Counter "" "Events received from AMD's compute driver.";
 
     ECC_ERRORS: Counter "" "ECC errors since the driver loaded." by "severity" [
         "corrected" rdc 600, "uncorrected" rdc 601, "deferred"
@@ -118,6 +135,9 @@ catalog! {
         "fuse" rdc 627, "umc" rdc 629, "mca" rdc 631, "vcn" rdc 633, "jpeg" rdc 635, "ih" rdc 637,
         "mpio" rdc 639, "dram", "sram"
     ];
+    ECC_LIFETIME_ERRORS: Counter "" "ECC errors in the device's life." by "severity" ["corrected", "uncorrected"];
+    ECC_ENABLED: Gauge "" "1 while ECC is on.";
+    ISOLATED_PAGES: Gauge "" "Memory pages that an NPU no longer uses." by "cause" ["corrected", "uncorrected"];
     BAD_PAGES: Gauge "" "Memory pages found faulty." by "state" [
         "retired" rdc 3002, "pending" rdc 3003, "unreservable"
     ];

@@ -50,7 +50,7 @@ impl FromStr for PciAddress {
 /// What a driver knows of a device once it has opened it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
-    /// `amd`, `nvidia` or `simulated`.
+    /// `amd`, `huawei`, `nvidia` or `simulated`.
     pub vendor: String,
     pub model: String,
     pub uuid: Option<String>,

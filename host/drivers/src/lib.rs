@@ -1,10 +1,13 @@
 //! One folder per source of readings.
 
 pub mod amdgpu;
+pub mod ascend;
 pub mod kernel_log;
 mod matching;
 pub mod nvml;
 pub mod opencl;
+pub mod rocm_smi;
 pub mod simulator;
+mod vendor;
 pub mod vulkan;
 mod xid;

@@ -69,11 +69,17 @@ pub fn guest(name: &str) -> Vec<u8> {
 
 /// Compiles `tests/stand-ins/nvml` into `folder`, whose files then steer it.
 pub fn nvml_stand_in(folder: &Path) -> PathBuf {
-    std::fs::create_dir_all(folder).unwrap();
-    let (source, library) = (repository().join("tests/stand-ins/nvml/nvml.c"), folder.join("libnvidia-ml.so.1"));
-    let built = Command::new("cc").args(["-shared", "-fPIC", "-o"]).arg(&library).arg(source).status();
-    assert!(built.unwrap().success(), "the NVML stand-in failed to build");
-    library
+    stand_in("nvml/nvml.c", &folder.join("libnvidia-ml.so.1"), &[])
+}
+
+/// Compiles a file of `tests/stand-ins` into a library.
+pub fn stand_in(source: &str, library: &Path, flags: &[&str]) -> PathBuf {
+    std::fs::create_dir_all(library.parent().unwrap()).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror"]).args(flags).arg("-o").arg(library);
+    let built = cc.arg(repository().join("tests/stand-ins").join(source)).status();
+    assert!(built.unwrap().success(), "the stand-in {source} failed to build");
+    library.into()
 }
 
 /// Python with grpcio, as `scripts/install-test-tools` sets it up, and with the RDC tests' modules at hand.

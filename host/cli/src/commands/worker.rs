@@ -1,6 +1,6 @@
 //! `accelmon worker ROLE`: what the daemon starts its children as.
 
-use accelmon_drivers::{nvml, opencl, simulator, vulkan};
+use accelmon_drivers::{ascend, nvml, opencl, rocm_smi, simulator, vulkan};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -17,6 +17,8 @@ impl Worker {
             simulator::compute::ROLE => simulator::compute::run_worker()?,
             simulator::counters::ROLE => simulator::counters::run_worker()?,
             vulkan::ROLE => vulkan::run_worker()?,
+            role if ascend::dcmi::has_role(role) => ascend::dcmi::run_worker()?,
+            role if rocm_smi::has_role(role) => rocm_smi::run_worker()?,
             other => anyhow::bail!("there is no worker named {other:?}"),
         }
         Ok(ExitCode::SUCCESS)

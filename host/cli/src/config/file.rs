@@ -6,6 +6,7 @@ use accelmon_core::field::FieldTable;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
 use accelmon_core::watch::MIN_PERIOD;
+use accelmon_drivers::{ascend, rocm_smi};
 use accelmon_runtime::{ActiveSettings, Policy, text};
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, ensure};
@@ -39,6 +40,9 @@ pub struct Config {
     pub rdc: RdcConfig,
     pub jobs: JobLimits,
     pub nvml: Nvml,
+    pub amd_driver: AmdDriver,
+    pub rocm_smi: rocm_smi::Settings,
+    pub ascend: ascend::Settings,
     pub demo: Demo,
     pub plugin_policy: Policy,
 }
@@ -48,6 +52,18 @@ pub struct Config {
 pub enum DriverName {
     Amdgpu,
     Nvml,
+    Ascend,
+    #[serde(rename = "rocm-smi")]
+    RocmSmi,
+}
+
+/// Where AMD GPUs' readings come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum AmdDriver {
+    #[default]
+    Amdgpu,
+    RocmSmi,
 }
 
 #[derive(Debug, Deserialize)]
@@ -115,9 +131,11 @@ impl Config {
         read.with_context(|| format!("cannot read the config file {shown}"))?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
         let mut config: Self = text::parse_toml(path, &bytes)?;
-        let Self { socket, plugins, state, root, credentials, output, rdc, diagnostics, .. } = &mut config;
+        let Self { socket, plugins, state, root, credentials, output, rdc, diagnostics, rocm_smi, ascend, .. } =
+            &mut config;
         let paths = [socket, plugins, state, root, credentials, output, &mut rdc.certificates, &mut diagnostics.locks];
-        for relative in paths.into_iter().flatten() {
+        let libraries = [&mut rocm_smi.library, &mut ascend.dcmi, &mut ascend.toolkit];
+        for relative in paths.into_iter().chain(libraries).flatten() {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)

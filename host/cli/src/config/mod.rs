@@ -4,7 +4,7 @@ mod file;
 mod places;
 mod rdc;
 
-pub use file::{Config, DriverName, Listen};
+pub use file::{AmdDriver, Config, DriverName, Listen};
 pub use places::{Places, SYSTEM_SOCKET};
 pub use rdc::{RdcFlags, RdcPort};
 
@@ -24,6 +24,9 @@ pub struct Common {
     /// Read sys/ and proc/ under this folder instead of /
     #[arg(long, env = "ACCELMON_ROOT", value_name = "DIR")]
     pub root: Option<PathBuf>,
+    /// Where AMD GPUs' readings come from [default: amdgpu]
+    #[arg(long, env = "ACCELMON_AMD_DRIVER", value_name = "DRIVER")]
+    pub amd_driver: Option<AmdDriver>,
     /// The plugin folder
     #[arg(long, env = "ACCELMON_PLUGINS", value_name = "DIR")]
     pub plugins: Option<PathBuf>,
@@ -53,11 +56,12 @@ pub struct Settings {
 impl Common {
     pub fn settle(&self) -> anyhow::Result<Settings> {
         let places = Places::for_this_user();
-        let config = match &self.config {
+        let mut config = match &self.config {
             Some(path) => Config::read(path)?,
             None if places.config.exists() => Config::read(&places.config)?,
             None => Config::default(),
         };
+        config.amd_driver = self.amd_driver.unwrap_or(config.amd_driver);
         let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
             std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
         };

@@ -14,6 +14,21 @@ pub mod kind {
     pub const RAS: &str = "ras";
     pub const AER: &str = "aer";
     pub const THERMAL: &str = "thermal";
+    /// Ascend's, with the error code as the code.
+    pub const NPU_FAULT: &str = "npu_fault";
+    pub const NPU_FAULT_CLEARED: &str = "npu_fault_cleared";
+    /// What AMD's compute driver tells of programs, in its order and RDC's.
+    pub const KFD_NOTICES: [&str; 9] = [
+        "migrate_start",
+        "migrate_end",
+        "page_fault_start",
+        "page_fault_end",
+        "queue_eviction",
+        "queue_restore",
+        "unmap",
+        "process_start",
+        "process_end",
+    ];
 }
 
 /// Whose fault it is, from the least worrying up.

@@ -20,6 +20,7 @@ mod unbound;
 mod unit;
 
 pub use controls::AmdControls;
+pub(crate) use sleep::SleepGuard;
 
 use accelmon_core::driver::{Card, Driver, OpenDevice, Scan};
 use anyhow::Context;

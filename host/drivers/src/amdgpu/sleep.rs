@@ -1,7 +1,7 @@
 //! Keeps reads away from a runtime-suspended card, which older kernels would wake to answer.
 
 use super::sysfs::{self, Attribute, Probe};
-use accelmon_core::{Absence, Moment};
+use accelmon_core::{Absence, Moment, PciAddress};
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,6 +29,10 @@ impl SleepGuard {
         let path = device.join(STATUS);
         let can_sleep = probe.text(&path).is_some_and(|status| status != "unsupported");
         Self { status: can_sleep.then(|| probe.open(&path)).flatten(), awake_until: Moment::DAWN }
+    }
+
+    pub fn at(root: &Path, address: PciAddress) -> Self {
+        Self::new(&root.join(format!("sys/bus/pci/devices/{address}")), &Probe::default())
     }
 
     #[inline]

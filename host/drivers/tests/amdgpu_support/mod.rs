@@ -1,6 +1,8 @@
 //! Builds synthetic trees for the amdgpu driver, and reads devices the way the sampler does.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+pub mod tables;
+
 use accelmon_core::catalog::hardware_fields;
 use accelmon_core::driver::{Driver, OpenDevice, Readings};
 use accelmon_core::{Absence, DeviceInfo, FieldId, Value};

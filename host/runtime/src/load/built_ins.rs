@@ -39,7 +39,7 @@ pub struct Preset {
 }
 
 /// With a sidecar, any built-in starts at once.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Start {
     #[default]
@@ -47,4 +47,6 @@ pub enum Start {
     /// At its first use, and until then it costs nothing.
     OnDemand,
     WithSidecar,
+    /// Once the node has a device of this vendor.
+    WithVendor(String),
 }

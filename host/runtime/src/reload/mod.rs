@@ -96,6 +96,8 @@ impl Reloader {
                 kept.unwrap_or_else(|error| tracing::error!("cannot tidy the plugins' saved state: {error:#}"));
             }
         }
+        let identities: Vec<_> = self.shared.node.devices().iter().map(|device| device.identity()).collect();
+        self.shared.slots.lock().awaken_for_vendors(|vendor| identities.iter().any(|it| it.info.vendor == vendor));
         self.shared.slots.lock().scanned = true;
         self.shared.slots_changed.send_replace(());
         let in_grace = listed.is_ok() && self.seen.values().any(|seen| seen.missing_since.is_some());

@@ -40,6 +40,7 @@ pub(super) enum Progress {
     Disabled,
     Idle,
     Available,
+    AwaitingVendor(&'static str),
 }
 
 impl Slots {
@@ -54,6 +55,7 @@ impl Slots {
             Progress::Rejected(why) => Some(format!("it is not loaded: {why}")),
             Progress::Disabled => Some(format!("it is disabled in {name}.toml")),
             Progress::Available => None,
+            Progress::AwaitingVendor(vendor) => Some(format!("it is for {vendor} devices, and this node has none")),
             _ => Some("it is still compiling".into()),
         })
     }
@@ -133,11 +135,15 @@ impl Slots {
     }
 
     /// Puts a built-in without a sidecar back to waiting.
-    pub(super) fn put_to_sleep(&mut self, name: &str, ticket: u64, built_in: &BuiltIn) {
+    pub(super) fn put_to_sleep(&mut self, name: &str, ticket: u64, built_in: &'static BuiltIn) {
         if let Some(slot) = self.held(name, ticket) {
             slot.unload(name);
             slot.candidate = Profile::of_preset(BUILT_IN, built_in);
-            slot.progress = if built_in.preset.start == Start::OnDemand { Progress::Idle } else { Progress::Available };
+            slot.progress = match &built_in.preset.start {
+                Start::OnDemand => Progress::Idle,
+                Start::WithVendor(vendor) => Progress::AwaitingVendor(vendor),
+                _ => Progress::Available,
+            };
         }
     }
 
@@ -145,6 +151,14 @@ impl Slots {
     pub fn awaken(&mut self, name: &str) -> bool {
         let idle = self.slots.get_mut(name).filter(|slot| slot.progress == Progress::Idle);
         idle.map(|slot| slot.progress = Progress::Loading).is_some()
+    }
+
+    pub(super) fn awaken_for_vendors(&mut self, is_present: impl Fn(&str) -> bool) {
+        for slot in self.slots.values_mut() {
+            if matches!(slot.progress, Progress::AwaitingVendor(vendor) if is_present(vendor)) {
+                slot.progress = Progress::Loading;
+            }
+        }
     }
 
     pub fn is_built_in_loading(&self, name: &str) -> bool {
@@ -182,7 +196,7 @@ impl Slot {
             Progress::Loading => PluginState::Compiling,
             Progress::Disabled => PluginState::Disabled,
             Progress::Idle => PluginState::Idle,
-            Progress::Available => PluginState::Available,
+            Progress::Available | Progress::AwaitingVendor(_) => PluginState::Available,
             Progress::Loaded
                 if status.call_error.is_some() || status.delivery.as_ref().is_some_and(|sink| sink.failing) =>
             {

@@ -15,8 +15,8 @@ pub const MEGABITS_PER_BYTE: f64 = 8.0 / 1e6;
 const PAGE_FAULT_XID: u32 = 31;
 const GIGABYTES_PER_BYTE: f64 = 1e-9;
 
-/// Valid ids that no driver reads: profiler counters, XGMI perf events, KFD's notices, and some health figures.
-const UNREAD: [RangeInclusive<u32>; 6] = [800..=854, 1000..=1007, 1500..=1505, 2004..=2012, 3000..=3000, 3004..=3005];
+/// Valid ids that no driver reads: profiler counters, and some health figures.
+const UNREAD: [RangeInclusive<u32>; 3] = [800..=854, 3000..=3000, 3004..=3005];
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
@@ -77,7 +77,8 @@ static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
         (2003, Meaning::Events(kind::RESET_END, None)),
         (550, stored(BAD_PAGES.of("retired"))),
     ];
-    UNREAD.into_iter().flatten().map(|id| (id, Meaning::Unread)).chain(others).chain(own).collect()
+    let notices = (2004..).zip(kind::KFD_NOTICES.map(|kind| Meaning::Events(kind, None)));
+    UNREAD.into_iter().flatten().map(|id| (id, Meaning::Unread)).chain(others).chain(notices).chain(own).collect()
 });
 
 fn scale(id: FieldId, field: &FieldInfo) -> f64 {

@@ -84,7 +84,7 @@ impl Plugins {
                 _ if !request.tests.is_empty() => request.tests.iter().any(|test| is_named(&status.name, test)),
                 Ok(Role::Diagnostic(diagnostic)) => (1..=request.level).contains(&diagnostic.level),
                 // A check that is installed but cannot run must not look like a pass.
-                _ => status.kind.is_some() && status.state != PluginState::Disabled,
+                _ => status.kind.is_some() && !matches!(status.state, PluginState::Disabled | PluginState::Available),
             };
             wanted.then_some((status.name, plugin))
         });

@@ -1,0 +1,201 @@
+//! The functions of libdcmi, in the first API's spelling and the second's.
+
+use super::chip::Chip;
+use super::faults;
+use super::status::Status;
+use crate::ascend::driver_folders;
+use crate::vendor::{Library, Out, foreign};
+use accelmon_core::PciAddress;
+use std::path::Path;
+
+const MAX_CARDS: usize = 64;
+const MAX_CHIPS_ON_CARD: i32 = 8;
+const MAX_ERROR_CODES: usize = 128;
+/// The library takes no capacity, and writes up to 64 entries where its manual says 32.
+const MAX_PROCESSES: usize = 1024;
+const PROCESS_BYTES: usize = 16;
+const HCCS_COMMAND: i32 = 16;
+const NOT_IN_V2: &str = "";
+
+type Result<T> = std::result::Result<T, Status>;
+
+#[derive(Clone, Copy)]
+pub struct Dcmi {
+    library: Library,
+    is_v2: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Npu {
+    library: Library,
+    pub chip: Chip,
+}
+
+/// Calls a function about one chip: by card and device in the first API, and by logic id in the second.
+macro_rules! about {
+    ($npu:expr, $v1:expr, $v2:expr $(, $argument:expr => $type:ty)*) => {
+        Status::check(match $npu.chip.slot {
+            Some((card, device)) => foreign!($npu.library, $v1, card => i32, device => i32 $(, $argument => $type)*),
+            None => foreign!($npu.library, $v2, $npu.chip.logic => i32 $(, $argument => $type)*),
+        })
+    };
+}
+
+/// Declares functions that fill one output, perhaps after a selector.
+macro_rules! readers {
+    ($($name:ident($($selector:ident)?): $v1:literal $v2:literal;)+) => {$(
+        pub fn $name(self $(, $selector: i32)?) -> Result<Out> {
+            let (v1, v2) = (concat!("dcmi_get_device_", $v1, "\0"), concat!("dcmiv2_get_device_", $v2, "\0"));
+            filled(|out| about!(self, v1, v2 $(, $selector => i32)?, out => &mut Out))
+        }
+    )+};
+}
+
+fn filled<const N: usize>(call: impl FnOnce(&mut Out<N>) -> Result<()>) -> Result<Out<N>> {
+    let mut out = Out::new();
+    call(&mut out).map(|()| out)
+}
+
+fn clamped(count: i32, most: usize) -> std::ops::Range<usize> {
+    0..usize::try_from(count).unwrap_or(0).min(most)
+}
+
+impl Dcmi {
+    pub fn start(path: &Path) -> std::result::Result<Self, String> {
+        let library = Library::load(path, &driver_folders())?;
+        let first = Status::check(foreign!(library, "dcmi_init"));
+        let is_v2 = first == Err(Status::UNSUPPORTED);
+        let started = if is_v2 { Status::check(foreign!(library, "dcmiv2_init")) } else { first };
+        started.map_err(|status| format!("DCMI does not start: {status}"))?;
+        faults::subscribe(library, is_v2);
+        Ok(Self { library, is_v2 })
+    }
+
+    pub fn npu(self, chip: Chip) -> Npu {
+        Npu { library: self.library, chip }
+    }
+
+    /// Each chip, or why a card shows none.
+    pub fn list(self) -> Vec<std::result::Result<Chip, String>> {
+        let (mut ids, mut count, room) = (Out::new(), 0, MAX_CARDS as i32);
+        let listed = match self.is_v2 {
+            true => {
+                foreign!(self.library, "dcmiv2_get_device_list", &mut ids => &mut Out, &mut count => &mut i32, room => i32)
+            }
+            false => {
+                foreign!(self.library, "dcmi_get_card_list", &mut count => &mut i32, &mut ids => &mut Out, room => i32)
+            }
+        };
+        if let Err(status) = Status::check(listed) {
+            return vec![Err(format!("DCMI cannot list its cards: {status}"))];
+        }
+        let chips = clamped(count, MAX_CARDS).map(|position| ids.i32(4 * position)).flat_map(|id| match id {
+            ..0 => vec![Err("a card failed while DCMI started".into())],
+            logic if self.is_v2 => vec![Ok(Chip { slot: None, logic, pci: None, shares_card: false })],
+            card => self.chips_on(card),
+        });
+        chips.map(|chip| chip.map(|chip| Chip { pci: self.npu(chip).address(), ..chip })).collect()
+    }
+
+    fn chips_on(self, card: i32) -> Vec<std::result::Result<Chip, String>> {
+        let (mut count, unreachable) = (0, |status| format!("DCMI cannot reach card {card}: {status}"));
+        let counted = foreign!(self.library, "dcmi_get_device_num_in_card", card => i32, &mut count => &mut i32);
+        if let Err(status) = Status::check(counted) {
+            return vec![Err(unreachable(status))];
+        }
+        let chip = |device| {
+            let mut logic = 0;
+            let found =
+                foreign!(self.library, "dcmi_get_device_logic_id", &mut logic => &mut i32, card => i32, device => i32);
+            Status::check(found).map_err(unreachable)?;
+            Ok(Chip { slot: Some((card, device)), logic, pci: None, shares_card: count > 1 })
+        };
+        (0..count.min(MAX_CHIPS_ON_CARD)).map(chip).collect()
+    }
+}
+
+impl Npu {
+    readers! {
+        temperature(): "temperature" "temperature";
+        power(): "power_info" "power_info";
+        voltage(): "voltage" "voltage";
+        utilization(kind): "utilization_rate" "utilization_rate";
+        frequency(kind): "frequency" "frequency";
+        hbm(): "hbm_info" "hbm_info";
+        health(): "health" "health";
+        ecc(kind): "ecc_info" "ecc_info";
+        network_health(): "network_health" "network_health";
+        pcie(): "pcie_info_v2" "pcie_info";
+        chip_info(): "chip_info_v2" "chip_info";
+        older_chip_info(): "chip_info" "chip_info";
+        board(): "board_info" "board_info";
+        die(kind): "die_v2" "die_id";
+    }
+
+    fn address(self) -> Option<PciAddress> {
+        let pcie = self.pcie().ok()?;
+        let byte = |offset| pcie.u32(offset).try_into().ok();
+        Some(PciAddress { domain: pcie.u32(16), bus: byte(20)?, slot: byte(24)?, function: byte(28)? })
+    }
+
+    pub fn ddr(self) -> Result<Out> {
+        filled(|out| about!(self, "dcmi_get_device_memory_info_v3", NOT_IN_V2, out => &mut Out))
+    }
+
+    pub fn card_power(self) -> Result<Out> {
+        let (card, _) = self.chip.slot.ok_or(Status::UNSUPPORTED)?;
+        filled(|out| Status::check(foreign!(self.library, "dcmi_mcu_get_power_info", card => i32, out => &mut Out)))
+    }
+
+    pub fn physical_id(self) -> Result<u32> {
+        let v1 = self.chip.slot.is_some();
+        let name = if v1 { "dcmi_get_device_phyid_from_logicid" } else { "dcmiv2_get_chip_phy_id_by_dev_id" };
+        let mut id = 0;
+        Status::check(foreign!(self.library, name, self.chip.logic => i32, &mut id => &mut u32)).map(|()| id)
+    }
+
+    pub fn driver_version(self) -> Option<String> {
+        let name = if self.chip.slot.is_some() { "dcmi_get_driver_version" } else { "dcmiv2_get_driver_version" };
+        filled(|out| Status::check(foreign!(self.library, name, out => &mut Out, 255 => u32))).ok()?.text(0, 255)
+    }
+
+    pub fn product_type(self) -> Option<String> {
+        let (v1, v2) = ("dcmi_get_product_type", NOT_IN_V2);
+        filled(|out| about!(self, v1, v2, out => &mut Out, 64 => i32)).ok()?.text(0, 64)
+    }
+
+    pub fn serial(self) -> Option<String> {
+        let (v1, v2) = ("dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info");
+        filled(|out| about!(self, v1, v2, out => &mut Out<4096>)).ok()?.text(1024, 256)
+    }
+
+    pub fn error_codes(self) -> Result<Vec<u32>> {
+        let (v1, v2, mut count) = ("dcmi_get_device_errorcode_v2", "dcmiv2_get_device_error_code_list", 0);
+        let room = MAX_ERROR_CODES as u32;
+        let codes = filled(|out| about!(self, v1, v2, &mut count => &mut i32, out => &mut Out<2048>, room => u32))?;
+        Ok(clamped(count, MAX_ERROR_CODES).map(|position| codes.u32(4 * position)).collect())
+    }
+
+    pub fn error_text(self, code: u32) -> Option<String> {
+        let (v1, v2) = ("dcmi_get_device_errorcode_string", "dcmiv2_get_device_error_info");
+        filled(|out| about!(self, v1, v2, code => u32, out => &mut Out, 256 => i32)).ok()?.text(0, 256)
+    }
+
+    /// Each process's id and bytes.
+    pub fn processes(self) -> Result<Vec<(i32, u64)>> {
+        type Table = Out<{ MAX_PROCESSES * PROCESS_BYTES }>;
+        let (v1, v2) = ("dcmi_get_device_resource_info", "dcmiv2_get_device_proc_mem_info");
+        let (mut table, mut count) = (Table::new(), 0);
+        about!(self, v1, v2, &mut table => &mut Table, &mut count => &mut i32)?;
+        let rows = clamped(count, MAX_PROCESSES).map(|row| row * PROCESS_BYTES);
+        Ok(rows.map(|row| (table.i32(row), table.u64(row + 8))).collect())
+    }
+
+    /// `size` is that of the structure that the subcommand fills, which the library insists on.
+    pub fn hccs(self, subcommand: u32, mut size: u32) -> Result<Out<2048>> {
+        let (v1, v2) = ("dcmi_get_device_info", "dcmiv2_get_device_info");
+        filled(
+            |out| about!(self, v1, v2, HCCS_COMMAND => i32, subcommand => u32, out => &mut Out<2048>, &mut size => &mut u32),
+        )
+    }
+}

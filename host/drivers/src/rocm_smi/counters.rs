@@ -1,0 +1,71 @@
+//! The XGMI performance counters of the cards that have them.
+
+use super::api::{Gpu, check};
+use crate::vendor::{Out, foreign};
+use accelmon_core::catalog::{XGMI_SENT, XGMI_THROUGHPUT};
+use accelmon_core::driver::Readings;
+use accelmon_core::{Absence, FieldId};
+use std::collections::HashMap;
+
+const BYTES_PER_BEAT: f64 = 32.0;
+/// A group's number is also that of its first event.
+const PACKET_GROUP: u32 = 0;
+const DATA_OUT_GROUP: u32 = 10;
+
+/// By the library's index.
+#[derive(Default)]
+pub struct Counters(HashMap<u32, Vec<Counter>>);
+
+struct Counter {
+    field: FieldId,
+    handle: usize,
+    is_rate: bool,
+    total: f64,
+    /// The nanoseconds for which it had been enabled, and had run, at the last read.
+    times: [u64; 2],
+}
+
+impl Counters {
+    pub fn read(&mut self, gpu: Gpu, readings: &mut Readings) {
+        for counter in self.0.entry(gpu.index).or_insert_with(|| start(gpu)) {
+            readings.number(counter.field, counter.read(gpu));
+        }
+    }
+}
+
+fn start(gpu: Gpu) -> Vec<Counter> {
+    let Gpu { library, index, .. } = gpu;
+    let mut counters = Vec::new();
+    for (group, family) in [(PACKET_GROUP, XGMI_SENT), (DATA_OUT_GROUP, XGMI_THROUGHPUT)] {
+        if check(foreign!(library, "rsmi_dev_counter_group_supported", index => u32, group => u32)).is_err() {
+            continue;
+        }
+        for (event, (_, field)) in (group..).zip(family.members()) {
+            let mut handle = 0;
+            let started = check(
+                foreign!(library, "rsmi_dev_counter_create", index => u32, event => u32, &mut handle => &mut usize),
+            )
+            .and_then(|()| check(foreign!(library, "rsmi_counter_control", handle => usize, 0 => u32, 0 => usize)));
+            let is_rate = group == DATA_OUT_GROUP;
+            counters.extend(started.map(|()| Counter { field, handle, is_rate, total: 0.0, times: [0; 2] }));
+        }
+    }
+    counters
+}
+
+impl Counter {
+    /// The library gives the count since the last read, and the times since the start.
+    fn read(&mut self, gpu: Gpu) -> Result<f64, Absence> {
+        let mut value = Out::new();
+        check(foreign!(gpu.library, "rsmi_counter_read", self.handle => usize, &mut value => &mut Out))?;
+        let before = std::mem::replace(&mut self.times, [value.u64(8), value.u64(16)]);
+        let [enabled, running] = [0, 1].map(|which| self.times[which].saturating_sub(before[which]) as f64);
+        // There are more events than hardware counters, so one may have run for part of the time, or not at all.
+        if running == 0.0 {
+            return Err(Absence::Error);
+        }
+        let per_nanosecond = value.u64(0) as f64 / running;
+        self.total += (per_nanosecond * enabled).round();
+        Ok(if self.is_rate { per_nanosecond * 1e9 * BYTES_PER_BEAT } else { self.total })
+    }
+}
