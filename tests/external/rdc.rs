@@ -62,6 +62,16 @@ fn nvidia_partitions_links_and_processes() {
 }
 
 #[test]
+fn npus_xgmi_counters_and_kfd_notices() {
+    let (site, _) = amd_site(1);
+    let dcmi = accelmon_harness::stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]);
+    let rsmi = accelmon_harness::stand_in("rocm-smi/rocm_smi.c", &site.path("lib/librocm_smi64.so"), &[]);
+    let libraries = format!("[ascend]\ndcmi = {dcmi:?}\n[rocm_smi]\nlibrary = {rsmi:?}\nprocess_events = true");
+    site.configure(&format!("drivers = [\"amdgpu\", \"rocm-smi\", \"ascend\"]\n{libraries}"));
+    check(&site, &site.serve(&PLAIN), &["vendors"]);
+}
+
+#[test]
 fn groups_and_bad_input() {
     let (site, _) = amd_site(8);
     optional_path("ACCELMON_RDC_FIELD_IDS");

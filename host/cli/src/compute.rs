@@ -4,18 +4,24 @@ use accelmon_core::compute::{ErrorKind, Provider, Result, Route};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_drivers::simulator::{self, Simulator};
-use accelmon_drivers::{opencl, vulkan};
+use accelmon_drivers::{ascend, opencl, vulkan};
 use std::sync::Arc;
 use std::time::Duration;
 
 const READ_PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Hardware;
+pub struct Hardware {
+    pub ascend: ascend::Settings,
+}
 
 impl Provider for Hardware {
     fn route(&self, device: &Device) -> Result<Route> {
         match device.identity().info.vendor.as_str() {
             "amd" | "nvidia" => Ok(Route { role: opencl::ROLE, options: Vec::new() }),
+            ascend::VENDOR => {
+                let options = self.ascend.toolkit.iter().map(|folder| folder.display().to_string()).collect();
+                Ok(Route { role: ascend::COMPUTE_ROLE, options })
+            }
             other => Err(ErrorKind::Unavailable.because(format!("there is no compute runtime for {other} devices"))),
         }
     }

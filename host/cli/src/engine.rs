@@ -69,7 +69,7 @@ impl Engine {
         let (controls, simulator) = attach_drivers(&node, settings);
         let compute: Arc<dyn Provider> = match simulator.clone() {
             Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
-            None => Arc::new(compute::Hardware),
+            None => Arc::new(compute::Hardware { ascend: config.ascend.clone() }),
         };
         let injector = simulator.map(|simulator| -> Injector {
             Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?))

@@ -1,5 +1,6 @@
 //! Devices, fields, the sampler, the store and saved state. This crate knows no FFI, wasm or network.
 
+pub mod ascend;
 pub mod catalog;
 pub mod clock;
 pub mod compute;

@@ -34,10 +34,19 @@ world!(diagnostic_world "diagnostic-plugin",
         "accelmon:plugin/compute": async | trappable,
         "accelmon:plugin/counters": async | trappable,
         "accelmon:plugin/clocks": async,
+        "accelmon:plugin/ascend": async | trappable,
     },
     resources: {
         "accelmon:plugin/compute.session": crate::interfaces::compute::Session,
         "accelmon:plugin/counters.profiler": crate::active::Profiler,
+        "accelmon:plugin/ascend.runtime": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.buffer": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.event": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.notify": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.label": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.task-stream": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.model": crate::interfaces::ascend::Object,
+        "accelmon:plugin/ascend.tsd": crate::interfaces::ascend::Object,
     }
 );
 world!(derivation_world "derivation-plugin");
@@ -45,7 +54,7 @@ world!(sink_world "sink-plugin");
 
 pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
-pub use diagnostic_world::accelmon::plugin::{clocks, compute, counters, health, progress};
+pub use diagnostic_world::accelmon::plugin::{ascend, clocks, compute, counters, health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;
 pub use sink_world::accelmon::plugin::delivery;
 pub use sink_world::exports::accelmon::plugin::sink;

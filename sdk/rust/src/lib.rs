@@ -3,6 +3,7 @@
 //! The type is also the plugin's config: the host's JSON is deserialized into it. Built for anything but wasm, the
 //! host's functions answer from [`testing`], so plain `cargo test` runs a plugin's logic.
 
+pub mod ascend;
 #[doc(hidden)]
 pub mod bindings;
 pub mod compute;

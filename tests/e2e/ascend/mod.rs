@@ -1,6 +1,7 @@
 //! Ascend NPUs, through the stand-ins for their libraries.
 
 mod telemetry;
+mod work;
 
 use accelmon_harness::{Site, stand_in};
 

@@ -17,6 +17,8 @@ impl Worker {
             simulator::compute::ROLE => simulator::compute::run_worker()?,
             simulator::counters::ROLE => simulator::counters::run_worker()?,
             vulkan::ROLE => vulkan::run_worker()?,
+            ascend::ROLE => ascend::run_worker()?,
+            ascend::COMPUTE_ROLE => ascend::run_compute_worker()?,
             role if ascend::dcmi::has_role(role) => ascend::dcmi::run_worker()?,
             role if rocm_smi::has_role(role) => rocm_smi::run_worker()?,
             other => anyhow::bail!("there is no worker named {other:?}"),

@@ -9,6 +9,7 @@ mod pattern;
 mod session;
 
 pub use backend::{Kernels, Memory};
+pub use ledger::{ALIGNMENT, Ledger};
 pub use messages::*;
 pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
 pub use session::Session;

@@ -1,7 +1,6 @@
 //! Checks each request, and carries it out with whatever the backend has.
 
 use super::ErrorKind::{Invalid, Unsupported};
-use super::ledger::{ALIGNMENT, Ledger};
 use super::*;
 use std::time::{Duration, Instant};
 

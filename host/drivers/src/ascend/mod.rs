@@ -1,12 +1,21 @@
 //! Huawei's Ascend NPUs.
 
 pub mod dcmi;
+mod profiler;
+mod runtime;
+mod toolkit;
+mod tsd;
+mod worker;
+
+pub use accelmon_core::ascend::{ROLE, VENDOR};
+pub use worker::run_worker;
 
 use crate::vendor::installed_under;
 use serde::Deserialize;
 use std::path::PathBuf;
 
-pub const VENDOR: &str = "huawei";
+/// `accelmon worker ascend-compute` must call [`run_compute_worker`].
+pub const COMPUTE_ROLE: &str = "ascend-compute";
 
 /// `[ascend]` in the main config.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -16,6 +25,10 @@ pub struct Settings {
     pub dcmi: Option<PathBuf>,
     /// The folder that holds the toolkit's libraries.
     pub toolkit: Option<PathBuf>,
+}
+
+pub fn run_compute_worker() -> anyhow::Result<()> {
+    accelmon_worker::compute::serve(runtime::open_memory)
 }
 
 fn driver_folders() -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! The host's side of each WIT interface that plugins import.
 
+pub mod ascend;
 pub mod clocks;
 pub mod compute;
 mod config;
@@ -31,5 +32,6 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     bindings::compute::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::clocks::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     bindings::counters::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    bindings::ascend::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
 }

@@ -13,7 +13,7 @@ struct NpuHealth {}
 impl Diagnostic for NpuHealth {
     fn describe(&mut self) -> Result<Description> {
         let summary = "An NPU's driver holds it to be healthy, and its network link is up";
-        Ok(Description { level: 1, ..health::every(5.0, summary) })
+        Ok(Description { level: 1, ..health::every(10.0, summary) })
     }
 
     fn run(&mut self, run: &Run) -> Result<Outcome> {

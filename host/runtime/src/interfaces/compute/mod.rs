@@ -3,6 +3,8 @@
 mod convert;
 mod opening;
 
+pub(super) use opening::host_memory_share;
+
 use crate::active::ClaimedWorker;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
 use crate::sandbox::Guest;

@@ -34,7 +34,7 @@ pub async fn open(guest: &mut Guest, index: u32) -> Result<Session> {
 }
 
 /// A device has one session at a time, so equal shares keep the node under its cap, across processes too.
-fn host_memory_share(shared: &Shared) -> Result<u64> {
+pub fn host_memory_share(shared: &Shared) -> Result<u64> {
     let default = || Some((host_memory::available()? / DEFAULT_PART_OF_AVAILABLE).min(MAX_DEFAULT_HOST_MEMORY));
     let cap = shared.access.settings.host_memory.map(|size| size.0).or_else(default);
     let cap =

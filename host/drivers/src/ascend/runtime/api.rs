@@ -1,0 +1,254 @@
+//! The runtime's functions, each with ACL's equivalent. Where a signature has grown, the longer one is called.
+//!
+//! Nothing here checks that a handle or a stretch of memory is alive: its two users keep track of that.
+
+use super::codes::check;
+use super::tasks;
+use crate::ascend::toolkit;
+use crate::vendor::{Library, foreign};
+use accelmon_core::ascend::{Result, Signal, Thing};
+use accelmon_core::compute::ErrorKind::{Failed, Unsupported};
+use accelmon_core::compute::{Capabilities, Opening, Place};
+
+const ACL_LIBRARIES: [&str; 2] = ["libacl_rt.so", "libascendcl.so"];
+const APPLICATION_MODULE: u16 = 33;
+const WAIT_TO_BE_ACTIVATED: u32 = 0x7fff_ffff;
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(transparent)]
+pub struct Handle(pub usize);
+
+/// Memory that the runtime allocated, or a part of that.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub place: Place,
+    pub address: usize,
+    pub bytes: u64,
+}
+
+impl Stretch {
+    pub fn part(self, offset: u64, bytes: u64) -> Self {
+        Self { address: self.address + offset as usize, bytes, ..self }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Api {
+    library: Library,
+    device: i32,
+    pub is_acl: bool,
+    pub tells_tasks: bool,
+}
+
+/// With two names, the second is ACL's, and takes the same arguments or fewer.
+macro_rules! call {
+    ($api:expr, $rt:literal | $acl:literal $(, $argument:expr => $type:ty)*) => {
+        call!($api, if $api.is_acl { $acl } else { $rt } $(, $argument => $type)*)
+    };
+    ($api:expr, $name:expr $(, $argument:expr => $type:ty)*) => {
+        check($name, foreign!($api.library, $name $(, $argument => $type)*))
+    };
+}
+
+impl Api {
+    /// Binds the device to the calling thread, which must then make every call.
+    pub fn open(opening: &Opening) -> Result<Self> {
+        let device = toolkit::user_id(opening)?;
+        let (library, is_acl) = match toolkit::load(opening, &["libruntime.so"]) {
+            Ok(library) if library.has("rtModelCreate") => (library, false),
+            Ok(_) => (toolkit::load(opening, &ACL_LIBRARIES)?, true),
+            Err(error) => (toolkit::load(opening, &ACL_LIBRARIES).map_err(|_| error)?, true),
+        };
+        let mut api = Self { library, device, is_acl, tells_tasks: false };
+        if is_acl {
+            call!(api, "aclInit", 0 => usize)?;
+        }
+        call!(api, "rtSetDevice" | "aclrtSetDevice", device => i32)?;
+        api.tells_tasks = call!(api, "rtSetTaskGenCallback", tasks::hear => tasks::Callback).is_ok();
+        Ok(api)
+    }
+
+    pub fn close(self) -> Result<()> {
+        call!(self, "rtDeviceReset" | "aclrtResetDevice", self.device => i32)?;
+        if self.is_acl { call!(self, "aclFinalize") } else { Ok(()) }
+    }
+
+    pub fn name(self) -> &'static str {
+        if self.is_acl { "acl" } else { "rt" }
+    }
+
+    pub fn capabilities(self, host_memory: u64) -> Result<Capabilities> {
+        // HBM, and where there is none DDR.
+        let free = |kind| {
+            let (mut free, mut total) = (0, 0);
+            call!(self, "rtMemGetInfoEx" | "aclrtGetMemInfo", kind => i32, &mut free => &mut u64, &mut total => &mut u64).map(|()| free)
+        };
+        let device_memory = free(1).ok().filter(|&free| free > 0).map_or_else(|| free(0), Ok)?;
+        Ok(Capabilities {
+            runtime: format!("Ascend {}, device {}", self.name(), self.device),
+            no_kernels: Some("Ascend NPUs run no OpenCL kernels".into()),
+            device_memory,
+            host_memory,
+            integrated: false,
+            largest_buffer: device_memory,
+        })
+    }
+
+    pub fn allocate(self, place: Place, bytes: u64) -> Result<Stretch> {
+        let (mut address, module) = (0, APPLICATION_MODULE);
+        match place {
+            Place::Device => {
+                call!(self, "rtMalloc" | "aclrtMalloc", &mut address => &mut usize, bytes => u64, 0 => u32, module => u16)
+            }
+            Place::Host => {
+                call!(self, "rtMallocHost" | "aclrtMallocHost", &mut address => &mut usize, bytes => u64, module => u16)
+            }
+        }?;
+        Failed.unless(address != 0, || "the runtime allocated memory at no address".into())?;
+        Ok(Stretch { place, address, bytes })
+    }
+
+    pub fn free(self, buffer: Stretch) -> Result<()> {
+        match buffer.place {
+            Place::Device => call!(self, "rtFree" | "aclrtFree", buffer.address => usize),
+            Place::Host => call!(self, "rtFreeHost" | "aclrtFreeHost", buffer.address => usize),
+        }
+    }
+
+    /// Without a stream, this and `fill` return when the work is done.
+    pub fn copy(self, source: Stretch, target: Stretch, stream: Option<Handle>) -> Result<()> {
+        let kind = i32::from(target.place == Place::Device) + 2 * i32::from(source.place == Place::Device);
+        let (to, room, from, bytes) = (target.address, target.bytes, source.address, source.bytes);
+        match stream {
+            None => {
+                call!(self, "rtMemcpy" | "aclrtMemcpy", to => usize, room => u64, from => usize, bytes => u64, kind => i32)
+            }
+            Some(on) => {
+                call!(self, "rtMemcpyAsync" | "aclrtMemcpyAsync", to => usize, room => u64, from => usize, bytes => u64, kind => i32, on => Handle)
+            }
+        }
+    }
+
+    pub fn fill(self, target: Stretch, byte: u8, stream: Option<Handle>) -> Result<()> {
+        let (at, bytes, value) = (target.address, target.bytes, byte.into());
+        match stream {
+            None => call!(self, "rtMemset" | "aclrtMemset", at => usize, bytes => u64, value => u32, bytes => u64),
+            Some(on) => {
+                call!(self, "rtMemsetAsync" | "aclrtMemsetAsync", at => usize, bytes => u64, value => u32, bytes => u64, on => Handle)
+            }
+        }
+    }
+
+    pub fn create(self, thing: Thing) -> Result<Handle> {
+        let mut made = Handle(0);
+        let out = &mut made;
+        match thing {
+            Thing::Model => call!(self, "rtModelCreate" | "aclmdlRIBuildBegin", out => &mut Handle, 0 => u32),
+            Thing::Stream => call!(self, "rtStreamCreate" | "aclrtCreateStream", out => &mut Handle, 0 => i32),
+            Thing::PersistentStream => {
+                let flags = if self.is_acl { 4 } else { 1 };
+                call!(self, "rtStreamCreateWithFlags" | "aclrtCreateStreamWithConfig", out => &mut Handle, 0 => i32, flags => u32)
+            }
+            Thing::Event => call!(self, "rtEventCreate" | "aclrtCreateEvent", out => &mut Handle),
+            Thing::Label => call!(self, "rtLabelCreate" | "aclrtCreateLabel", out => &mut Handle),
+            Thing::Notify if self.is_acl => call!(self, "aclrtCreateNotify", out => &mut Handle, 0 => u64),
+            Thing::Notify => call!(self, "rtNotifyCreate", self.device => i32, out => &mut Handle),
+        }?;
+        Ok(made)
+    }
+
+    pub fn destroy(self, thing: Thing, it: Handle) -> Result<()> {
+        match thing {
+            Thing::Model => call!(self, "rtModelDestroy" | "aclmdlRIDestroy", it => Handle),
+            Thing::Stream | Thing::PersistentStream => {
+                call!(self, "rtStreamDestroy" | "aclrtDestroyStream", it => Handle)
+            }
+            Thing::Event => call!(self, "rtEventDestroy" | "aclrtDestroyEvent", it => Handle),
+            Thing::Label => call!(self, "rtLabelDestroy" | "aclrtDestroyLabel", it => Handle),
+            Thing::Notify => call!(self, "rtNotifyDestroy" | "aclrtDestroyNotify", it => Handle),
+        }
+    }
+
+    pub fn signal(self, signal: Signal, it: Handle, on: Handle) -> Result<()> {
+        match signal {
+            Signal::RecordEvent => call!(self, "rtEventRecord" | "aclrtRecordEvent", it => Handle, on => Handle),
+            Signal::WaitEvent => call!(self, "rtStreamWaitEvent" | "aclrtStreamWaitEvent", on => Handle, it => Handle),
+            Signal::ResetEvent => call!(self, "rtEventReset" | "aclrtResetEvent", it => Handle, on => Handle),
+            Signal::RecordNotify => call!(self, "rtNotifyRecord" | "aclrtRecordNotify", it => Handle, on => Handle),
+            Signal::WaitNotify => {
+                call!(self, "rtNotifyWait" | "aclrtWaitAndResetNotify", it => Handle, on => Handle, 0 => u32)
+            }
+            Signal::SetLabel => call!(self, "rtLabelSet" | "aclrtSetLabel", it => Handle, on => Handle),
+            Signal::GotoLabel => call!(self, "rtLabelGoto", it => Handle, on => Handle),
+            Signal::Activate => call!(self, "rtStreamActive" | "aclrtActiveStream", it => Handle, on => Handle),
+        }
+    }
+
+    /// Before 2022 there is no timeout, and then the daemon's limit on a call stands in.
+    pub fn synchronize(self, stream: Handle, timeout_ms: i32) -> Result<()> {
+        match call!(self, "rtStreamSynchronizeWithTimeout" | "aclrtSynchronizeStreamWithTimeout", stream => Handle, timeout_ms => i32)
+        {
+            Err(fault) if fault.code.is_none() => {
+                call!(self, "rtStreamSynchronize" | "aclrtSynchronizeStream", stream => Handle)
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub fn seconds_between(self, start: Handle, end: Handle) -> Result<f64> {
+        let mut millis = 0.0;
+        call!(self, "rtEventElapsedTime" | "aclrtEventElapsedTime", &mut millis => &mut f32, start => Handle, end => Handle)?;
+        Ok(f64::from(millis) / 1e3)
+    }
+
+    pub fn bind(self, model: Handle, stream: Handle, head: bool) -> Result<()> {
+        let flag = if head { 0 } else { WAIT_TO_BE_ACTIVATED };
+        call!(self, "rtModelBindStream" | "aclmdlRIBindStream", model => Handle, stream => Handle, flag => u32)
+    }
+
+    pub fn unbind(self, model: Handle, stream: Handle) -> Result<()> {
+        call!(self, "rtModelUnbindStream" | "aclmdlRIUnbindStream", model => Handle, stream => Handle)
+    }
+
+    pub fn end_graph(self, model: Handle, stream: Handle, flags: Option<u32>) -> Result<()> {
+        match flags {
+            Some(flags) if !self.is_acl || flags != 0 => {
+                call!(self, "rtEndGraphEx", model => Handle, stream => Handle, flags => u32)
+            }
+            _ => call!(self, "rtEndGraph" | "aclmdlRIEndTask", model => Handle, stream => Handle),
+        }
+    }
+
+    pub fn load_complete(self, model: Handle) -> Result<()> {
+        call!(self, "rtModelLoadComplete" | "aclmdlRIBuildEnd", model => Handle, 0 => usize)
+    }
+
+    pub fn set_executor(self, model: Handle, ai_cpu: bool) -> Result<()> {
+        call!(self, "rtModelExecutorSet", model => Handle, 1 + u8::from(ai_cpu) => u8)
+    }
+
+    pub fn execute(self, model: Handle, on: Handle) -> Result<()> {
+        call!(self, "rtModelExecute" | "aclmdlRIExecuteAsync", model => Handle, on => Handle, 0 => u32)
+    }
+
+    pub fn abort(self, model: Handle) -> Result<()> {
+        call!(self, "rtModelAbort" | "aclmdlRIAbort", model => Handle)
+    }
+
+    pub fn bind_queue(self, model: Handle, queue: u32, output: bool) -> Result<()> {
+        call!(self, "rtModelBindQueue", model => Handle, queue => u32, output.into() => u32)
+    }
+
+    pub fn model_id(self, model: Handle) -> Result<u32> {
+        let mut id = 0;
+        call!(self, "rtModelGetId" | "aclmdlRIGetId", model => Handle, &mut id => &mut u32).map(|()| id)
+    }
+
+    /// The task's id and its stream's.
+    pub fn last_task(self, model: Handle) -> Result<(u32, u32)> {
+        let (mut task, mut stream) = (0, u32::MAX);
+        call!(self, "rtModelGetTaskId", model => Handle, &mut task => &mut u32, &mut stream => &mut u32)?;
+        Unsupported.unless(stream != u32::MAX, || "this rtModelGetTaskId tells no stream".into())?;
+        Ok((task, stream))
+    }
+}

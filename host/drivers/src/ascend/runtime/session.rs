@@ -1,0 +1,130 @@
+//! Checks a plugin's requests about buffers and streams, and carries them out.
+
+use super::api::{Api, Stretch};
+use super::things::Things;
+use accelmon_core::ascend::{Id, Reply, Request, Result, Signal, Thing, Work};
+use accelmon_core::compute::ErrorKind::Invalid;
+use accelmon_core::compute::{BufferId, MAX_TRANSFER_BYTES, Opening, Place, Span};
+
+/// For each stream that still has work when the session closes.
+const CLOSING_TIMEOUT_MS: u32 = 1000;
+
+pub struct Session {
+    pub(super) api: Api,
+    pub(super) things: Things,
+}
+
+impl Session {
+    pub fn open(opening: &Opening, host_memory: u64) -> Result<Self> {
+        let api = Api::open(opening)?;
+        Ok(Self { api, things: Things::new(api, api.capabilities(host_memory)?) })
+    }
+
+    pub fn api_name(&self) -> &'static str {
+        self.api.name()
+    }
+
+    pub fn handle(&mut self, request: Request) -> Result<Reply> {
+        match request {
+            Request::Allocate(place, bytes) => return self.allocate(place, bytes).map(Reply::Number),
+            Request::Create(thing) => return self.things.create(thing).map(Reply::Number),
+            Request::Read(span) => return self.read(span).map(Reply::Bytes),
+            Request::Model(model, call) => return self.call_model(model, call),
+            Request::Elapsed { start, end } => {
+                let (start, end) = (self.things.handle(start, Thing::Event)?, self.things.handle(end, Thing::Event)?);
+                return self.api.seconds_between(start, end).map(Reply::Seconds);
+            }
+            Request::Release(id) => self.things.release(id)?,
+            Request::Write(buffer, offset, mut data) => {
+                let target = self.small(Span { buffer: BufferId(buffer), offset, length: data.len() as u64 })?;
+                self.api.copy(on_heap(&mut data), target, None)?;
+            }
+            Request::Enqueue(stream, work) => self.enqueue(stream, work)?,
+            Request::Synchronize { stream, timeout_ms } => self.synchronize(stream, timeout_ms)?,
+            Request::Close => self.close()?,
+            Request::Tsd(_) => Err(Invalid.because("a worker that has the runtime leaves TSD to it"))?,
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Zeroing hides what the last program left there.
+    fn allocate(&mut self, place: Place, bytes: u64) -> Result<Id> {
+        let buffer = self.things.allocate(place, bytes)?;
+        let whole = self.things.stretch(Span::start_of(BufferId(buffer), bytes))?;
+        self.api.fill(whole, 0, None).inspect_err(|_| drop(self.things.release(buffer)))?;
+        Ok(buffer)
+    }
+
+    fn small(&mut self, span: Span) -> Result<Stretch> {
+        Invalid.unless(span.length <= MAX_TRANSFER_BYTES, || {
+            format!("at most {MAX_TRANSFER_BYTES} bytes cross at once")
+        })?;
+        self.things.stretch(span)
+    }
+
+    fn read(&mut self, span: Span) -> Result<Vec<u8>> {
+        let source = self.small(span)?;
+        // Not zeros, so that a copy that does nothing cannot pass for a fresh buffer.
+        let mut data = vec![0xa5; span.length as usize];
+        self.api.copy(source, on_heap(&mut data), None)?;
+        Ok(data)
+    }
+
+    fn enqueue(&mut self, stream: Id, work: Work) -> Result<()> {
+        let model = self.things.entry(stream)?.model;
+        let on = self.things.handle(stream, if model.is_some() { Thing::PersistentStream } else { Thing::Stream });
+        let on =
+            on.map_err(|_| Invalid.because("a persistent stream takes tasks only while it is bound to a model"))?;
+        let used = match work {
+            Work::Copy { source, target } => {
+                let (from, to) = (self.things.stretch(source)?, self.things.stretch(target)?);
+                Invalid.unless([from.place, to.place].contains(&Place::Device), || {
+                    "one end must be on the device".into()
+                })?;
+                let is_apart = source.buffer != target.buffer || source.offset.abs_diff(target.offset) >= source.length;
+                Invalid.unless(is_apart, || "the source and the target overlap".into())?;
+                self.api.copy(from, to, Some(on))?;
+                [source.buffer.0, target.buffer.0]
+            }
+            Work::Fill(span, byte) => {
+                let target = self.things.stretch(span)?;
+                // The library would fill host memory at once, and record nothing.
+                Invalid.unless(target.place == Place::Device, || "a stream fills only device buffers".into())?;
+                self.api.fill(target, byte, Some(on))?;
+                [span.buffer.0; 2]
+            }
+            Work::Signal(signal, other) => {
+                let kind = match signal {
+                    Signal::RecordEvent | Signal::WaitEvent | Signal::ResetEvent => Thing::Event,
+                    Signal::RecordNotify | Signal::WaitNotify => Thing::Notify,
+                    Signal::SetLabel | Signal::GotoLabel => Thing::Label,
+                    Signal::Activate => Thing::PersistentStream,
+                };
+                self.api.signal(signal, self.things.handle(other, kind)?, on)?;
+                [other; 2]
+            }
+        };
+        self.things.entry(model.unwrap_or(stream))?.uses.extend(used.into_iter().chain([stream]));
+        Ok(())
+    }
+
+    fn synchronize(&mut self, stream: Id, timeout_ms: u32) -> Result<()> {
+        let timeout = i32::try_from(timeout_ms).ok().filter(|&timeout| timeout > 0);
+        let timeout = timeout.ok_or_else(|| Invalid.because(format!("a timeout is from 1 to {} ms", i32::MAX)))?;
+        self.api.synchronize(self.things.handle(stream, Thing::Stream)?, timeout)?;
+        self.things.entry(stream)?.uses.clear();
+        self.things.collect()
+    }
+
+    /// If work is still running, nothing is freed under it: the worker's end is what stops it.
+    fn close(&mut self) -> Result<()> {
+        self.things.busy_streams().into_iter().try_for_each(|stream| self.synchronize(stream, CLOSING_TIMEOUT_MS))?;
+        self.things.release_all()?;
+        self.api.close()
+    }
+}
+
+/// Only for a copy that is over before `data` is touched again.
+fn on_heap(data: &mut [u8]) -> Stretch {
+    Stretch { place: Place::Host, address: data.as_mut_ptr().expose_provenance(), bytes: data.len() as u64 }
+}

@@ -1,0 +1,58 @@
+//! The tasks that a stream takes.
+
+use super::{Answer, Handle};
+use crate::bindings::ascend::HostTaskStream;
+use crate::sandbox::Guest;
+use accelmon_core::ascend::{Reply, Request, Result, Signal, Work};
+use accelmon_core::compute::{BufferId, Span};
+
+macro_rules! signals {
+    ($($function:ident $signal:ident),+) => {$(
+        async fn $function(&mut self, stream: Handle, other: Handle) -> Answer<()> {
+            let work = self.id_beside(&stream, &other)?.map(|other| Work::Signal(Signal::$signal, other));
+            self.enqueue(stream, work).await
+        }
+    )+};
+}
+
+impl HostTaskStream for Guest {
+    async fn copy(
+        &mut self,
+        stream: Handle,
+        source: Handle,
+        from: u64,
+        length: u64,
+        target: Handle,
+        to: u64,
+    ) -> Answer<()> {
+        let (source, target) = (self.span(&stream, &source, from, length)?, self.span(&stream, &target, to, length)?);
+        self.enqueue(stream, source.and_then(|source| Ok(Work::Copy { source, target: target? }))).await
+    }
+
+    async fn fill(&mut self, stream: Handle, target: Handle, offset: u64, length: u64, byte: u8) -> Answer<()> {
+        let work = self.span(&stream, &target, offset, length)?.map(|target| Work::Fill(target, byte));
+        self.enqueue(stream, work).await
+    }
+
+    signals! {
+        record_event RecordEvent, wait_event WaitEvent, reset_event ResetEvent, record_notify RecordNotify,
+        wait_notify WaitNotify, set_label SetLabel, goto_label GotoLabel, activate Activate
+    }
+
+    async fn synchronize(&mut self, stream: Handle, timeout_ms: u32) -> Answer<()> {
+        ask!(self, stream, Ok(Request::Synchronize { stream: self.id_of(&stream)?, timeout_ms }))
+    }
+
+    released_on_drop!();
+}
+
+impl Guest {
+    fn span(&self, stream: &Handle, buffer: &Handle, offset: u64, length: u64) -> wasmtime::Result<Result<Span>> {
+        Ok(self.id_beside(stream, buffer)?.map(|id| Span { buffer: BufferId(id), offset, length }))
+    }
+
+    async fn enqueue(&mut self, stream: Handle, work: Result<Work>) -> Answer<()> {
+        let id = self.id_of(&stream)?;
+        ask!(self, stream, work.map(|work| Request::Enqueue(id, work)))
+    }
+}
