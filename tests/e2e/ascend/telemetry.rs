@@ -57,6 +57,9 @@ fn each_family_is_read_in_its_own_way() {
         expect(&daemon, 0, first);
         expect(&daemon, 1, second);
         assert!(daemon.get("/api/v1/devices").contains(&format!("\"{name}\"")));
+        let page = daemon.get("/metrics/npu");
+        let memories = ["npu_chip_info_hbm_used_memory{", "npu_chip_info_used_memory{"].map(|name| page.contains(name));
+        assert_eq!(memories, [model != "310", ["310", "910"].contains(&model)], "{page}");
     }
 }
 

@@ -108,7 +108,8 @@ impl Sink for Dialects {
                     for &(device, _) in &shown {
                         let card = layout.devices[device].parent.map(|parent| parent as usize);
                         let has_failed = statuses.as_ref().is_some_and(|statuses| statuses[card.unwrap_or(device)] > 1);
-                        column[device] = evaluate(source, |nth| input(nth, device), has_failed);
+                        column[device] = evaluate(source, |nth| input(nth, device), has_failed)
+                            .filter(|_| (row.metric.applies_to)(&layout.devices[device]));
                         // These exporters report a partitioned card through its partitions, and sums must not count both.
                         if let Some(card) = card.filter(|_| column[device].is_some() && statuses.is_none()) {
                             column[card] = None;

@@ -30,6 +30,7 @@ pub struct Metric {
     pub unit: f64,
     pub rounding: Rounding,
     pub labels: &'static [(&'static str, &'static str)],
+    pub applies_to: fn(&Device) -> bool,
 }
 
 #[derive(Clone, Copy)]
@@ -69,10 +70,22 @@ pub const fn exact(name: &'static str, fields: &'static str, unit: f64) -> Metri
 }
 
 pub const fn computed(name: &'static str, source: Source, unit: f64) -> Metric {
-    Metric { name, kind: FieldKind::Gauge, source, unit, rounding: Rounding::Nearest, labels: &[] }
+    Metric {
+        name,
+        kind: FieldKind::Gauge,
+        source,
+        unit,
+        rounding: Rounding::Nearest,
+        labels: &[],
+        applies_to: |_| true,
+    }
 }
 
 impl Metric {
+    pub const fn only(self, applies_to: fn(&Device) -> bool) -> Self {
+        Self { applies_to, ..self }
+    }
+
     pub const fn counter(self) -> Self {
         Self { kind: FieldKind::Counter, ..self }
     }
