@@ -1,9 +1,8 @@
 //! Gives back the memory of code that is seldom needed. It is read from its file again when it is.
 
-use crate::load::built_ins::BUILT_INS;
 use crate::plugin::Role;
 use crate::plugins::Shared;
-use accelmon_worker::page_out;
+use accelmon_worker::{page_out, unmap_own_code};
 
 impl Shared {
     /// Call after loading, and after a run of diagnostics. It does nothing outside the daemon.
@@ -11,12 +10,12 @@ impl Shared {
         if self.settings.spool.is_none() {
             return;
         }
-        BUILT_INS.values().for_each(|built_in| page_out(built_in.wasm.as_ptr_range()));
         let plugins = self.slots.lock().serving_in_load_order();
         for plugin in plugins {
             if matches!(&plugin.role, Role::Diagnostic(diagnostic) if !diagnostic.is_scheduled()) {
                 page_out(plugin.program.code.component().image_range());
             }
         }
+        unmap_own_code();
     }
 }

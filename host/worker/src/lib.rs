@@ -14,7 +14,7 @@ mod parent;
 mod process;
 mod worker;
 
-pub use allocator::{page_out, tune_allocator};
+pub use allocator::{page_out, tune_allocator, unmap_own_code};
 pub use backoff::Backoff;
 pub use parent::{Parent, answer};
 pub use worker::{KillSwitch, Worker, call};
