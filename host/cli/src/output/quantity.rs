@@ -26,6 +26,7 @@ pub fn quantity(value: f64, unit: &str) -> String {
         "flops" if value.abs() >= 1e6 => (value / 1e9, " GFLOP/s"),
         "ratio" => (value * 100.0, "%"),
         "transfers_per_second" => (value / 1e9, " GT/s"),
+        "per_second" => (value, "/s"),
         "" => (value, ""),
         other => return format!("{} {other}", rounded(value)),
     };

@@ -1,6 +1,7 @@
 //! One attempt to bring a name in line with its files: compile, link, start, swap.
 
 use super::recipe::{BUILT_IN, Recipe};
+use super::slots::Progress;
 use crate::kinds::Program;
 use crate::load::compile::CompileError;
 use crate::plugin::{Plugin, Profile, RETRY};
@@ -42,7 +43,7 @@ impl Attempt {
         drop(recipe);
         loop {
             let installs = self.shared.slots.lock().installs();
-            let Err(error) = self.start(program.clone(), kind, &mut profile).await else { return };
+            let Err(error) = self.start(program.clone(), kind, &mut profile, Progress::Loaded).await else { return };
             // It may need the fields of a plugin that is loading alongside.
             if source != BUILT_IN {
                 self.shared.settled(false).await;
@@ -63,9 +64,15 @@ impl Attempt {
         Ok((Program { code, sandbox: Sandbox::new(&self.name, recipe.sidecar.clone(), self.shared.clone()) }, kind))
     }
 
-    async fn start(&self, program: Program, kind: PluginKind, profile: &mut Profile) -> anyhow::Result<()> {
+    async fn start(
+        &self,
+        program: Program,
+        kind: PluginKind,
+        profile: &mut Profile,
+        then: Progress,
+    ) -> anyhow::Result<()> {
         let plugin = Plugin::start(program, kind, profile.source == BUILT_IN, profile).await?;
-        self.shared.slots.lock().install(&self.name, self.ticket, plugin, self.since)?;
+        self.shared.slots.lock().install(&self.name, self.ticket, plugin, self.since, then)?;
         self.shared.slots_changed.send_replace(());
         Ok(())
     }
@@ -85,7 +92,8 @@ impl Attempt {
         {
             let mut profile = Profile::new(BUILT_IN);
             if let Ok((program, kind)) = self.link(&recipe, &mut profile).await {
-                self.start(program, kind, &mut profile).await.ok();
+                // The name is not settled until the rejection has been recorded.
+                self.start(program, kind, &mut profile, Progress::Loading).await.ok();
             }
         }
     }

@@ -101,7 +101,14 @@ impl Slots {
     }
 
     /// Swaps a started plugin in. Calls in flight finish on the version that they began with.
-    pub(super) fn install(&mut self, name: &str, ticket: u64, plugin: Plugin, since: Moment) -> anyhow::Result<()> {
+    pub(super) fn install(
+        &mut self,
+        name: &str,
+        ticket: u64,
+        plugin: Plugin,
+        since: Moment,
+        progress: Progress,
+    ) -> anyhow::Result<()> {
         // Those that are not loaded count too, or each member of a new cycle would only say that its input is missing.
         let others = self.slots.iter().filter(|(other, _)| *other != name).map(|(other, slot)| {
             (other.as_str(), &slot.serving.as_ref().map_or(&slot.candidate, |plugin| &plugin.profile).flow)
@@ -122,7 +129,7 @@ impl Slots {
         if plugin.profile.source != BUILT_IN || slot.load_order > 0 {
             tracing::info!("plugin {name} is loaded from {}", printable(&plugin.profile.source));
         }
-        (slot.serving, slot.progress, slot.load_order) = (Some(plugin), Progress::Loaded, order);
+        (slot.serving, slot.progress, slot.load_order) = (Some(plugin), progress, order);
         self.installs = order;
         Ok(())
     }
