@@ -2,8 +2,7 @@
 
 use crate::Bench;
 use crate::measure::{median, show, show_at_most};
-use accelmon_harness::{Site, guest, http_get};
-use std::net::TcpListener;
+use accelmon_harness::{Site, free_address, guest, http_get};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,7 @@ pub fn drop_in(bench: &Bench) {
 
 pub fn start_up(bench: &Bench) {
     let site = Site::new();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = free_address();
     let mut rounds = (0..=ROUNDS).map(|_| {
         let mut command = site.command(&["serve", "--log=error", "--http", &address, "--root"]);
         let started = Instant::now();

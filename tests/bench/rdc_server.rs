@@ -1,7 +1,7 @@
 //! An RDC server to measure: ours, or an rdcd that sees the same tree as its /sys.
 
-use accelmon_harness::{Daemon, Outcome, Site, eventually, rdc_python, repository};
-use std::net::{TcpListener, TcpStream};
+use accelmon_harness::{Daemon, Outcome, Site, eventually, free_address, rdc_python, repository};
+use std::net::TcpStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -26,7 +26,7 @@ impl Server {
     }
 
     pub fn rdcd(program: &Path, tree: &Path) -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = free_address().parse::<std::net::SocketAddr>().unwrap();
         let mut command = Command::new("unshare");
         command.args(["--mount", "sh", "-ec", MOUNTS]).arg(tree).arg(program);
         command.args(["-u", "-a", "127.0.0.1", "-p", &address.port().to_string()]);

@@ -2,8 +2,7 @@
 
 use crate::Bench;
 use crate::measure::{cpu_during, show};
-use accelmon_harness::{AmdTree, Site, eventually, http_get};
-use std::net::TcpListener;
+use accelmon_harness::{AmdTree, Site, eventually, free_address, http_get};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -28,7 +27,7 @@ pub fn beside_node_exporter(bench: &Bench) {
 }
 
 fn node_exporter(program: &Path, sys: &Path) -> f64 {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let address = free_address();
     let mut command = Command::new(program);
     command.args(["--collector.disable-defaults", "--collector.drm", "--collector.hwmon"]);
     command.args(["--web.disable-exporter-metrics", "--web.listen-address", &address, "--path.sysfs"]).arg(sys);

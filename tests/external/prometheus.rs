@@ -10,7 +10,7 @@ fn prometheus_scrapes_hardware_and_a_plugin_dropped_in_meanwhile() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 2);
     let daemon = site.serve(&["--root", "root"]);
-    let prometheus = Server::prometheus(&site, &crate::servers::free_address(), Some(&daemon.address));
+    let prometheus = Server::prometheus(&site, &accelmon_harness::free_address(), Some(&daemon.address));
     assert_eq!(wait_for("a scrape", || prometheus.query("sum(accel_power_watts)")), 410.0);
     assert_eq!(prometheus.query(r#"accel_temperature_celsius{device="1",sensor="junction"}"#), Some(51.0));
     assert_eq!(prometheus.query(r#"count(accel_info{model="Synthetic \"Test\" GPU"})"#), Some(2.0));

@@ -20,6 +20,11 @@ fn amd_site(gpus: usize) -> (Site, AmdTree) {
     (site, tree)
 }
 
+fn make_certificates(site: &Site, folder: &str) {
+    let script = repository().join("tests/external/rdc/make-certificates");
+    Outcome::of(Command::new(script).arg(site.path(folder))).expect(0, "");
+}
+
 #[test]
 fn our_proto_has_every_call_and_field_of_the_vendors() {
     for variable in ["ACCELMON_RDC_PROTO", "ACCELMON_RDC7_PROTO"] {
@@ -131,8 +136,7 @@ fn diagnostics_that_load_a_device() {
 fn mutual_tls_with_an_authority_and_with_pins() {
     let (site, _) = amd_site(8);
     for folder in ["first", "second"] {
-        let script = repository().join("tests/external/rdc/make-certificates");
-        Outcome::of(Command::new(script).arg(site.path(folder))).expect(0, "");
+        make_certificates(&site, folder);
     }
     Outcome::of(Command::new("cp").arg("-r").arg(site.path("first")).arg(site.path("certificates"))).expect(0, "");
     for (flags, class) in [(&[][..], "tls.Authority"), (&["--pinned_cert"], "tls.Pinned")] {
@@ -156,8 +160,7 @@ fn health_policies_and_event_fields() {
 fn a_policy_resets_an_idle_device_once() {
     let (site, _) = amd_site(2);
     site.write("root/sys/kernel/debug/dri/0/amdgpu_gpu_recover", "0");
-    let script = repository().join("tests/external/rdc/make-certificates");
-    Outcome::of(Command::new(script).arg(site.path("certificates"))).expect(0, "");
+    make_certificates(&site, "certificates");
     site.configure("hardware_writes = true\n[diagnostics]\nlocks = \".\"");
     let daemon = site.serve(&["--root", "root", "-a", "127.0.0.1", "-p", "0"]);
     site.run(&["job", "start", "busy", "--devices", "1"]).expect(0, "started");
@@ -170,8 +173,7 @@ fn a_policy_resets_an_idle_device_once() {
 fn a_groups_config_is_a_lease() {
     let (site, tree) = amd_site(2);
     tree.set(0, "pp_od_clk_voltage", "OD_SCLK:\n1: 2100Mhz\nOD_MCLK:\n1: 900MHz");
-    let script = repository().join("tests/external/rdc/make-certificates");
-    Outcome::of(Command::new(script).arg(site.path("certificates"))).expect(0, "");
+    make_certificates(&site, "certificates");
     site.configure("hardware_writes = true");
     check(&site, &site.serve(&["--root", "root", "-a", "127.0.0.1", "-p", "0"]), &["tls.Config"]);
 }

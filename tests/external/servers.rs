@@ -1,16 +1,11 @@
 //! Real servers, each started by its test on loopback.
 
-use accelmon_harness::{Site, http_get};
+use accelmon_harness::{Site, free_address, http_get};
 use serde_json::Value;
-use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 
 /// Killed when dropped.
 pub struct Server(Child, pub String);
-
-pub fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
-}
 
 impl Server {
     fn start(site: &Site, address: &str, program: &str, arguments: &[&str]) -> Self {

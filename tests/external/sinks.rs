@@ -1,7 +1,9 @@
 //! Each built-in sink against the real server or the official decoder of its format.
 
-use crate::servers::{Server, free_address};
-use accelmon_harness::{AmdTree, Daemon, Outcome, Receiver, Site, eventually, rdc_python, repository, wait_for};
+use crate::servers::Server;
+use accelmon_harness::{
+    AmdTree, Daemon, Outcome, Receiver, Site, eventually, free_address, rdc_python, repository, wait_for,
+};
 use serde_json::{Value, json};
 use std::fs;
 use std::process::Command;

@@ -1,16 +1,13 @@
 //! Counters on lavapipe under the validation layer, and the GPA extension through a layer of ours.
 
-use accelmon_harness::{AmdTree, Daemon, Outcome, Site, repository};
-use std::process::Command;
+use accelmon_harness::{AmdTree, Daemon, Site, repository, stand_in};
 
 /// With `ACCELMON_VULKAN_INCLUDE`, the layer is built against those headers, which may have the real extension.
 fn serve(site: &Site, has_extension: bool) -> Daemon {
     let source = repository().join("tests/stand-ins/gpa-layer");
     site.write("layers/layer.json", std::fs::read(source.join("layer.json")).unwrap());
-    let mut compile = Command::new("cc");
-    compile.args(std::env::var("ACCELMON_VULKAN_INCLUDE").map(|folder| format!("-I{folder}")));
-    compile.args(["-shared", "-fPIC", "-o"]).arg(site.path("layers/layer.so")).arg(source.join("layer.c"));
-    Outcome::of(&mut compile).expect(0, "");
+    let include = std::env::var("ACCELMON_VULKAN_INCLUDE").map(|folder| format!("-I{folder}"));
+    stand_in("gpa-layer/layer.c", &site.path("layers/layer.so"), include.as_deref().ok().as_slice());
     site.write("vk_layer_settings.txt", "khronos_validation.report_flags = error,warn,info\n");
     AmdTree::create(&site.path("root"), 2);
     site.configure("[diagnostics]\nlocks = \".\"\ncall_timeout = \"100s\"");

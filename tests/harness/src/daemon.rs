@@ -56,6 +56,11 @@ impl Site {
     }
 }
 
+/// A loopback address that nothing listens on.
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
 /// The status and body. Tests talk only to their own servers, so no proxy applies.
 pub fn http_get(url: &str) -> Result<(u16, String), ureq::Error> {
     let mut response = ureq::get(url).config().proxy(None).http_status_as_error(false).build().call()?;
