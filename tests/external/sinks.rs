@@ -66,8 +66,9 @@ fn prometheus_holds_every_sample_after_an_outage_and_a_restart() {
     });
     assert_eq!(daemon.plugin("remote-write")["delivery"]["dropped_batches"], 0);
     assert_eq!(prometheus.query(&format!("accel_info{{model={HOSTILE_MODEL:?}}}")), Some(1.0));
-    let scraped = daemon.get("/metrics").lines().filter(|line| line.starts_with("accel_")).count();
     eventually("the same series as a scrape", || {
+        // Derived fields go on appearing for some seconds.
+        let scraped = daemon.get("/metrics").lines().filter(|line| line.starts_with("accel_")).count();
         prometheus.query("count({__name__=~'accel_.*'})") == Some(scraped as f64)
     });
 }
