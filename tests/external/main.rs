@@ -1,11 +1,17 @@
 //! Tests that need servers or other languages' toolchains. `make test-all` installs those.
 
+mod deployment;
 mod gpu_metrics;
+mod kubelet;
 mod languages;
+mod monitoring;
 mod opencl;
+mod page;
 mod prometheus;
 mod rdc;
 mod rocm_smi;
 mod servers;
 mod sinks;
+mod slurm;
+mod top;
 mod vulkan;

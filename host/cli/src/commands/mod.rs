@@ -9,9 +9,12 @@ mod events;
 mod fields;
 mod health;
 mod job;
+mod manual;
 mod plugin;
 mod record;
 mod serve;
+mod slurm;
+mod top;
 mod watch;
 mod worker;
 
@@ -30,6 +33,8 @@ pub enum Command {
     Fields(fields::Fields),
     /// Print readings as they change
     Watch(watch::Watch),
+    /// Show a live view of every device
+    Top(top::Top),
     /// Run diagnostics
     Diag(diag::Diag),
     /// Show the health checks' results and the open incidents, or acknowledge one
@@ -52,6 +57,10 @@ pub enum Command {
     /// Steer the simulated devices of `serve --demo`
     #[command(subcommand)]
     Demo(demo::Demo),
+    /// Act as a Slurm prolog, epilog or health check
+    Slurm(slurm::Slurm),
+    /// Print the man page, or completions for a shell
+    Manual(manual::Manual),
     #[command(hide = true)]
     Worker(worker::Worker),
 }
@@ -63,6 +72,7 @@ impl Command {
             Self::Devices(command) => block_on(command.run()),
             Self::Fields(command) => block_on(command.run()),
             Self::Watch(command) => block_on(command.run()),
+            Self::Top(command) => block_on(command.run()),
             Self::Diag(command) => block_on(command.run()),
             Self::Health(command) => block_on(command.run()),
             Self::Events(command) => block_on(command.run()),
@@ -72,6 +82,8 @@ impl Command {
             Self::Doctor(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),
+            Self::Slurm(command) => block_on(command.run()),
+            Self::Manual(command) => command.run(),
             Self::Worker(command) => command.run(),
         }
     }

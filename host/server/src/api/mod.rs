@@ -7,6 +7,7 @@ pub mod health;
 pub mod inject;
 pub mod jobs;
 mod metrics;
+mod page;
 pub mod readings;
 mod reply;
 mod run_diagnostics;
@@ -24,9 +25,6 @@ use std::sync::Arc;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-const INDEX: &str = "accelmon\n\n/metrics\n/healthz\n/api/v1/devices\n/api/v1/fields\n/api/v1/latest\n\
-                     /api/v1/history?device=0&field=power\n/api/v1/jobs\n/api/v1/jobs/report?id=NAME\n\
-                     /api/v1/health\n/api/v1/events\n/api/v1/diag/runs\n/api/v1/plugins\n/api/v1/doctor\n";
 
 /// What anyone may ask. None of it changes anything.
 pub fn public_routes(host: Arc<Host>) -> Router {
@@ -50,8 +48,7 @@ pub fn control_routes(host: Arc<Host>) -> Router {
 
 fn reading_routes() -> Router<Arc<Host>> {
     let gzip = CompressionLayer::new().quality(CompressionLevel::Fastest);
-    Router::new()
-        .route("/", get(INDEX))
+    page::routes()
         .route("/healthz", get("ok\n"))
         .route("/metrics", get(metrics::native).layer(gzip.clone()))
         .route("/metrics/{sink}", get(metrics::named).layer(gzip))
@@ -67,5 +64,5 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/diag/runs", get(run_diagnostics::list))
         .route("/api/v1/diag/runs/{id}", get(run_diagnostics::show))
         .route("/api/v1/doctor", get(doctor::report))
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path; / lists them"))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path"))
 }
