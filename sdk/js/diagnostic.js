@@ -1,9 +1,9 @@
 // Checks that give a verdict.
 
-import * as compute from "accelmon:plugin/compute@1.0.0";
-import { forThisRun } from "accelmon:plugin/config@1.0.0";
-import * as health from "accelmon:plugin/health@1.0.0";
-import { report } from "accelmon:plugin/progress@1.0.0";
+import * as compute from "accelmon:plugin/compute@1.1.0";
+import { forThisRun } from "accelmon:plugin/config@1.1.0";
+import * as health from "accelmon:plugin/health@1.1.0";
+import { report } from "accelmon:plugin/progress@1.1.0";
 import { reported, start } from "./base.js";
 
 export { compute, health };

@@ -126,6 +126,10 @@ declare module "accelmon:plugin/incidents@*" {
   }[];
 }
 
+declare module "accelmon:plugin/owners@*" {
+  export function current(): { device: number; facts: [string, string][] }[];
+}
+
 declare module "accelmon:plugin/health@*" {
   export function schedule(seconds: number): void;
   export function markLasting(): void;

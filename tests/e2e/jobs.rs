@@ -145,8 +145,8 @@ fn mistakes_are_named_and_names_stay_text() {
 
 #[test]
 fn other_users_manage_their_own_jobs_within_a_quota() {
-    if !rustix::process::geteuid().is_root() {
-        return accelmon_harness::skip("only root can act as another user");
+    if !accelmon_harness::is_root() {
+        return;
     }
     let (site, _, _daemon) = amd_node("[jobs]\nrunning_per_user = 1\nfinished_per_user = 1");
     let as_user = |arguments: &[&str]| site.run_as(54321, 54321, &[&["job"], arguments].concat());

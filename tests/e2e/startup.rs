@@ -1,6 +1,6 @@
 //! Starting, refusing to start, and stopping.
 
-use accelmon_harness::{Outcome, Site, eventually, nvml_stand_in};
+use accelmon_harness::{Site, eventually, nvml_stand_in};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
@@ -122,21 +122,12 @@ fn a_node_without_devices_serves_and_says_why() {
 
 #[test]
 fn other_users_may_read_but_not_act() {
-    use std::os::unix::process::CommandExt;
-    if !rustix::process::geteuid().is_root() {
-        return accelmon_harness::skip("only root can act as another user");
+    if !accelmon_harness::is_root() {
+        return;
     }
     let site = Site::new();
     let _daemon = site.serve(&["--demo"]);
-    // The checkout may lie where that user cannot reach.
-    fs::copy(accelmon_harness::binary(), site.path("accelmon")).unwrap();
-    let as_user = |gid, arguments: &[&str]| {
-        let mut command = std::process::Command::new(site.path("accelmon"));
-        command.env_clear().env("ACCELMON_SOCKET", site.path("control.sock")).uid(54321).gid(gid).args(arguments);
-        // Another test's child may still hold the copy open for writing, between its fork and its exec.
-        eventually("the copy to be runnable", || command.output().is_ok());
-        Outcome::of(&mut command)
-    };
+    let as_user = |gid, arguments: &[&str]| site.run_as(54321, gid, arguments);
     as_user(54321, &["devices"]).expect(0, "SIM-0007");
     as_user(54321, &["watch", "--count", "1"]).expect(0, "power");
     as_user(54321, &["watch", "--count", "1", "--every", "10ms"]).expect(1, "only root");

@@ -83,7 +83,8 @@ impl Client {
             }
             SavedState::in_memory()?
         };
-        let engine = Engine::start(settings, saved, source, cache, None)?;
+        let mut engine = Engine::start(settings, saved, source, cache, None)?;
+        engine.follow_pods(settings).await;
         if needs >= Needs::AllReadings {
             engine.read_everything().await;
         }

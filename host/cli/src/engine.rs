@@ -4,11 +4,13 @@ use crate::compute;
 use crate::config::{AmdDriver, DriverName, Settings};
 use accelmon_core::compute::Provider;
 use accelmon_core::controls::Controls;
+use accelmon_core::driver::Driver;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
 use accelmon_core::leases::Leases;
 use accelmon_core::node::{NodeSettings, Watch};
+use accelmon_core::owners::Pods;
 use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
 use accelmon_core::watch::{Retention, WatchSpec};
@@ -18,7 +20,7 @@ use accelmon_drivers::rocm_smi::RocmSmi;
 use accelmon_drivers::simulator::{Fault, Simulator};
 use accelmon_drivers::{amdgpu, kernel_log, nvml};
 use accelmon_runtime::{Access, Plugins, Services, Source};
-use accelmon_server::{Host, Injector};
+use accelmon_server::{Host, Injector, kubelet};
 use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::path::PathBuf;
@@ -37,7 +39,8 @@ const DEFAULT_LOCKS: &str = "/dev/shm";
 /// Saves the jobs, and stops sampling, workers and plugins, when dropped.
 pub struct Engine {
     pub host: Arc<Host>,
-    _watches: Vec<Watch>,
+    watches: Vec<Watch>,
+    pods: Option<kubelet::Follower>,
 }
 
 impl Engine {
@@ -53,19 +56,8 @@ impl Engine {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-        let (config, sampling) = (&settings.config, &settings.config.sampling);
-        let node = Node::new(NodeSettings {
-            period: sampling.every.0,
-            history: sampling.history,
-            history_bytes: sampling.history_memory.0 as usize,
-            process_names_from: config.process_names.then(|| settings.root.clone()),
-        });
-        let watches = sampling.watch.iter().map(|watch| {
-            let fields = watch.fields.iter().flat_map(|fields| &fields.0).copied().collect();
-            let (devices, period) = (watch.devices.0.clone(), watch.every.0);
-            node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
-        });
-        let watches = watches.collect();
+        let (config, node) = (&settings.config, Node::new(node_settings(settings)));
+        let watches = configured_watches(&node, settings);
         let (controls, simulator) = attach_drivers(&node, settings);
         let compute: Arc<dyn Provider> = match simulator.clone() {
             Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
@@ -107,9 +99,38 @@ impl Engine {
             node.stop();
         })?;
         Ok(Self {
-            host: Arc::new(Host { node, health, plugins, jobs, gate, leases, controls, injector }),
-            _watches: watches,
+            host: Arc::new(Host {
+                node,
+                health,
+                plugins,
+                jobs,
+                gate,
+                leases,
+                controls,
+                injector,
+                last_reload: None.into(),
+            }),
+            watches,
+            pods: None,
         })
+    }
+
+    /// Takes up the settings that can change while it runs.
+    pub fn reconfigure(&mut self, settings: &Settings) {
+        let Host { node, jobs, health, .. } = &*self.host;
+        node.reconfigure(node_settings(settings));
+        self.watches = configured_watches(node, settings);
+        *jobs.limits.lock() = settings.config.jobs;
+        *health.incidents.clear_after.lock() = settings.config.health.clear_after;
+    }
+
+    /// Call before any test can run, since a pod's device is busy.
+    pub async fn follow_pods(&mut self, settings: &Settings) {
+        self.pods = None;
+        match settings.kubelet.clone() {
+            Some(socket) => self.pods = Some(kubelet::follow(self.host.node.clone(), socket).await),
+            None => self.host.node.set_pods(Pods::NoKubelet),
+        }
     }
 
     /// Waits for the first readings of slow sources too.
@@ -138,29 +159,53 @@ impl Drop for Engine {
     }
 }
 
+fn node_settings(settings: &Settings) -> NodeSettings {
+    let sampling = &settings.config.sampling;
+    NodeSettings {
+        period: sampling.every.0,
+        history: sampling.history,
+        history_bytes: sampling.history_memory.0 as usize,
+        process_names_from: settings.config.process_names.then(|| settings.root.clone()),
+    }
+}
+
+fn configured_watches(node: &Arc<Node>, settings: &Settings) -> Vec<Watch> {
+    let watches = settings.config.sampling.watch.iter().map(|watch| {
+        let fields = watch.fields.iter().flat_map(|fields| &fields.0).copied().collect();
+        let (devices, period) = (watch.devices.0.clone(), watch.every.0);
+        node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
+    });
+    watches.collect()
+}
+
+/// Each start makes a new driver, so that a release leaves nothing open.
+fn attach(node: &Arc<Node>, name: &'static str, driver: impl Fn() -> Arc<dyn Driver> + Send + Sync + 'static) {
+    node.attach(name, move |report| Box::new(Sampler::start(driver(), report)));
+}
+
 fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Arc<Simulator>>) {
-    let config = &settings.config;
+    let (config, root) = (&settings.config, settings.root.clone());
     if settings.demo {
         let simulator = Arc::new(Simulator::new(config.demo.devices.0));
-        node.attach("simulator", |report| Box::new(Sampler::start(simulator.clone(), report)));
+        let driver = simulator.clone();
+        attach(node, "simulator", move || driver.clone());
         return (simulator.clone(), Some(simulator));
     }
     let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
     let library_reads = config.amd_driver == AmdDriver::RocmSmi || !wanted(DriverName::Amdgpu);
     if wanted(DriverName::RocmSmi) || wanted(DriverName::Amdgpu) && library_reads {
-        let driver = Arc::new(RocmSmi::new(&settings.root, config.rocm_smi.clone(), library_reads));
-        node.attach(if library_reads { "rocm-smi" } else { "amdgpu" }, |report| {
-            Box::new(Sampler::start(driver, report))
-        });
+        let (name, library) = (if library_reads { "rocm-smi" } else { "amdgpu" }, config.rocm_smi.clone());
+        attach(node, name, move || Arc::new(RocmSmi::new(&root, library.clone(), library_reads)));
     } else if wanted(DriverName::Amdgpu) {
-        node.attach("amdgpu", |report| Box::new(Sampler::start(Arc::new(amdgpu::Amdgpu::new(&settings.root)), report)));
+        attach(node, "amdgpu", move || Arc::new(amdgpu::Amdgpu::new(&root)));
     }
     if wanted(DriverName::Ascend) {
-        let driver = Arc::new(DcmiDriver::new(config.ascend.dcmi.clone()));
-        node.attach("ascend", |report| Box::new(Sampler::start(driver, report)));
+        let library = config.ascend.dcmi.clone();
+        attach(node, "ascend", move || Arc::new(DcmiDriver::new(library.clone())));
     }
     if wanted(DriverName::Nvml) {
-        node.attach("nvml", |report| nvml::connect(config.nvml.library.clone(), report));
+        let library = config.nvml.library.clone();
+        node.attach("nvml", move |report| nvml::connect(library.clone(), report));
     }
     (Arc::new(amdgpu::AmdControls::new(&settings.root)), None)
 }

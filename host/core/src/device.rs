@@ -76,6 +76,8 @@ pub mod attribute {
     pub const COMPUTE_UNITS: &str = "compute_units";
     /// The chiplets that hold those units (AMD's XCCs).
     pub const COMPUTE_DIES: &str = "compute_dies";
+    /// What the kernel calls the device, such as `nvidia0` or `card1,renderD128`.
+    pub const KERNEL_NAMES: &str = "kernel_names";
     pub const NUMA_NODE: &str = "numa_node";
     /// Hexadecimal with `0x`.
     pub const PCI_DEVICE_ID: &str = "pci_device_id";

@@ -68,6 +68,4 @@ pub enum Command {
     Plan { device: Handle, periods: Vec<(FieldId, Duration)> },
     /// Reads every planned field now, then answers with the token. Slow sources join in only if `slow` is set.
     Refresh { token: u64, slow: bool },
-    /// Scans for cards now.
-    Rescan,
 }

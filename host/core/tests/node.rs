@@ -96,7 +96,8 @@ impl Source for Sensor {
 fn start(cards: &[(u8, Option<&'static str>, Quirk)]) -> (Arc<Node>, Arc<Script>) {
     let script = Arc::new(Script { cards: Mutex::new(cards.into()), ..Script::default() });
     let node = Node::new(NodeSettings { period: HOUR, ..NodeSettings::default() });
-    node.attach("scripted", |report| Box::new(Sampler::start(Arc::new(Scripted(script.clone())), report)));
+    let driver = Arc::new(Scripted(script.clone()));
+    node.attach("scripted", move |report| Box::new(Sampler::start(driver.clone(), report)));
     node.start(PATIENCE);
     assert!(node.refresh(false, PATIENCE));
     (node, script)
@@ -139,7 +140,7 @@ fn a_device_keeps_its_index_when_it_moves_or_is_repartitioned() {
         vec![(1, Some("a"), Quirk::None), (7, Some("b"), Quirk::None), (2, Some("new"), Quirk::Dawdles)];
     // The old card is seen to go before another takes its place.
     let arrivals = script.cards.lock().split_off(1);
-    node.rescan();
+    drop(node.release());
     eventually("the losses", || {
         states(&node) == [DeviceState::Up, DeviceState::Lost, DeviceState::Lost, DeviceState::Lost]
     });

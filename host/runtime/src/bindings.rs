@@ -17,6 +17,7 @@ macro_rules! world {
                     "accelmon:plugin/smi": crate::bindings::smi,
                     "accelmon:plugin/events": crate::bindings::events,
                     "accelmon:plugin/incidents": crate::bindings::incidents,
+                    "accelmon:plugin/owners": crate::bindings::owners,
                     "accelmon:plugin/log": crate::bindings::log,
                     "accelmon:plugin/config": crate::bindings::config,
                     "accelmon:plugin/state": crate::bindings::state,
@@ -52,7 +53,7 @@ world!(diagnostic_world "diagnostic-plugin",
 world!(derivation_world "derivation-plugin");
 world!(sink_world "sink-plugin");
 
-pub use common::accelmon::plugin::{config, daemon, events, incidents, log, smi, state, types};
+pub use common::accelmon::plugin::{config, daemon, events, incidents, log, owners, smi, state, types};
 pub use derivation_world::exports::accelmon::plugin::derivation;
 pub use diagnostic_world::accelmon::plugin::{ascend, clocks, compute, counters, health, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;

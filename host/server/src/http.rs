@@ -1,14 +1,24 @@
 //! The read-only HTTP port.
 
 use crate::connections::{self, Connections};
-use crate::{Host, api};
+use crate::tls::Tls;
+use crate::token::Token;
+use crate::{Host, api, blocking};
 use anyhow::anyhow;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::net::TcpListener;
 
 const MAX_CONNECTIONS: usize = 256;
+const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Default)]
+pub struct Security {
+    pub tls: Option<Arc<Tls>>,
+    pub token: Option<Token>,
+}
 
 /// `flag` is the option that chooses another address.
 pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
@@ -20,11 +30,18 @@ pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener
     })
 }
 
-pub async fn serve(listener: TcpListener, host: Arc<Host>) -> ! {
-    let (routes, mut open) = (api::public_routes(host), Connections::new(MAX_CONNECTIONS));
+pub async fn serve(listener: &TcpListener, Security { tls, token }: Security, host: Arc<Host>) -> ! {
+    let (routes, mut open) = (api::public_routes(host, token), Connections::new(MAX_CONNECTIONS));
     loop {
         let (stream, peer) = connections::accept(|| listener.accept()).await;
         stream.set_nodelay(true).ok();
-        open.spawn(peer.ip(), connections::serve_http(stream, routes.clone()));
+        let (routes, tls) = (routes.clone(), tls.clone());
+        open.spawn(peer.ip(), async move {
+            let Some(tls) = tls else { return connections::serve_http(stream, routes).await };
+            let handshake = async { anyhow::Ok(blocking::run(move || tls.acceptor()).await?.accept(stream).await?) };
+            if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_PATIENCE, handshake).await {
+                connections::serve_http(stream, routes).await;
+            }
+        });
     }
 }

@@ -1,4 +1,4 @@
-//! The ways in: HTTP and the control socket, which serve the routes in [`api`], and the RDC port.
+//! The ways in: HTTP and the control socket, which serve the routes in [`api`], and the RDC port. [`kubelet`] asks out.
 
 pub mod api;
 mod blocking;
@@ -6,15 +6,20 @@ mod connections;
 pub mod control;
 pub mod device_list;
 pub mod http;
+pub mod kubelet;
 pub mod rdc;
+pub mod tls;
+pub mod token;
 
 use accelmon_core::controls::Controls;
+use accelmon_core::driver::Finding;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
 use accelmon_core::leases::Leases;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_runtime::Plugins;
+use parking_lot::Mutex;
 use std::sync::Arc;
 
 /// Plants a named fault in a simulated device.
@@ -32,4 +37,6 @@ pub struct Host {
     pub controls: Option<Arc<dyn Controls>>,
     /// Only with simulated devices.
     pub injector: Option<Injector>,
+    /// How the last reload of the config went.
+    pub last_reload: Mutex<Option<Finding>>,
 }

@@ -17,4 +17,5 @@ mod worker;
 pub use allocator::{page_out, tune_allocator, unmap_own_code};
 pub use backoff::Backoff;
 pub use parent::{Parent, answer};
+pub use process::any_but;
 pub use worker::{KillSwitch, Worker, call};

@@ -42,6 +42,11 @@ pub fn abandoned(role: &str) -> usize {
     UNREAPED.lock().iter().filter(|process| process.role == role && is_overdue(process)).count()
 }
 
+/// Whether a worker of any other role is still there.
+pub fn any_but(role: &str) -> bool {
+    UNREAPED.lock().iter().any(|process| process.role != role)
+}
+
 impl Process {
     /// The worker gets `socket` as its standard input.
     pub fn start(role: &str, socket: OwnedFd) -> anyhow::Result<Arc<Self>> {

@@ -1,7 +1,7 @@
 //! The names and labels of the native metrics, which are the same whether they are scraped or pushed.
 
 use crate::{Label, label};
-use accelmon_sdk::{Device, Field, FieldKind, daemon, events, incidents};
+use accelmon_sdk::{Device, Field, FieldKind, daemon, events, incidents, owners};
 use std::collections::BTreeMap;
 
 /// The labels that the native metrics have beside their fields' own.
@@ -24,6 +24,16 @@ pub const LABELS: &[&str] = &[
     "plugin",
     "version",
     "plugin_api",
+];
+
+/// An owner's facts and their labels. Prometheus' own `job`, and Kubernetes' `pod` and its kin, describe the scraped daemon.
+const OWNER_LABELS: [(&str, &str); 6] = [
+    ("job", "job_id"),
+    ("user", "user"),
+    ("partition", "partition"),
+    ("namespace", "owner_namespace"),
+    ("pod", "owner_pod"),
+    ("container", "owner_container"),
 ];
 
 /// A metric that is not a field.
@@ -49,13 +59,16 @@ pub fn device_labels(device: &Device) -> Vec<Label> {
     vec![label("device", device.index.to_string()), label("uuid", &device.id)]
 }
 
-/// A plugin's field that arrives later may clash with a static label, and is then renamed as Prometheus would.
 pub fn field_labels(field: &Field, statics: &[Label]) -> Vec<Label> {
-    let rename = |(name, value): &Label| match statics.iter().any(|(taken, _)| taken == name) {
+    field.labels.iter().map(|(name, value)| unclashed(name, value, statics)).collect()
+}
+
+/// A label that clashes with one of the operator's is renamed as Prometheus would.
+fn unclashed(name: &str, value: &str, statics: &[Label]) -> Label {
+    match statics.iter().any(|(taken, _)| taken == name) {
         true => label(&format!("exported_{name}"), value),
         false => label(name, value),
-    };
-    field.labels.iter().map(rename).collect()
+    }
 }
 
 pub fn info(devices: &[Device]) -> Family {
@@ -77,8 +90,8 @@ pub fn info(devices: &[Device]) -> Family {
     gauge("accel_info", "What the device is. The value is always 1.", series.collect())
 }
 
-/// Health, event counts, and the daemon's figures about itself, as they are now.
-pub fn status(devices: usize) -> Vec<Family> {
+/// Health, owners, event counts, and the daemon's figures about itself, as they are now.
+pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
     let open = incidents::current();
     let plain = |device, value: u8| Series { device, labels: Vec::new(), value: value.into() };
     let statuses = (0..).zip(incidents::statuses(&open, devices)).map(|(device, status)| plain(Some(device), status));
@@ -97,7 +110,16 @@ pub fn status(devices: usize) -> Vec<Family> {
         let labels = [label("kind", count.kind)].into_iter().chain(code).chain([label("class", count.fault.name())]);
         Series { device: count.device, labels: labels.collect(), value: count.count }
     });
+    let owners = owners::current().into_iter().map(|owner| {
+        let labels = OWNER_LABELS.iter().filter_map(|(fact, name)| Some(unclashed(name, owner.fact(fact)?, statics)));
+        Series { device: Some(owner.device), labels: labels.collect(), value: 1.0 }
+    });
     let mut families = vec![
+        gauge(
+            "accel_owner_info",
+            "A job or container that the device is given to. The value is always 1.",
+            owners.collect(),
+        ),
         gauge(
             "accel_health_status",
             "The device's worst open incident: 0 for none, 1 for a warning, 2 for a failure.",

@@ -1,6 +1,6 @@
 """Write an accelmon plugin: subclass `Diagnostic`, `Derivation` or `Sink`, and mark the class with `@export`."""
 
-from wit_world.imports import daemon, events, incidents, log, state
+from wit_world.imports import daemon, events, incidents, log, owners, state
 from wit_world.imports.types import Device, Field, FieldKind
 
 from . import smi
@@ -16,6 +16,7 @@ __all__ = [
     "export",
     "incidents",
     "log",
+    "owners",
     "smi",
     "state",
 ]

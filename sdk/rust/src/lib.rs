@@ -88,6 +88,18 @@ pub mod incidents {
     }
 }
 
+/// Whom the devices are given to.
+pub mod owners {
+    pub use crate::bindings::host::owners::Owner;
+    pub use crate::host::owners::current;
+
+    impl Owner {
+        pub fn fact(&self, name: &str) -> Option<&str> {
+            self.facts.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+        }
+    }
+}
+
 /// For sinks that the host pushes.
 pub mod delivery {
     pub use crate::bindings::host::delivery::{IncidentChange, JobReport, News};

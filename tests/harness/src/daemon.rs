@@ -29,7 +29,7 @@ impl Site {
         let mut daemon = Daemon { child, log, address: String::new() };
         daemon.address = wait_for("the daemon to listen", || {
             assert!(daemon.child.try_wait().unwrap().is_none(), "the daemon has ended");
-            Some(daemon.log().split_once("metrics are at http://")?.1.split_once("/metrics\n")?.0.into())
+            daemon.latest_address()
         });
         daemon
     }
@@ -83,6 +83,11 @@ impl Daemon {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
+    /// Where HTTP was last announced, which a reload can change.
+    pub fn latest_address(&self) -> Option<String> {
+        Some(self.log().rsplit_once("metrics are at ")?.1.split_once("://")?.1.split_once("/metrics\n")?.0.into())
+    }
+
     pub fn rdc_address(&self) -> String {
         self.log().split_once("RDC is at ").expect("the RDC port is open").1.split(' ').next().unwrap().into()
     }
@@ -124,6 +129,16 @@ impl Daemon {
 
     pub fn process_status(&self, key: &str) -> u64 {
         process_status(self.pid(), key)
+    }
+
+    /// Sends SIGHUP, and returns what the log then says of the config.
+    pub fn reload(&self) -> String {
+        let read = self.log().len();
+        kill_process(Pid::from_child(&self.child), Signal::HUP).unwrap();
+        wait_for("the reload", || {
+            let log = self.log().split_off(read);
+            log.split_inclusive('\n').find(|line| line.contains(" config ") && line.ends_with('\n')).map(String::from)
+        })
     }
 
     /// Sends SIGTERM, and waits for the end.

@@ -124,3 +124,12 @@ pub fn assert_golden(file: &str, actual: &str) {
     let difference = expected.lines().zip(actual.lines()).find(|(expected, actual)| expected != actual);
     assert!(expected == actual, "{file} differs, first at {difference:?}; UPDATE_GOLDEN=1 rewrites it");
 }
+
+/// Whether other users can be played. If not, says that the test is skipped.
+pub fn is_root() -> bool {
+    let is_root = rustix::process::geteuid().is_root();
+    if !is_root {
+        skip("only root can act as another user");
+    }
+    is_root
+}

@@ -17,16 +17,21 @@ impl Devices {
         let needs = if self.options.json { Needs::AllReadings } else { Needs::Devices };
         let mut client = Client::open(&self.options.common, needs).await?;
         let devices: Vec<Device> = client.get("/api/v1/devices").await?;
-        if self.options.json {
-            output::json(&devices)?;
-        } else if !devices.is_empty() {
-            output::table(&["DEVICE", "VENDOR", "MODEL", "PCI", "ID", "STATE"], devices.iter().map(row));
-        }
+        print(&devices, self.options.json)?;
         if devices.is_empty() {
             super::doctor::explain_no_devices(&mut client).await?;
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+pub fn print(devices: &[Device], as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        output::json(&devices)?;
+    } else if !devices.is_empty() {
+        output::table(&["DEVICE", "VENDOR", "MODEL", "PCI", "ID", "STATE"], devices.iter().map(row));
+    }
+    Ok(())
 }
 
 fn row(device: &Device) -> Vec<String> {

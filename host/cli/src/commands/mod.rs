@@ -12,6 +12,7 @@ mod job;
 mod manual;
 mod plugin;
 mod record;
+mod release;
 mod serve;
 mod slurm;
 mod top;
@@ -51,6 +52,8 @@ pub enum Command {
     Counters(counters::Counters),
     /// Explain which drivers and devices were found, and what to do about those that were not
     Doctor(doctor::Doctor),
+    /// Let go of every device and find them again, so that a driver can be reloaded or a GPU repartitioned
+    Release(release::Release),
     /// List, create, build, check and test plugins
     #[command(subcommand)]
     Plugin(plugin::Plugin),
@@ -80,6 +83,7 @@ impl Command {
             Self::Record(command) => block_on(command.run()),
             Self::Counters(command) => block_on(command.run()),
             Self::Doctor(command) => block_on(command.run()),
+            Self::Release(command) => block_on(command.run()),
             Self::Plugin(command) => block_on(command.run()),
             Self::Demo(command) => block_on(command.run()),
             Self::Slurm(command) => block_on(command.run()),

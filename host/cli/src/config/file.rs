@@ -1,5 +1,6 @@
 //! The main config file.
 
+use super::HttpSecurity;
 use super::rdc::RdcConfig;
 use accelmon_core::FieldId;
 use accelmon_core::field::FieldTable;
@@ -24,6 +25,7 @@ const MAX_BYTES: u64 = 1 << 20;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub http: Option<Listen>,
+    pub http_security: HttpSecurity,
     pub socket: Option<PathBuf>,
     pub plugins: Option<PathBuf>,
     pub state: Option<PathBuf>,
@@ -45,6 +47,23 @@ pub struct Config {
     pub ascend: ascend::Settings,
     pub demo: Demo,
     pub plugin_policy: Policy,
+    pub kubernetes: Kubernetes,
+    /// For telling what a reload has changed.
+    #[serde(skip)]
+    pub as_written: toml::Table,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Kubernetes {
+    pub enabled: bool,
+    pub socket: Option<PathBuf>,
+}
+
+impl Default for Kubernetes {
+    fn default() -> Self {
+        Self { enabled: true, socket: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -131,11 +150,27 @@ impl Config {
         read.with_context(|| format!("cannot read the config file {shown}"))?;
         ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
         let mut config: Self = text::parse_toml(path, &bytes)?;
-        let Self { socket, plugins, state, root, credentials, output, rdc, diagnostics, rocm_smi, ascend, .. } =
-            &mut config;
+        config.as_written = text::parse_toml(path, &bytes)?;
+        let Self {
+            socket,
+            plugins,
+            state,
+            root,
+            credentials,
+            output,
+            rdc,
+            diagnostics,
+            rocm_smi,
+            ascend,
+            http_security,
+            kubernetes,
+            ..
+        } = &mut config;
+        let HttpSecurity { certificate, key, token_file } = http_security;
+        let more = [certificate, key, token_file, &mut kubernetes.socket];
         let paths = [socket, plugins, state, root, credentials, output, &mut rdc.certificates, &mut diagnostics.locks];
         let libraries = [&mut rocm_smi.library, &mut ascend.dcmi, &mut ascend.toolkit];
-        for relative in paths.into_iter().chain(libraries).flatten() {
+        for relative in paths.into_iter().chain(libraries).chain(more).flatten() {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)

@@ -1,13 +1,16 @@
 //! Settings: flags beat `ACCELMON_*` variables, which beat the config file, which beats the defaults.
 
 mod file;
+mod http;
 mod places;
 mod rdc;
 
 pub use file::{AmdDriver, Config, DriverName, Listen};
+pub use http::HttpSecurity;
 pub use places::{Places, SYSTEM_SOCKET};
 pub use rdc::{RdcFlags, RdcPort};
 
+use accelmon_server::kubelet;
 use anyhow::ensure;
 use clap::builder::BoolishValueParser;
 use std::path::PathBuf;
@@ -51,6 +54,8 @@ pub struct Settings {
     pub socket: PathBuf,
     pub credentials: PathBuf,
     pub output: PathBuf,
+    /// The kubelet's pod-resources socket, which need not exist.
+    pub kubelet: Option<PathBuf>,
 }
 
 impl Common {
@@ -71,7 +76,10 @@ impl Common {
         ensure!(root.is_dir(), "the root {} is not a folder", root.display());
         let state = choose(&self.state, &config.state, default_state)?;
         let config_file = self.config.as_ref().unwrap_or(&places.config);
+        // Real pods have no simulated devices.
+        let usual_kubelet = (!self.demo).then(|| root.join(kubelet::USUAL_SOCKET));
         Ok(Settings {
+            kubelet: config.kubernetes.socket.clone().or(usual_kubelet).filter(|_| config.kubernetes.enabled),
             credentials: choose(&None, &config.credentials, config_file.with_file_name("credentials"))?,
             output: choose(&None, &config.output, state.join("output"))?,
             demo: self.demo,

@@ -2,7 +2,8 @@
 
 use super::Listen;
 use accelmon_server::http;
-use accelmon_server::rdc::{CertificateFiles, TestNumbers, Tls};
+use accelmon_server::rdc::TestNumbers;
+use accelmon_server::tls::{CertificateFiles, Tls};
 use anyhow::Context;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
@@ -65,7 +66,7 @@ impl RdcFlags {
         let whole = listen.and_then(|listen| listen.0).unwrap_or(usual);
         let address = SocketAddr::new(self.address.unwrap_or(whole.ip()), self.port.unwrap_or(whole.port()));
         let folder = self.rdc_certificates.as_ref().or(config.certificates.as_ref());
-        let files = CertificateFiles::new(folder.unwrap_or(&DEFAULT_CERTIFICATES.into()), pinned);
+        let files = CertificateFiles::for_rdc(folder.unwrap_or(&DEFAULT_CERTIFICATES.into()), pinned);
 
         let is_asked_for = listen.is_some() || has_part || unauth || pinned;
         if !is_asked_for && matches!(files.certificate.try_exists(), Ok(false)) {

@@ -1,6 +1,7 @@
 //! The rule for whether somebody else may be using a device.
 
 use super::{Gate, Refusal};
+use crate::owners::Pods;
 use crate::reading::Process;
 use crate::store::Device;
 use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog};
@@ -56,10 +57,20 @@ impl Gate {
     }
 
     pub(super) fn check_idle(&self, index: DeviceIndex) -> Result<(), Refusal> {
+        let pods = match self.node.pods() {
+            Pods::NoKubelet => Default::default(),
+            Pods::Known(pods) => pods,
+            Pods::Unknown(why) => {
+                return Err(Refusal::Busy(format!("there is no telling whether a pod has it ({why})")));
+            }
+        };
         for device in self.relatives(index) {
             let it = if device.index == index { "it".into() } else { format!("device {} of its chip", device.index) };
             if let Some(job) = self.jobs.running_on(device.index).first() {
                 return Err(Refusal::Busy(format!("the job {job:?} is running on {it}")));
+            }
+            if let Some((_, pod)) = pods.iter().find(|(held, _)| *held == device.index) {
+                return Err(Refusal::Busy(format!("{it} is given to the {pod}")));
             }
             let pids: Vec<_> = match self.strangers(&device) {
                 Ok(strangers) => strangers.iter().take(MAX_NAMED).map(|process| process.pid.to_string()).collect(),

@@ -57,7 +57,7 @@ type Subject = (String, Option<String>);
 
 pub struct Incidents {
     saved: Arc<SavedState>,
-    clear_after: Duration,
+    pub clear_after: Mutex<Duration>,
     ledger: Mutex<Ledger>,
 }
 
@@ -93,7 +93,7 @@ impl Incidents {
         }
         let acknowledged = saved.shelved::<(Subject, f64)>(Shelf::Acknowledgements)?;
         ledger.acknowledged = acknowledged.into_iter().map(|(subject, time)| (subject, (time, Moment::DAWN))).collect();
-        Ok(Self { saved, clear_after, ledger: Mutex::new(ledger) })
+        Ok(Self { saved, clear_after: Mutex::new(clear_after), ledger: Mutex::new(ledger) })
     }
 
     /// Oldest first.
@@ -130,7 +130,7 @@ impl Incidents {
             ledger.open.insert(subject.clone(), Open { incident, better_since: None, is_saved: false });
         }
         let Some(open) = ledger.open.get_mut(&subject) else { return };
-        let outcome = if open.update(trouble, began, now, self.clear_after) {
+        let outcome = if open.update(trouble, began, now, *self.clear_after.lock()) {
             self.save_open(open, ledger.last_id)
         } else {
             self.close(ledger, &subject, false).map(drop)

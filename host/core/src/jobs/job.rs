@@ -4,6 +4,7 @@ use super::report::{self, Heading, JobProcess, Report};
 use super::tally::{self, Tally};
 use crate::clock::WallClock;
 use crate::node::Watch;
+use crate::owners::Owner;
 use crate::store::Device;
 use crate::watch::{Retention, WatchSpec};
 use crate::{DeviceIndex, Moment, Node, catalog};
@@ -21,6 +22,9 @@ pub(super) struct Job {
     pub id: String,
     pub owner: Option<u32>,
     pub running: bool,
+    /// How it shows among its devices' owners. Only a privileged user's job does, since others could forge labels.
+    #[serde(default)]
+    pub shown_as: Option<Owner>,
     period: Duration,
     started: f64,
     elapsed: Duration,
@@ -48,6 +52,7 @@ impl Job {
             id,
             owner,
             running: true,
+            shown_as: None,
             period,
             started,
             elapsed,
@@ -67,6 +72,10 @@ impl Job {
             seconds: self.elapsed.as_secs_f64(),
             device_indexes: self.tallies.iter().map(Tally::index).collect(),
         }
+    }
+
+    pub fn holdings(&self) -> impl Iterator<Item = (String, Owner)> {
+        self.tallies.iter().filter_map(|tally| Some((tally.id.clone(), self.shown_as.clone()?)))
     }
 
     pub fn report(self, with_names: bool) -> Report {

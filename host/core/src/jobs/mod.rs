@@ -13,6 +13,7 @@ mod tally;
 pub use error::JobError;
 pub use report::{Heading, Report};
 
+use crate::owners::Owner;
 use crate::state::{SavedJob, SavedState};
 use crate::watch::MIN_PERIOD;
 use crate::{DeviceIndex, Moment, Node};
@@ -61,6 +62,9 @@ pub struct JobSpec {
     pub devices: Option<Vec<DeviceIndex>>,
     /// A job is never sampled less often than the node.
     pub period: Duration,
+    /// Whom a scheduler runs it for, and where.
+    pub user: Option<String>,
+    pub partition: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,7 +78,7 @@ pub struct JobList {
 pub struct Jobs {
     node: Arc<Node>,
     saved: Arc<SavedState>,
-    limits: JobLimits,
+    pub limits: Mutex<JobLimits>,
     table: Mutex<Table>,
     /// Wakes the keeper.
     changed: Condvar,
@@ -97,7 +101,14 @@ impl Jobs {
                 Err(error) => tracing::error!("a saved job cannot be resumed: {error}"),
             }
         }
-        let jobs = Arc::new(Self { node, saved, limits, table: Mutex::new(table), changed: Condvar::new() });
+        let jobs = Arc::new(Self {
+            node,
+            saved,
+            limits: Mutex::new(limits),
+            table: Mutex::new(table),
+            changed: Condvar::new(),
+        });
+        jobs.publish(&jobs.table.lock());
         let keeper = jobs.clone();
         std::thread::Builder::new().name("jobs".into()).spawn(move || keeper.keep())?;
         Ok(jobs)
@@ -115,20 +126,33 @@ impl Jobs {
 
     /// Starts a job, in place of any finished one of that name. It is saved before this returns.
     pub fn start(&self, spec: JobSpec, actor: Actor) -> Result<Heading, JobError> {
-        check_length(&spec.id)?;
+        [Some(&spec.id), spec.user.as_ref(), spec.partition.as_ref()]
+            .into_iter()
+            .flatten()
+            .try_for_each(|name| check_length(name))?;
         let device_ids = self.device_ids(spec.devices.as_deref())?;
         let period = spec.period.min(self.node.settings().period).max(MIN_PERIOD);
         let heading = {
             let mut table = self.table.lock();
-            if table.running.contains_key(&spec.id) {
+            // Otherwise any user could take the names of a scheduler's next jobs, and rob those of their reports.
+            let gives_way = |running: &Running| spec.user.is_some() && running.job.shown_as.is_none();
+            if table.running.get(&spec.id).is_some_and(|running| !gives_way(running)) {
                 return Err(JobError::Running(spec.id));
             }
             self.check_owner(&spec.id, actor)?;
             self.check_room(&table, actor)?;
             let now = Moment::now();
-            let running = Running::new(Job::new(spec.id.clone(), actor.uid, period, device_ids, now), &self.node, now);
+            let mut job = Job::new(spec.id.clone(), actor.uid, period, device_ids, now);
+            let [name, user, partition] =
+                [Some(spec.id.clone()), spec.user, spec.partition].map(|fact| fact.filter(|text| !text.is_empty()));
+            job.shown_as =
+                (actor.privileged && name.is_some()).then(|| Owner { job: name, user, partition, ..Owner::default() });
+            let running = Running::new(job, &self.node, now);
             self.save(std::slice::from_ref(&running.job))?;
-            table.running.entry(spec.id).or_insert(running).heading(now)
+            let heading = running.heading(now);
+            table.running.insert(spec.id, running);
+            self.publish(&table);
+            heading
         };
         self.changed.notify_all();
         self.node.refresh(false, READ_PATIENCE);
@@ -146,10 +170,12 @@ impl Jobs {
         job.running = false;
         self.save(std::slice::from_ref(&job))?;
         table.running.remove(id);
+        self.publish(&table);
+        let limits = *self.limits.lock();
         if !actor.privileged {
-            table.forgotten += self.saved.forget_old_jobs(actor.uid, self.limits.finished_per_user)?;
+            table.forgotten += self.saved.forget_old_jobs(actor.uid, limits.finished_per_user)?;
         }
-        table.forgotten += self.saved.forget_old_jobs(None, self.limits.finished)?;
+        table.forgotten += self.saved.forget_old_jobs(None, limits.finished)?;
         Ok(self.report_on(job))
     }
 
@@ -194,6 +220,7 @@ impl Jobs {
         }
         self.saved.remove_job(id)?;
         table.running.remove(id);
+        self.publish(&table);
         Ok(())
     }
 
@@ -202,6 +229,7 @@ impl Jobs {
         let mut table = self.table.lock();
         let removed = self.saved.remove_jobs(actor.uid.filter(|_| !actor.privileged))?;
         table.running.retain(|_, running| !actor.may_change(running.job.owner));
+        self.publish(&table);
         Ok(removed)
     }
 
@@ -214,6 +242,10 @@ impl Jobs {
             .filter(|(_, running)| running.holds(device))
             .map(|(id, _)| id.clone())
             .collect()
+    }
+
+    fn publish(&self, table: &Table) {
+        self.node.holdings.lock().jobs = table.running.values().flat_map(|running| running.job.holdings()).collect();
     }
 
     fn device_ids(&self, named: Option<&[DeviceIndex]>) -> Result<Vec<String>, JobError> {
@@ -235,11 +267,12 @@ impl Jobs {
 
     fn check_room(&self, table: &Table, actor: Actor) -> Result<(), JobError> {
         let own = table.running.values().filter(|running| running.job.owner == actor.uid).count();
+        let limits = *self.limits.lock();
         match table.running.len() {
-            all if all >= self.limits.running => Err(JobError::TooMany(all, "the node")),
+            all if all >= limits.running => Err(JobError::TooMany(all, "the node")),
             _ if actor.privileged => Ok(()),
-            all if all >= self.limits.running / 2 => Err(JobError::TooMany(all, "unprivileged users")),
-            _ if own >= self.limits.running_per_user => Err(JobError::TooMany(own, "one user")),
+            all if all >= limits.running / 2 => Err(JobError::TooMany(all, "unprivileged users")),
+            _ if own >= limits.running_per_user => Err(JobError::TooMany(own, "one user")),
             _ => Ok(()),
         }
     }

@@ -1,6 +1,6 @@
 //! The node's end of each driver's feed: binds handles to devices, and passes commands back.
 
-use super::{Node, Wiring, roster};
+use super::{Node, RELEASED, Wiring, roster};
 use crate::clock::WallClock;
 use crate::driver::{Finding, Readings};
 use crate::feed::{Announcement, Command, Control, Handle, Notice, Report};
@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+
+const UNLISTED: &str = "the driver no longer lists it";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DriverStatus {
@@ -27,14 +29,20 @@ pub(super) struct Feeds {
     /// Notices are held back until indexes have been given out in PCI order.
     held: Vec<(usize, Notice)>,
     started: bool,
+    released: bool,
     /// The feeds that have yet to answer each refresh.
     refreshes: HashMap<u64, Vec<usize>>,
     next_token: u64,
 }
 
+type Connect = dyn Fn(Arc<dyn Report>) -> Box<dyn Control> + Send + Sync;
+type Cut = (Option<Box<dyn Control>>, Weak<dyn Report>);
+
 struct Feed {
     name: &'static str,
     end: Arc<FeedEnd>,
+    /// `None` once the node has stopped.
+    connect: Option<Arc<Connect>>,
     control: Option<Box<dyn Control>>,
     findings: Vec<Finding>,
     discovered: bool,
@@ -52,13 +60,23 @@ struct FeedEnd {
     devices: RwLock<BTreeMap<Handle, Arc<Device>>>,
 }
 
+impl FeedEnd {
+    fn new(node: &Arc<Node>, feed: usize) -> Arc<Self> {
+        Arc::new(Self { node: Arc::downgrade(node), feed, devices: RwLock::default() })
+    }
+}
+
 impl Report for FeedEnd {
     fn notice(&self, notice: Notice) {
         let Some(node) = self.node.upgrade() else { return };
         if let Notice::MissedTicks(count) = notice {
             node.missed_ticks.fetch_add(count, SeqCst);
-        } else {
-            node.hear(&mut node.wiring.lock(), self.feed, notice);
+            return;
+        }
+        let mut wiring = node.wiring.lock();
+        // A sampler from before a release may still be winding down.
+        if std::ptr::eq(self, &*wiring.feeds.feeds[self.feed].end) {
+            node.hear(&mut wiring, self.feed, notice);
         }
     }
 
@@ -95,16 +113,33 @@ impl Feed {
 }
 
 impl Node {
-    /// Adds a driver, before [`Node::start`]. `connect` starts its sampler, here or in a worker.
-    pub fn attach(self: &Arc<Self>, name: &'static str, connect: impl FnOnce(Arc<dyn Report>) -> Box<dyn Control>) {
-        let end = {
+    /// Adds a driver, before [`Node::start`]. `connect` starts its sampler, here or in a worker, and again after a release.
+    pub fn attach(
+        self: &Arc<Self>,
+        name: &'static str,
+        connect: impl Fn(Arc<dyn Report>) -> Box<dyn Control> + Send + Sync + 'static,
+    ) {
+        let position = {
             let feeds = &mut self.wiring.lock().feeds.feeds;
-            let end = Arc::new(FeedEnd { node: Arc::downgrade(self), feed: feeds.len(), devices: RwLock::default() });
-            feeds.push(Feed { name, end: end.clone(), control: None, findings: Vec::new(), discovered: false });
-            end
+            let (end, connect) = (FeedEnd::new(self, feeds.len()), Some(Arc::new(connect) as _));
+            feeds.push(Feed { name, end, connect, control: None, findings: Vec::new(), discovered: false });
+            feeds.len() - 1
         };
-        let control = connect(end.clone());
-        self.wiring.lock().feeds.feeds[end.feed].control = Some(control);
+        self.connect(position);
+    }
+
+    fn connect(&self, position: usize) {
+        let (connect, end) = {
+            let feed = &self.wiring.lock().feeds.feeds[position];
+            (feed.connect.clone(), feed.end.clone())
+        };
+        let control = connect.map(|connect| connect(end));
+        let feeds = &mut self.wiring.lock().feeds;
+        feeds.feeds[position].control = control;
+        // It may have announced devices before its control was in place.
+        for binding in feeds.bindings.values().filter(|binding| binding.feed == position) {
+            feeds.feeds[position].command(Command::Plan { device: binding.handle, periods: binding.plan.clone() });
+        }
     }
 
     /// Waits for the drivers to find their devices, numbers those, and starts sampling. Late ones are added after.
@@ -127,7 +162,8 @@ impl Node {
 
     /// Stops every sampler and worker.
     pub fn stop(&self) {
-        let controls: Vec<_> = self.wiring.lock().feeds.feeds.iter_mut().map(|feed| feed.control.take()).collect();
+        let stop = |feed: &mut Feed| (feed.connect.take(), feed.control.take());
+        let controls: Vec<_> = self.wiring.lock().feeds.feeds.iter_mut().map(stop).collect();
         drop(controls);
     }
 
@@ -144,9 +180,25 @@ impl Node {
         self.wiring.lock().feeds.feeds.iter().map(status).collect()
     }
 
-    /// Has the drivers look for cards now.
-    pub fn rescan(&self) {
-        self.wiring.lock().feeds.feeds.iter().for_each(|feed| feed.command(Command::Rescan));
+    /// Cuts off every feed, and returns its control and its end. `None` if that has been done already.
+    pub(super) fn disconnect(self: &Arc<Self>) -> Option<Vec<Cut>> {
+        let mut wiring = self.wiring.lock();
+        if std::mem::replace(&mut wiring.feeds.released, true) {
+            return None;
+        }
+        let cut = (0..wiring.feeds.feeds.len()).map(|position| {
+            self.hear(&mut wiring, position, Notice::Interrupted { reason: RELEASED.into() });
+            let feed = &mut wiring.feeds.feeds[position];
+            let old = std::mem::replace(&mut feed.end, FeedEnd::new(self, position));
+            (feed.control.take(), Arc::downgrade(&old) as Weak<dyn Report>)
+        });
+        Some(cut.collect())
+    }
+
+    pub(super) fn reconnect(&self) {
+        let count = self.wiring.lock().feeds.feeds.len();
+        (0..count).for_each(|feed| self.connect(feed));
+        self.wiring.lock().feeds.released = false;
     }
 
     /// Reads every hardware field now, those of slow sources too if asked. Returns whether that ended in time.
@@ -173,7 +225,8 @@ impl Node {
         }
         match notice {
             Notice::Findings(findings) => feeds.feeds[feed].findings = findings,
-            Notice::Discovered | Notice::MissedTicks(_) => {}
+            Notice::Discovered => self.settle_released(feeds.feeds[feed].name, DeviceState::Lost, UNLISTED),
+            Notice::MissedTicks(_) => {}
             _ if !feeds.started => feeds.held.push((feed, notice)),
             Notice::Opened(devices) => devices.iter().for_each(|device| self.bind(wiring, &end, device)),
             Notice::State { device, state, reason } => {
@@ -183,10 +236,11 @@ impl Node {
                 let Some(device) = end.devices.write().remove(&handle) else { return };
                 feeds.bindings.remove(&device.index);
                 if device.lock().state != DeviceState::Lost {
-                    set_state(&device, DeviceState::Lost, "the driver no longer lists it");
+                    set_state(&device, DeviceState::Lost, UNLISTED);
                 }
             }
             Notice::Interrupted { reason } => {
+                self.settle_released(feeds.feeds[feed].name, DeviceState::Unreachable, &reason);
                 for device in std::mem::take(&mut *end.devices.write()).values() {
                     feeds.bindings.remove(&device.index);
                     // What the hardware was last seen to do says more than the worker's end.
@@ -201,6 +255,12 @@ impl Node {
                 self.answered.notify_all();
             }
         }
+    }
+
+    /// For the devices that a driver has not taken back after a release.
+    fn settle_released(&self, driver: &str, state: DeviceState, reason: &str) {
+        let is_left = |device: &&Arc<Device>| device.driver == driver && device.lock().reason == RELEASED;
+        self.devices().iter().filter(is_left).for_each(|device| set_state(device, state, reason));
     }
 
     fn bind(&self, wiring: &mut Wiring, end: &FeedEnd, announcement: &Announcement) {
@@ -223,7 +283,7 @@ fn set_state(device: &Device, state: DeviceState, reason: &str) {
         data.set_state(state, reason);
         before
     };
-    if !state.is_up() && (was != state || first) {
+    if !state.is_up() && (was != state || first) && reason != RELEASED {
         tracing::warn!("device {} is {state}: {reason}", device.index);
     } else if state.is_up() && !was.is_up() && !first {
         tracing::info!("device {} is back", device.index);

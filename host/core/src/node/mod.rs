@@ -1,15 +1,18 @@
 //! The node as readers see it: its devices, its fields, and the watches that keep them sampled.
 
 mod feeds;
+mod release;
 mod roster;
 mod watches;
 
 pub use feeds::DriverStatus;
+pub use release::{RELEASED, Release};
 pub use watches::Watch;
 
 use crate::device::{Link, Peer};
 use crate::field::FieldTable;
 use crate::health::Submission;
+use crate::owners::Holdings;
 use crate::store::{Budget, Device};
 use crate::{DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
@@ -45,7 +48,7 @@ impl Default for NodeSettings {
 
 /// Locks nest in this order: `wiring`, `devices`, `fields`, a device.
 pub struct Node {
-    settings: NodeSettings,
+    settings: RwLock<Arc<NodeSettings>>,
     budget: Arc<Budget>,
     devices: RwLock<Arc<[Arc<Device>]>>,
     fields: RwLock<Arc<FieldTable>>,
@@ -55,6 +58,7 @@ pub struct Node {
     events: mpsc::SyncSender<Submission>,
     /// Holds what drivers report until the journal takes it over.
     unread_events: Mutex<Option<mpsc::Receiver<Submission>>>,
+    pub(crate) holdings: Mutex<Holdings>,
     wiring: Mutex<Wiring>,
     /// Signalled when a driver finishes discovery or a refresh.
     answered: Condvar,
@@ -71,7 +75,7 @@ impl Node {
         let (events, unread_events) = mpsc::sync_channel(WAITING_EVENTS);
         Arc::new(Self {
             budget: Arc::new(Budget::new(settings.history_bytes)),
-            settings,
+            settings: RwLock::new(Arc::new(settings)),
             devices: RwLock::default(),
             fields: RwLock::default(),
             revision: AtomicU64::new(1),
@@ -79,13 +83,21 @@ impl Node {
             dropped_events: AtomicU64::new(0),
             events,
             unread_events: Mutex::new(Some(unread_events)),
+            holdings: Mutex::default(),
             wiring: Mutex::default(),
             answered: Condvar::new(),
         })
     }
 
-    pub fn settings(&self) -> &NodeSettings {
-        &self.settings
+    pub fn settings(&self) -> Arc<NodeSettings> {
+        self.settings.read().clone()
+    }
+
+    pub fn reconfigure(&self, settings: NodeSettings) {
+        let mut wiring = self.wiring.lock();
+        self.budget.resize(settings.history_bytes);
+        *self.settings.write() = Arc::new(settings);
+        self.devices().iter().for_each(|device| self.replan(&mut wiring, device));
     }
 
     /// Every device seen since the start, in index order.

@@ -56,11 +56,12 @@ impl Node {
 
     pub(super) fn replan(&self, wiring: &mut Wiring, device: &Device) {
         let specs: Vec<_> = wiring.watches.specs.values().filter(|spec| spec.has_device(device)).collect();
+        let settings = self.settings();
         let temperature = device.lock().stand_in(TEMPERATURE_EDGE);
         let periods = device.lock().apply(|field| {
             let mut demand = Demand::default();
             if !field.is_derived() {
-                demand.add(self.settings.period, Retention::for_age(self.settings.history));
+                demand.add(settings.period, Retention::for_age(settings.history));
             }
             let wants =
                 |spec: &WatchSpec| spec.has_field(field) || (field == temperature && spec.has_field(TEMPERATURE_EDGE));

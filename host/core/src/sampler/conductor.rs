@@ -112,7 +112,6 @@ impl Conductor {
                     self.rouse(card);
                 }
             }
-            Command::Rescan => self.last_scan = self.last_scan.map(|_| Moment::DAWN),
         }
     }
 

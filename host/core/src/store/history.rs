@@ -12,7 +12,7 @@ const CHUNK_BYTES: usize = size_of::<Chunk>() + 32;
 /// The memory that all history shares.
 #[derive(Debug, Default)]
 pub struct Budget {
-    max_chunks: usize,
+    max_chunks: AtomicUsize,
     chunks: AtomicUsize,
     series: AtomicUsize,
     dropped: AtomicU64,
@@ -20,7 +20,11 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(bytes: usize) -> Self {
-        Self { max_chunks: bytes / CHUNK_BYTES, ..Self::default() }
+        Self { max_chunks: (bytes / CHUNK_BYTES).into(), ..Self::default() }
+    }
+
+    pub fn resize(&self, bytes: usize) {
+        self.max_chunks.store(bytes / CHUNK_BYTES, Relaxed);
     }
 
     pub fn used_bytes(&self) -> usize {
@@ -34,12 +38,14 @@ impl Budget {
 
     /// Past seven eighths, series above an equal share give way, so that a new series still finds room.
     fn must_give_way(&self, held: usize) -> bool {
-        let soft = self.max_chunks - self.max_chunks / 8;
+        let soft = self.max_chunks.load(Relaxed) * 7 / 8;
         self.chunks.load(Relaxed) >= soft && held >= (soft / self.series.load(Relaxed).max(1)).max(1)
     }
 
     fn take_chunk(&self) -> bool {
-        self.chunks.fetch_update(Relaxed, Relaxed, |used| (used < self.max_chunks).then_some(used + 1)).is_ok()
+        self.chunks
+            .fetch_update(Relaxed, Relaxed, |used| (used < self.max_chunks.load(Relaxed)).then_some(used + 1))
+            .is_ok()
     }
 }
 

@@ -17,6 +17,7 @@ use accelmon_core::device::attribute;
 use accelmon_core::driver::{OpenDevice, Source};
 use accelmon_core::{DeviceInfo, FieldId};
 use anyhow::ensure;
+use std::collections::BTreeSet;
 
 const FILES: [(FieldId, &str, Format); 10] = [
     (UTILIZATION, "gpu_busy_percent", Format::Integer(Unit::PERCENT)),
@@ -89,8 +90,9 @@ impl<'a> Assembly<'a> {
         ];
         info.attributes.extend(attributes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
 
-        let mut target = Target::new(Some(*address), nodes);
-        target.drm_nodes.extend(probe.list(&device.join("drm")));
+        let (mut target, drm_nodes) = (Target::new(Some(*address), nodes), probe.list(&device.join("drm")));
+        name(&mut info, drm_nodes.iter().cloned().chain(nodes.first().and_then(ComputeNode::render_node)));
+        target.drm_nodes.extend(drm_nodes);
         let mut sources = self.with_processes(fast, target);
         sources.extend(Throughput::open(device, probe).map(|source| Box::new(source) as _));
         OpenDevice { info, sources }
@@ -131,6 +133,7 @@ impl<'a> Assembly<'a> {
         };
         let nodes = std::slice::from_ref(node);
         topology::add_attributes(nodes, &mut info);
+        name(&mut info, node.render_node().into_iter().flat_map(|render| self.names_beside(render)));
         let mut source = FastSource::new(SleepGuard::new(&self.site.device, self.probe));
         if let Some(bytes) = node.memory(self.probe) {
             source.offer_constant(MEMORY_TOTAL, bytes as f64);
@@ -141,7 +144,21 @@ impl<'a> Assembly<'a> {
         OpenDevice { info, sources: self.with_processes(source, Target::new(None, nodes)) }
     }
 
+    /// A partition's DRM nodes belong to a platform device of its own, or for the first partition to the card.
+    fn names_beside(&self, render_node: String) -> Vec<String> {
+        let device = self.site.root.join("sys/class/drm").join(&render_node).join("device");
+        let platform = device.read_link().ok().and_then(|target| Some(target.file_name()?.to_str()?.to_owned()));
+        self.probe.list(&device.join("drm")).into_iter().chain(platform).chain([render_node]).collect()
+    }
+
     fn with_processes(&self, fast: FastSource, target: Target) -> Vec<Box<dyn Source>> {
         std::iter::once(Box::new(fast) as _).chain(self.census.source(target)).collect()
     }
+}
+
+fn name(info: &mut DeviceInfo, names: impl Iterator<Item = String>) {
+    let is_wanted = |name: &String| ["card", "renderD", "amdgpu_xcp"].iter().any(|kind| name.starts_with(kind));
+    let names = Vec::from_iter(BTreeSet::from_iter(names.filter(is_wanted)));
+    info.attributes.remove(attribute::KERNEL_NAMES);
+    info.attributes.extend((!names.is_empty()).then(|| (attribute::KERNEL_NAMES.into(), names.join(","))));
 }

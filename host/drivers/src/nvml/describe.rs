@@ -16,6 +16,7 @@ pub fn gpu(sighting: &Sighting) -> DeviceInfo {
     let numa_node = numa_node(gpu);
     let capability = gpu.cuda_compute_capability().ok();
     let is_virtual = matches!(gpu.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
+    let minor = gpu.minor_number().ok();
     let attributes = known([
         (attribute::DRIVER_VERSION, gpu.nvml().sys_driver_version().ok()),
         (attribute::FIRMWARE_VERSION, gpu.vbios_version().ok()),
@@ -27,8 +28,9 @@ pub fn gpu(sighting: &Sighting) -> DeviceInfo {
         (attribute::MODULE_ID, raw::module_id(gpu).ok().map(|id| id.to_string())),
         (attribute::COMPUTE_PARTITION, sighting.mig_enabled.then(|| "MIG".into())),
         (attribute::VIRTUAL_FUNCTION, is_virtual.then(|| "true".into())),
+        (attribute::KERNEL_NAMES, minor.map(|minor| format!("nvidia{minor}"))),
         ("part_number", gpu.board_part_number().ok()),
-        ("minor_number", gpu.minor_number().ok().map(|minor| minor.to_string())),
+        ("minor_number", minor.map(|minor| minor.to_string())),
     ]);
     let mut links = nvlinks(gpu);
     links.extend(numa_node.map(|node| link("pcie", Peer::Cpu(node), None)));
@@ -44,6 +46,10 @@ pub fn instance(instance: &Instance, parent: &DeviceInfo) -> DeviceInfo {
         inherited(attribute::NUMA_NODE),
         inherited(attribute::COMPUTE_PARTITION),
         (attribute::COMPUTE_UNITS, instance.gpu.attributes().ok().map(|size| size.multiprocessor_count.to_string())),
+        (
+            attribute::KERNEL_NAMES,
+            parent.attributes.get(attribute::KERNEL_NAMES).zip(ids).map(|(gpu, ids)| format!("{gpu}/gi{}", ids.0)),
+        ),
         ("gpu_instance", ids.map(|ids| ids.0.to_string())),
         ("compute_instance", ids.map(|ids| ids.1.to_string())),
     ]);

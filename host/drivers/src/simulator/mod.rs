@@ -97,6 +97,7 @@ impl Simulator {
             (attribute::DRIVER_VERSION, "1.0".to_string()),
             (attribute::FIRMWARE_VERSION, "1.0".into()),
             (attribute::COMPUTE_UNITS, "128".into()),
+            (attribute::KERNEL_NAMES, format!("simulated{position}")),
             (attribute::NUMA_NODE, numa_node.to_string()),
             (attribute::HIVE, hive.to_string()),
             (attribute::MODULE_ID, (position % HIVE_SIZE).to_string()),

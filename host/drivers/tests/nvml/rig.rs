@@ -43,7 +43,7 @@ impl Rig {
         let library = rig.folder.path().join(LIBRARY);
         fs::write(&library, &*STAND_IN).unwrap();
         files.iter().for_each(|(file, contents)| rig.set(file, contents));
-        rig.node.attach(nvml::ROLE, |report| nvml::connect(Some(library), report));
+        rig.node.attach(nvml::ROLE, move |report| nvml::connect(Some(library.clone()), report));
         rig
     }
 

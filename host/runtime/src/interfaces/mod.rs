@@ -11,6 +11,7 @@ pub mod events;
 pub mod health;
 pub mod incidents;
 mod log;
+mod owners;
 mod progress;
 mod smi;
 mod state;

@@ -73,10 +73,7 @@ impl Derivation {
                 sandbox.shared.saved.derived_id(&field.name).inspect_err(|why| tracing::error!("{why:#}")).ok();
         }
         let fields = node.define_fields(&sandbox.name, outputs)?;
-        let period = sandbox.sidecar.every.unwrap_or(node.settings().period);
-        let retention = Retention::for_age(node.settings().history);
-        let spec = WatchSpec { devices: None, fields: self.ids.get_or_init(|| fields).clone(), period, retention };
-        *self.own_watch.lock() = Some(node.watch(spec));
+        *self.own_watch.lock() = Some(watch_outputs(sandbox, self.ids.get_or_init(|| fields)));
         Ok(())
     }
 
@@ -90,7 +87,13 @@ impl Derivation {
         let outputs = self.ids.get().map_or(&[][..], Vec::as_slice);
         let mut watches_changed = shared.derived_watches.subscribe();
         let (mut period, mut due, mut _input_watch) = (Duration::MAX, Moment::DAWN, None);
+        let mut settings = shared.node.settings();
         while let Some(wanted) = shared.node.watched_period(outputs).filter(|_| !*retired.borrow()) {
+            if !Arc::ptr_eq(&settings, &shared.node.settings()) {
+                settings = shared.node.settings();
+                self.own_watch.lock().iter_mut().for_each(|own| *own = watch_outputs(&plugin.program.sandbox, outputs));
+                continue;
+            }
             if wanted != period {
                 // It reads only the latest values, but they must be sampled at least as often as it runs.
                 let fields = self.input_ids(&shared.node).into_iter().flatten().collect();
@@ -218,4 +221,10 @@ fn check_name(what: &str, name: &str) -> anyhow::Result<()> {
         clip(name, 80)
     );
     Ok(())
+}
+
+fn watch_outputs(sandbox: &Sandbox, outputs: &[FieldId]) -> Watch {
+    let (node, settings) = (&sandbox.shared.node, sandbox.shared.node.settings());
+    let (period, retention) = (sandbox.sidecar.every.unwrap_or(settings.period), Retention::for_age(settings.history));
+    node.watch(WatchSpec { devices: None, fields: outputs.into(), period, retention })
 }

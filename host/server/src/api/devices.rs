@@ -2,6 +2,7 @@
 
 use crate::Host;
 use accelmon_core::device::{self, LimitKind, Peer};
+use accelmon_core::owners::Owner;
 use accelmon_core::{DeviceIndex, DeviceState, Moment, Node, store};
 use axum::Json;
 use axum::extract::State;
@@ -26,6 +27,7 @@ pub struct Device {
     pub links: Vec<Link>,
     /// `None` where they are not known.
     pub processes: Option<Vec<Process>>,
+    pub owners: Vec<Owner>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,7 +58,10 @@ pub struct Process {
 }
 
 pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<Device>> {
-    Json(host.node.devices().iter().map(|device| describe(&host.node, device)).collect())
+    let owners = host.node.owners();
+    let mut devices: Vec<_> = host.node.devices().iter().map(|device| describe(&host.node, device)).collect();
+    owners.into_iter().for_each(|(index, owner)| devices[index.0 as usize].owners.push(owner));
+    Json(devices)
 }
 
 fn describe(node: &Node, device: &store::Device) -> Device {
@@ -95,5 +100,6 @@ fn describe(node: &Node, device: &store::Device) -> Device {
         limits: info.limits.iter().filter_map(limit).collect(),
         links: info.links.iter().map(link).collect(),
         processes: processes.ok().map(|list| list.into_iter().map(process).collect()),
+        owners: Vec::new(),
     }
 }

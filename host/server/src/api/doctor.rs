@@ -2,6 +2,7 @@
 
 use crate::Host;
 use accelmon_core::driver::Finding;
+use accelmon_core::owners::Pods;
 use accelmon_core::{Absence, DeviceState, Moment, Node};
 use accelmon_runtime::{PluginList, PluginState};
 use axum::Json;
@@ -20,7 +21,7 @@ pub struct Report {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Section {
-    /// A driver, `devices`, `kernel log` or `plugins`.
+    /// A driver, `devices`, `kernel log`, `kubelet`, `config` or `plugins`.
     pub name: String,
     pub findings: Vec<Finding>,
 }
@@ -31,6 +32,8 @@ pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
     let own = [
         ("devices", examine_devices(&host.node)),
         ("kernel log", examine_kernel_log(&host)),
+        ("kubelet", examine_pods(host.node.pods())),
+        ("config", host.last_reload.lock().iter().cloned().collect()),
         ("plugins", examine_plugins(&host.plugins.list())),
     ];
     Json(Report {
@@ -91,6 +94,15 @@ fn examine_kernel_log(host: &Host) -> Vec<Finding> {
     };
     // Simulated devices report their own events.
     host.injector.is_none().then_some(finding).into_iter().collect()
+}
+
+fn examine_pods(pods: Pods) -> Vec<Finding> {
+    let advice = "run as root to see pods; until then they get no labels, and tests count every device as busy";
+    match pods {
+        Pods::NoKubelet => Vec::new(),
+        Pods::Known(pods) => vec![Finding::ok(format!("it answers; devices in containers: {}", pods.len()))],
+        Pods::Unknown(why) => vec![Finding::problem(why, advice)],
+    }
 }
 
 fn examine_plugins(list: &PluginList) -> Vec<Finding> {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
     pub id: String,
@@ -23,6 +23,11 @@ pub struct Start {
     /// The node's own period if left out.
     #[serde(default, with = "humantime_serde")]
     pub every: Option<Duration>,
+    /// In place of `devices`: ids, PCI addresses or device files.
+    #[serde(default)]
+    pub device_names: Vec<String>,
+    pub user: Option<String>,
+    pub partition: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,12 +71,17 @@ pub(super) async fn start(
     Extension(caller): Extension<Caller>,
     request: Result<Json<Start>, JsonRejection>,
 ) -> Reply<Json<Heading>> {
-    let Json(Start { id, devices, every }) = request?;
+    let Json(Start { id, devices, every, device_names, user, partition }) = request?;
     if id.trim().is_empty() {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "a job needs a name"));
     }
     every.map(|period| check_period(period, caller)).transpose()?;
-    let spec = JobSpec { id, devices: devices.0, period: every.unwrap_or(Duration::MAX) };
+    if user.is_some() || partition.is_some() {
+        caller.must_be_privileged("say whom a job is for")?;
+    }
+    let devices =
+        if device_names.is_empty() { devices.0 } else { Some(host.node.device_names().find_all(&device_names)?) };
+    let spec = JobSpec { id, devices, period: every.unwrap_or(Duration::MAX), user, partition };
     Ok(Json(host.with_jobs(move |jobs| jobs.start(spec, caller.into())).await?))
 }
 

@@ -9,6 +9,7 @@ pub mod jobs;
 mod metrics;
 mod page;
 pub mod readings;
+pub mod release;
 mod reply;
 mod run_diagnostics;
 pub mod watch;
@@ -16,24 +17,30 @@ pub mod watch;
 pub use reply::Failure;
 
 use crate::Host;
+use crate::token::Token;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router};
+use axum::{Json, Router, middleware};
 use reply::Refusal;
 use std::sync::Arc;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
+const ALIVE: &str = "ok\n";
 
-/// What anyone may ask. None of it changes anything.
-pub fn public_routes(host: Arc<Host>) -> Router {
-    reading_routes().with_state(host)
+/// None of these changes anything. The status page itself holds no data, and probes carry no token.
+pub fn public_routes(host: Arc<Host>, token: Option<Token>) -> Router {
+    let guard = token.map(|token| middleware::from_fn_with_state(token, Token::demand));
+    let guarded = guard.into_iter().fold(reading_routes(), Router::layer);
+    page::routes().route("/healthz", get(ALIVE)).merge(guarded).with_state(host)
 }
 
 /// Requests must carry a [`Caller`](crate::control::Caller) as an extension.
 pub fn control_routes(host: Arc<Host>) -> Router {
     reading_routes()
+        .route("/healthz", get(ALIVE))
+        .route("/api/v1/release", post(release::hold))
         .route("/api/v1/watch", post(watch::stream))
         .route("/api/v1/diag", post(run_diagnostics::stream))
         .route("/api/v1/counters", post(counters::ask))
@@ -48,8 +55,7 @@ pub fn control_routes(host: Arc<Host>) -> Router {
 
 fn reading_routes() -> Router<Arc<Host>> {
     let gzip = CompressionLayer::new().quality(CompressionLevel::Fastest);
-    page::routes()
-        .route("/healthz", get("ok\n"))
+    Router::new()
         .route("/metrics", get(metrics::native).layer(gzip.clone()))
         .route("/metrics/{sink}", get(metrics::named).layer(gzip))
         .route("/api/v1/devices", get(devices::list))

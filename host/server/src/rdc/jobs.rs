@@ -15,7 +15,13 @@ const MIB_PER_BYTE: f64 = 1.0 / (1 << 20) as f64;
 impl Rdc {
     pub(super) async fn start_job(&self, request: proto::NewJob) -> Outcome<()> {
         let devices = Some(self.occupied_group(request.group_id)?);
-        let spec = JobSpec { id: request.job_id, devices, period: watches::period(request.update_freq) };
+        let spec = JobSpec {
+            id: request.job_id,
+            devices,
+            period: watches::period(request.update_freq),
+            user: None,
+            partition: None,
+        };
         Ok(self.host.with_jobs(|jobs| jobs.start(spec, CLIENT).map(drop)).await?)
     }
 

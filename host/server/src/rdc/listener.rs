@@ -3,8 +3,9 @@
 use super::proto::rdc_admin_server::{self, RdcAdminServer};
 use super::proto::rdc_api_server::{self, RdcApiServer};
 use super::proto::rsmi_server::{self, RsmiServer};
-use super::{Rdc, TestNumbers, Tls, proto};
+use super::{Rdc, TestNumbers, proto};
 use crate::connections::{self, Connections};
+use crate::tls::Tls;
 use crate::{Host, blocking};
 use futures_util::future::Either;
 use hyper::body::Incoming;

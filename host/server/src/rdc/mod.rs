@@ -14,14 +14,12 @@ mod numbering;
 mod policies;
 mod rsmi;
 mod status;
-mod tls;
 mod topology;
 mod values;
 mod watches;
 
 pub use listener::serve;
 pub use numbering::TestNumbers;
-pub use tls::{CertificateFiles, Tls};
 
 use crate::Host;
 use entities::Roster;

@@ -147,13 +147,15 @@ impl<Settings: Serialize> Supervisor<Settings> {
         }
     }
 
-    /// Waits with no worker, until the time is up or a rescan is asked for. Returns false at shutdown.
+    /// Waits with no worker, until the time is up. Returns false at shutdown.
     fn rest(&self, until: Moment) -> bool {
         loop {
             let timed_out = channel::wait(&mut [self.mailbox.bell()], until).is_err();
             // Plans and refreshes are for handles that ended with the last worker.
-            let Some(commands) = self.mailbox.collect() else { return false };
-            if timed_out || commands.contains(&Command::Rescan) {
+            if self.mailbox.collect().is_none() {
+                return false;
+            }
+            if timed_out {
                 return true;
             }
         }

@@ -94,7 +94,8 @@ impl Rig {
             search: Backoff::new(second / 10, second),
             scout: Backoff::new(Duration::MAX, Duration::MAX),
         };
-        rig.node.attach(ROLE, |report| feed::connect(ROLE, rig.folder.path().to_owned(), patience, report));
+        let folder = rig.folder.path().to_owned();
+        rig.node.attach(ROLE, move |report| feed::connect(ROLE, folder.clone(), patience.clone(), report));
         rig.node.start(PATIENCE);
         rig
     }

@@ -1,5 +1,6 @@
 //! Metrics under other exporters' names, labels and units, so that their dashboards keep working.
 
+mod ownership;
 mod rows;
 mod table;
 mod tables;
@@ -68,7 +69,9 @@ impl Sink for Dialects {
         for ((&device, &field), &value) in batch.devices.iter().zip(&batch.fields).zip(&batch.values) {
             values[field as usize * count + device as usize] = value;
         }
-        let shown = self.shown_devices(batch);
+        let owned = ownership::labels(self.dialect.dialect(), layout, &self.labels);
+        let shown = self.shown_devices(batch).into_iter();
+        let shown: Vec<_> = shown.map(|(device, labels)| (device, [labels, &owned[device]].concat())).collect();
         let (mut page, mut last_name, mut column) =
             (String::with_capacity(batch.values.len() * 256), "", vec![None; count]);
         for row in &self.rows {
@@ -92,7 +95,7 @@ impl Sink for Dialects {
                     let cards = shown.iter().filter(|(device, _)| {
                         layout.devices[*device].vendor == "nvidia" && layout.devices[*device].parent.is_none()
                     });
-                    for &(device, labels) in cards {
+                    for &(device, ref labels) in cards {
                         let (code, message) = xids.get(&(device as u32)).cloned().unwrap_or((0, "No Error".into()));
                         push(
                             [labels, &text::labels(&[label("err_code", code.to_string()), label("err_msg", message)])],
@@ -115,7 +118,7 @@ impl Sink for Dialects {
                             column[card] = None;
                         }
                     }
-                    shown.iter().for_each(|&(device, labels)| {
+                    shown.iter().for_each(|&(device, ref labels)| {
                         column[device].into_iter().for_each(|value| push([labels, &row.labels], value))
                     });
                 }

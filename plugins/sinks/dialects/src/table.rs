@@ -11,6 +11,8 @@ pub struct Dialect {
     pub labels: fn(&Place) -> Option<Vec<Label>>,
     /// Its label for the node's name, if it has one.
     pub host_label: Option<&'static str>,
+    /// Its label for each fact about an owner.
+    pub owner_labels: &'static [(&'static str, &'static str)],
 }
 
 pub struct Place<'a> {

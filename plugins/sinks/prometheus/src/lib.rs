@@ -87,7 +87,7 @@ impl Sink for Prometheus {
                 text::push_value(&mut page, value);
             }
         }
-        native::status(layout.devices.len()).iter().for_each(|family| prepared.push(&mut page, family));
+        native::status(layout.devices.len(), &self.statics).iter().for_each(|family| prepared.push(&mut page, family));
         prepared.last_size = page.len();
         Ok(page.into_bytes())
     }

@@ -98,7 +98,9 @@ impl RemoteWrite {
             return;
         }
         self.status_sent = now;
-        for family in native::status(layout.devices.len()).into_iter().chain([native::info(&layout.devices)]) {
+        for family in
+            native::status(layout.devices.len(), &self.statics).into_iter().chain([native::info(&layout.devices)])
+        {
             for series in family.series {
                 let device = series.device.map(|index| native::device_labels(&layout.devices[index as usize]));
                 let mut sample = Vec::new();

@@ -158,6 +158,12 @@ pub mod incidents {
     }
 }
 
+pub mod owners {
+    pub fn current() -> Vec<crate::owners::Owner> {
+        Vec::new()
+    }
+}
+
 pub mod health {
     use crate::testing::NODE;
 

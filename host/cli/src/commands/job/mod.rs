@@ -46,6 +46,15 @@ pub struct Sampling {
     /// Such as 0,2-4
     #[arg(long, default_value = "all", value_name = "LIST")]
     devices: DeviceList,
+    /// In place of --devices: ids, PCI addresses or device files, such as /dev/nvidia0,/dev/nvidia3
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', conflicts_with = "devices")]
+    device_names: Vec<String>,
+    /// Whom it runs for, as a label
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// The scheduler's partition or queue, as a label
+    #[arg(long, value_name = "NAME")]
+    partition: Option<String>,
     /// Sample this often, if the daemon's own period is too long
     #[arg(long, value_name = "PERIOD", value_parser = humantime::parse_duration)]
     every: Option<Duration>,
@@ -92,8 +101,9 @@ impl Job {
     }
 }
 
-async fn start(client: &mut Client, id: String, Sampling { devices, every }: Sampling) -> anyhow::Result<Heading> {
-    client.post("/api/v1/jobs/start", &Start { id, devices, every }).await
+async fn start(client: &mut Client, id: String, sampling: Sampling) -> anyhow::Result<Heading> {
+    let Sampling { devices, device_names, user, partition, every } = sampling;
+    client.post("/api/v1/jobs/start", &Start { id, devices, every, device_names, user, partition }).await
 }
 
 async fn stop(client: &mut Client, id: String) -> anyhow::Result<Report> {

@@ -34,16 +34,18 @@ pub fn describe(npu: Npu) -> Result<Description, String> {
     let vdie = words.map(|words| words.map(|word| format!("{word:08X}")).join("-"));
     let decimal = |number: Option<u32>| number.map(|number| number.to_string());
     let memory = if fields::fitted(npu.hbm()).err() == Some(Absence::Unsupported) { "ddr" } else { "hbm" };
+    let physical_id = npu.physical_id().ok();
     let attributes = [
         (attribute::DRIVER_VERSION, npu.driver_version()),
         (attribute::SERIAL, npu.serial()),
         (attribute::ARCHITECTURE, Some(family.to_string())),
         (attribute::COMPUTE_UNITS, decimal(Some(names.u32(96)).filter(|cores| (1..1024).contains(cores)))),
         (attribute::PCI_DEVICE_ID, npu.pcie().ok().map(|pcie| format!("{:#06x}", pcie.u32(8)))),
+        (attribute::KERNEL_NAMES, physical_id.map(|id| format!("davinci{id}"))),
         ("card_id", chip.slot.map(|(card, _)| card.to_string())),
         ("device_id", chip.slot.map(|(_, device)| device.to_string())),
         ("logic_id", Some(chip.logic.to_string())),
-        ("physical_id", decimal(npu.physical_id().ok())),
+        ("physical_id", decimal(physical_id)),
         // Our workers clear the variable that would make the two differ.
         ("user_id", Some(chip.logic.to_string())),
         ("vdie_id", vdie.clone()),

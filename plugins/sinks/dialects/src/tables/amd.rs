@@ -9,6 +9,14 @@ pub const DIALECT: Dialect = Dialect {
     metrics: METRICS,
     labels,
     host_label: Some("hostname"),
+    owner_labels: &[
+        ("job", "job_id"),
+        ("user", "job_user"),
+        ("partition", "job_partition"),
+        ("namespace", "namespace"),
+        ("pod", "pod"),
+        ("container", "container"),
+    ],
 };
 
 const KIBI: f64 = 1024.0;

@@ -4,8 +4,13 @@ use crate::table::Source::*;
 use crate::table::*;
 use accelmon_exposition::{Label, label};
 
-pub const DIALECT: Dialect =
-    Dialect { summary: "Metrics as dcgm-exporter names them", metrics: METRICS, labels, host_label: Some("Hostname") };
+pub const DIALECT: Dialect = Dialect {
+    summary: "Metrics as dcgm-exporter names them",
+    metrics: METRICS,
+    labels,
+    host_label: Some("Hostname"),
+    owner_labels: &[("job", "hpc_job"), ("namespace", "namespace"), ("pod", "pod"), ("container", "container")],
+};
 
 const METRICS: &[Metric] = &[
     whole("DCGM_FI_DEV_SM_CLOCK", "clock_core", MEGA),

@@ -5,8 +5,13 @@ use crate::table::*;
 use accelmon_exposition::{Label, label};
 use accelmon_sdk::Device;
 
-pub const DIALECT: Dialect =
-    Dialect { summary: "Metrics as npu-exporter names them", metrics: METRICS, labels, host_label: None };
+pub const DIALECT: Dialect = Dialect {
+    summary: "Metrics as npu-exporter names them",
+    metrics: METRICS,
+    labels,
+    host_label: None,
+    owner_labels: &[("namespace", "namespace"), ("pod", "pod_name"), ("container", "container_name")],
+};
 
 const METRICS: &[Metric] = &[
     computed("machine_npu_nums", Cards, 1.0),

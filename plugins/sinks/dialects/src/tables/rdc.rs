@@ -4,8 +4,13 @@ use crate::table::Rounding::Down;
 use crate::table::*;
 use accelmon_exposition::{Label, label};
 
-pub const DIALECT: Dialect =
-    Dialect { summary: "Metrics as RDC's exporter names them", metrics: METRICS, labels, host_label: None };
+pub const DIALECT: Dialect = Dialect {
+    summary: "Metrics as RDC's exporter names them",
+    metrics: METRICS,
+    labels,
+    host_label: None,
+    owner_labels: &[],
+};
 
 const METRICS: &[Metric] = &[
     whole("gpu_memory_usage", "memory_used", MEGA).rounded(Down),

@@ -1,5 +1,9 @@
 //! `accelmon serve`.
 
+mod http_port;
+mod reload;
+mod systemd;
+
 use crate::config::{Common, Listen, RdcFlags, RdcPort};
 use crate::engine::Engine;
 use crate::output;
@@ -9,15 +13,13 @@ use accelmon_core::state::SavedState;
 use accelmon_runtime::Source;
 use accelmon_runtime::text::printable;
 use accelmon_server::control::ControlSocket;
-use accelmon_server::{http, rdc};
+use accelmon_server::rdc;
 use futures_util::future::OptionFuture;
-use std::net::{Ipv4Addr, SocketAddr};
+use http_port::HttpPort;
 use std::os::unix::fs::DirBuilderExt;
 use std::process::ExitCode;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
-
-const DEFAULT_HTTP: Listen = Listen(Some(SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9477)));
 
 /// For the sinks' last batches. What is not delivered by then waits in the spool.
 const FLUSH_PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
@@ -43,6 +45,7 @@ impl Serve {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
+        systemd::stopping();
         if let Some(engine) = engine {
             engine.host.plugins.flush(FLUSH_PATIENCE).await;
         }
@@ -52,11 +55,12 @@ impl Serve {
 
     /// Returns only if it cannot start. Dropping it closes the ports, and leaves the engine in `started`.
     async fn serve(self, started: &mut Option<Engine>) -> anyhow::Result<ExitCode> {
+        let mut hangup = signal(SignalKind::hangup())?;
         let settings = self.common.settle()?;
         // Whatever another daemon could be holding is claimed before any hardware is touched.
         let saved = SavedState::open(&settings.state)?;
-        let address = self.http.or(settings.config.http).unwrap_or(DEFAULT_HTTP).0;
-        let listener = OptionFuture::from(address.map(|address| http::bind(address, "--http"))).await.transpose()?;
+        let mut http = HttpPort::new(self.http);
+        http.configure(&settings).await?;
         let (rdc_port, test_numbers) = (self.rdc.open(&settings.config.rdc).await?, settings.config.rdc.test_numbers);
         let socket = ControlSocket::bind(&settings.socket).await?;
         let (plugins, socket_path) = (settings.plugins.clone(), settings.socket.clone());
@@ -66,23 +70,28 @@ impl Serve {
 
         let spool = Some(settings.state.join("spool"));
         let (source, cache) = (Source::Folder(plugins.clone()), settings.state.join("cache"));
-        let engine =
-            tokio::task::spawn_blocking(move || Engine::start(&settings, saved, source, cache, spool)).await??;
+        let start = move || Engine::start(&settings, saved, source, cache, spool).map(|engine| (engine, settings));
+        let (engine, settings) = tokio::task::spawn_blocking(start).await??;
         let engine = started.insert(engine);
+        engine.follow_pods(&settings).await;
         log_devices(&engine.host.node);
         // Connections wait in the backlog meanwhile, so the first scrape is a good one.
         engine.host.plugins.settled(false).await;
         info!("plugins load from {}", plugins.display());
         info!("the control socket is {}", socket_path.display());
         rdc_port.iter().try_for_each(RdcPort::announce)?;
-        if let Some(listener) = &listener {
-            info!("metrics are at http://{}/metrics", listener.local_addr()?);
-        }
-        let http = OptionFuture::from(listener.map(|listener| http::serve(listener, engine.host.clone())));
-        let rdc = rdc_port.map(|port| rdc::serve(port.listener, port.tls, test_numbers, engine.host.clone()));
+        let host = engine.host.clone();
+        http.serve(&host)?;
+        systemd::ready("serving");
+        let rdc = rdc_port.map(|port| rdc::serve(port.listener, port.tls, test_numbers, host.clone()));
+        let reloads = async {
+            while hangup.recv().await.is_some() {
+                reload::reload(&self.common, &settings.config.as_written, engine, &mut http).await;
+            }
+        };
         tokio::select! {
             Some(Err(error)) = OptionFuture::from(rdc) => Err(error),
-            never = async { tokio::join!(http, socket.serve(engine.host.clone())).1 } => never,
+            never = async { tokio::join!(reloads, systemd::feed_watchdog(), socket.serve(host.clone())).2 } => never,
         }
     }
 }

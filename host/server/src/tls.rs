@@ -1,4 +1,4 @@
-//! Mutual TLS from RDC's own certificate files, which are read again whenever a client connects.
+//! TLS for the RDC and HTTP ports, from files that are read again whenever a client connects.
 
 use anyhow::{Context, anyhow, ensure};
 use parking_lot::Mutex;
@@ -21,24 +21,32 @@ pub struct CertificateFiles {
     pub certificate: PathBuf,
     key: PathBuf,
     /// The authorities that sign clients' certificates; or if pinned, those certificates themselves.
-    trusted: PathBuf,
+    trusted: Option<PathBuf>,
     pinned: bool,
+    /// For ALPN.
+    protocol: &'static [u8],
 }
 
 impl CertificateFiles {
     /// Where RDC's scripts put them under `folder`.
-    pub fn new(folder: &Path, pinned: bool) -> Self {
+    pub fn for_rdc(folder: &Path, pinned: bool) -> Self {
         let names = if pinned {
             ["server/rdc_server.crt", "server/private/rdc_server.key", "client/rdc_client.crt"]
         } else {
             ["server/certs/rdc_server_cert.pem", "server/private/rdc_server_cert.key", "client/certs/rdc_cacert.pem"]
         };
         let [certificate, key, trusted] = names.map(|name| folder.join(name));
-        Self { certificate, key, trusted, pinned }
+        Self { certificate, key, trusted: Some(trusted), pinned, protocol: b"h2" }
+    }
+
+    /// Clients need no certificate.
+    pub fn for_http(certificate: PathBuf, key: PathBuf) -> Self {
+        Self { certificate, key, trusted: None, pinned: false, protocol: b"http/1.1" }
     }
 
     fn read(&self) -> anyhow::Result<Contents> {
-        Ok(Contents { certificate: read(&self.certificate)?, key: read(&self.key)?, trusted: read(&self.trusted)? })
+        let (certificate, key) = (read(&self.certificate)?, read(&self.key)?);
+        Ok(Contents { certificate, key, trusted: self.trusted.as_deref().map_or(Ok(Vec::new()), read)? })
     }
 
     fn acceptor(&self, contents: &Contents) -> anyhow::Result<TlsAcceptor> {
@@ -46,21 +54,24 @@ impl CertificateFiles {
         // The parser's error may quote the file, so it is left out.
         let key = PrivateKeyDer::from_pem_slice(&contents.key)
             .map_err(|_| anyhow!("{} holds no unencrypted private key in PEM form", self.key.display()))?;
-        let (trusted, mut roots) = (certificates(&contents.trusted, &self.trusted)?, RootCertStore::empty());
-        for certificate in &trusted {
-            roots.add(certificate.clone()).with_context(|| format!("cannot trust {}", self.trusted.display()))?;
-        }
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds wherever a C compiler does")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let mut verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
-        if self.pinned {
-            verifier = Arc::new(Pinned { certificates: trusted, usual: verifier });
+        let mut verifier = WebPkiClientVerifier::no_client_auth();
+        if let Some(path) = &self.trusted {
+            let (trusted, mut roots) = (certificates(&contents.trusted, path)?, RootCertStore::empty());
+            for certificate in &trusted {
+                roots.add(certificate.clone()).with_context(|| format!("cannot trust {}", path.display()))?;
+            }
+            verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
+            if self.pinned {
+                verifier = Arc::new(Pinned { certificates: trusted, usual: verifier });
+            }
         }
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let config = builder.with_client_cert_verifier(verifier).with_single_cert(chain, key);
         let mut config =
             config.with_context(|| format!("cannot use {} with {}", self.certificate.display(), self.key.display()))?;
-        config.alpn_protocols = vec![b"h2".into()];
+        config.alpn_protocols = vec![self.protocol.into()];
         Ok(Arc::new(config).into())
     }
 }
@@ -91,11 +102,11 @@ impl Tls {
     }
 
     /// Blocks on the files. While they are unusable, as halfway through a renewal, the last good ones serve.
-    pub(super) fn acceptor(&self) -> TlsAcceptor {
+    pub(crate) fn acceptor(&self) -> TlsAcceptor {
         let current = &mut *self.current.lock();
         let complaint = self.reload(current).err().map(|error| format!("{error:#}")).unwrap_or_default();
         if !complaint.is_empty() && complaint != current.last_complaint {
-            tracing::warn!("RDC keeps its previous certificates: {complaint}");
+            tracing::warn!("the port keeps its previous certificates: {complaint}");
         }
         current.last_complaint = complaint;
         current.acceptor.clone()
@@ -105,13 +116,13 @@ impl Tls {
         let contents = self.files.read()?;
         if contents != current.contents {
             (current.acceptor, current.contents) = (self.files.acceptor(&contents)?, contents);
-            tracing::info!("RDC's certificates have been reloaded");
+            tracing::info!("{} and its kin have been reloaded", self.files.certificate.display());
         }
         Ok(())
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;

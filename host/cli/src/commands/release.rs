@@ -1,0 +1,54 @@
+//! `accelmon release`.
+
+use crate::child::Signals;
+use crate::client::{Client, ClientOptions};
+use crate::output;
+use accelmon_core::node::RELEASED;
+use accelmon_server::api::devices::Device;
+use accelmon_server::api::release::Released;
+use anyhow::ensure;
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+/// NVML may have to wake every card.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Release {
+    /// Keep them released for this long
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "command")]
+    duration: Option<Duration>,
+    /// Keep them released while this runs, and exit as it does
+    #[arg(last = true)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    options: ClientOptions,
+}
+
+impl Release {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let mut holder = Client::daemon(&self.options.common).await?;
+        let mut hold = holder.stream("/api/v1/release", &()).await?;
+        let Released { complete } = hold.next().await?;
+        ensure!(complete, "a read or a worker is stuck in the driver, and still holds a device; see `accelmon doctor`");
+        output::note("the devices are released");
+        let code = if self.command.is_empty() {
+            tokio::time::sleep(self.duration.unwrap_or_default()).await;
+            ExitCode::SUCCESS
+        } else {
+            Signals::catch()?.run(&self.command, &[]).await.into()
+        };
+        drop((hold, holder));
+
+        let (mut client, deadline) = (Client::daemon(&self.options.common).await?, Instant::now() + SEARCH_PATIENCE);
+        loop {
+            let devices: Vec<Device> = client.get("/api/v1/devices").await?;
+            if devices.iter().all(|device| device.reason.as_deref() != Some(RELEASED)) || Instant::now() > deadline {
+                super::devices::print(&devices, self.options.json)?;
+                return Ok(code);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}

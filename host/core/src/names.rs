@@ -1,0 +1,48 @@
+//! Finds devices by the names that schedulers have for them, none of which is an index.
+
+use crate::device::attribute::KERNEL_NAMES;
+use crate::{DeviceIndex, DeviceState, Node, PciAddress};
+use std::collections::HashMap;
+
+pub struct DeviceNames(HashMap<String, Vec<DeviceIndex>>);
+
+impl Node {
+    pub fn device_names(&self) -> DeviceNames {
+        let mut devices = self.devices().to_vec();
+        // Later ones take a name over: a partition from its card, and what is there from what is gone.
+        devices.sort_by_cached_key(|device| {
+            let data = device.lock();
+            (data.state != DeviceState::Lost, data.identity.parent.is_some())
+        });
+        let mut names = HashMap::<_, Vec<_>>::new();
+        for device in devices {
+            let identity = device.identity();
+            let of_kernel = identity.info.attributes.get(KERNEL_NAMES).into_iter().flat_map(|list| list.split(','));
+            for name in of_kernel.chain([identity.id.as_str()]) {
+                names.insert(name.to_lowercase(), vec![device.index]);
+            }
+            if let Some(address) = identity.info.pci.filter(|_| identity.parent.is_none()) {
+                let chips = names.entry(address.to_string()).or_default();
+                chips.retain(|&other| other != device.index && identity.info.chip.is_some());
+                chips.push(device.index);
+            }
+        }
+        DeviceNames(names)
+    }
+}
+
+impl DeviceNames {
+    /// An id, a PCI address, or a device file in any folder. An address stands for each chip behind it.
+    pub fn find(&self, name: &str) -> &[DeviceIndex] {
+        let name = name.parse::<PciAddress>().map_or(name.trim().to_lowercase(), |address| address.to_string());
+        let file = name.rsplit('/').next().filter(|_| name.starts_with('/'));
+        self.0.get(file.unwrap_or(&name)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn find_all(&self, names: &[String]) -> anyhow::Result<Vec<DeviceIndex>> {
+        if let Some(unknown) = names.iter().find(|name| self.find(name).is_empty()) {
+            anyhow::bail!("no device has the id, PCI address or device file {unknown:?}");
+        }
+        Ok(names.iter().flat_map(|name| self.find(name)).copied().collect())
+    }
+}

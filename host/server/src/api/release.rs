@@ -1,0 +1,41 @@
+//! `/api/v1/release`: lets go of every device until the caller hangs up.
+
+use super::reply::{Refusal, Reply, json_lines};
+use crate::Host;
+use crate::control::Caller;
+use axum::Extension;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::response::Response;
+use futures_util::{StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// For reads to return, tests to notice, and workers to end.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Released {
+    /// False if a read or a worker is stuck in the driver, and so still holds it.
+    pub complete: bool,
+}
+
+pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Extension<Caller>) -> Reply<Response> {
+    caller.must_be_privileged("release the devices")?;
+    let releasing = tokio::task::spawn_blocking(move || {
+        let (release, deadline) = (host.node.release()?, Instant::now() + PATIENCE);
+        let is_complete = || release.is_complete() && !accelmon_worker::any_but(accelmon_runtime::COMPILER_ROLE);
+        while !is_complete() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Some((is_complete(), release))
+    });
+    let (complete, release) = (releasing.await.map_err(anyhow::Error::from)?)
+        .ok_or(Refusal::new(StatusCode::CONFLICT, "another command has released the devices already"))?;
+    let until_hang_up = stream::once(async move {
+        let _held = release;
+        std::future::pending().await
+    });
+    Ok(json_lines(stream::iter([Released { complete }]).chain(until_hang_up)))
+}
