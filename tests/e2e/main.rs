@@ -20,5 +20,6 @@ mod record;
 mod release;
 mod reload;
 mod rocm_smi;
+mod rocprofiler;
 mod service;
 mod startup;

@@ -77,10 +77,7 @@ fn systemd_hears_of_readiness_life_reloads_and_the_end() {
     let site = Site::new();
     let manager = UnixDatagram::bind(site.path("notify")).unwrap();
     manager.set_nonblocking(true).unwrap();
-    let mut shell = std::process::Command::new("sh");
-    let serve = site.command(&[]);
-    shell.envs(serve.get_envs().filter_map(|(name, value)| Some((name, value?)))).current_dir(site.path(""));
-    shell.args(["-c", "WATCHDOG_PID=$$ exec \"$0\" serve --demo"]).arg(serve.get_program());
+    let mut shell = site.command_under(&["sh", "-c", "WATCHDOG_PID=$$ exec \"$0\" \"$@\""], &["serve", "--demo"]);
     shell.env("NOTIFY_SOCKET", site.path("notify")).env("WATCHDOG_USEC", "3000000");
     let mut daemon = site.serve_with(shell);
     let hear = |text: &str| {

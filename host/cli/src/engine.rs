@@ -17,6 +17,7 @@ use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
 use accelmon_drivers::ascend::dcmi::DcmiDriver;
 use accelmon_drivers::rocm_smi::RocmSmi;
+use accelmon_drivers::rocprofiler::Profiled;
 use accelmon_drivers::simulator::{Fault, Simulator};
 use accelmon_drivers::{amdgpu, kernel_log, nvml};
 use accelmon_runtime::{Access, Plugins, Services, Source};
@@ -192,12 +193,15 @@ fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, 
         return (simulator.clone(), Some(simulator));
     }
     let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
+    let profiler = config.rocprofiler.clone();
     let library_reads = config.amd_driver == AmdDriver::RocmSmi || !wanted(DriverName::Amdgpu);
     if wanted(DriverName::RocmSmi) || wanted(DriverName::Amdgpu) && library_reads {
         let (name, library) = (if library_reads { "rocm-smi" } else { "amdgpu" }, config.rocm_smi.clone());
-        attach(node, name, move || Arc::new(RocmSmi::new(&root, library.clone(), library_reads)));
+        attach(node, name, move || {
+            Profiled::over(Arc::new(RocmSmi::new(&root, library.clone(), library_reads)), &root, &profiler)
+        });
     } else if wanted(DriverName::Amdgpu) {
-        attach(node, "amdgpu", move || Arc::new(amdgpu::Amdgpu::new(&root)));
+        attach(node, "amdgpu", move || Profiled::over(Arc::new(amdgpu::Amdgpu::new(&root)), &root, &profiler));
     }
     if wanted(DriverName::Ascend) {
         let library = config.ascend.dcmi.clone();

@@ -53,9 +53,9 @@ catalog! {
     FAN_DUTY: Gauge "ratio" "Share of full speed that the fan is driven at." by "fan" ["0", "1", "2", "3"];
 
     UTILIZATION: Gauge "ratio" rdc 500 "Share of time that the compute engine was busy.";
-    SM_ACTIVITY: Gauge "ratio" "Share of time that a multiprocessor had work, as the mean of all of them.";
-    OCCUPANCY: Gauge "ratio" "Warps on a multiprocessor, as a share of the most that it can hold.";
-    TENSOR_ACTIVITY: Gauge "ratio" "Share of time that the tensor units were busy.";
+    SM_ACTIVITY: Gauge "ratio" rdc 853 "Share of time that a multiprocessor had work, as the mean of all of them.";
+    OCCUPANCY: Gauge "ratio" rdc 800 "Warps on a multiprocessor, as a share of the most that it can hold.";
+    TENSOR_ACTIVITY: Gauge "ratio" rdc 804 "Share of time that the tensor units were busy.";
     DRAM_ACTIVITY: Gauge "ratio" "Share of the peak memory bandwidth in use.";
     MEMORY_ACTIVITY: Gauge "ratio" rdc 505 "Share of time that the memory controller was busy.";
     ENGINE_UTILIZATION: Gauge "ratio" "Share of time that one engine was busy." by "engine" [
@@ -63,6 +63,37 @@ catalog! {
         "npu", "cube", "vector", "ai_cpu", "control_cpu"
     ];
     PROCESSES: Gauge "" "Processes that hold the device.";
+
+    COUNTED_ACTIVITY: Gauge "ratio" "Share of cycles that a unit was busy." by "unit" ["engine" rdc 805, "vector" rdc 812];
+    COUNTED_CYCLES: Gauge "per_second" "Clock cycles, summed over the dies." by "state" [
+        "active" rdc 801, "elapsed" rdc 803
+    ];
+    COUNTED_WAVES: Gauge "per_second" rdc 802 "Waves sent to the compute units.";
+    COUNTED_RESIDENT_WAVES: Gauge "" rdc 813 "Mean waves on a compute unit that has work.";
+    COUNTED_MEMORY: Gauge "bytes_per_second" "Traffic of device memory." by "direction" [
+        "read" rdc 806, "written" rdc 807
+    ];
+    COUNTED_OPERATIONS: Gauge "per_second" "Floating-point operations." by "precision" [
+        "fp16" rdc 808, "fp32" rdc 809, "fp64" rdc 810
+    ];
+    COUNTED_LOAD: Gauge "ratio" "Floating-point operations, as a share of the peak." by "precision" [
+        "fp16" rdc 815, "fp32" rdc 816, "fp64" rdc 817
+    ];
+    COUNTED_CACHE: Gauge "per_second" "Look-ups in the L2 cache." by "outcome" ["hits", "misses"];
+    COUNTED_COMMANDS: Gauge "per_second" "One of the command processor's counters." by "event" [
+        "cpc_cpc_stat_busy" rdc 818, "cpc_cpc_stat_idle" rdc 819, "cpc_cpc_stat_stall" rdc 820,
+        "cpc_cpc_tciu_busy" rdc 821, "cpc_cpc_tciu_idle" rdc 822, "cpc_cpc_utcl2iu_busy" rdc 823,
+        "cpc_cpc_utcl2iu_idle" rdc 824, "cpc_cpc_utcl2iu_stall" rdc 825, "cpc_me1_busy_for_packet_decode" rdc 826,
+        "cpc_me1_dc0_spi_busy" rdc 827, "cpc_utcl1_stall_on_translation" rdc 828, "cpc_always_count" rdc 829,
+        "cpc_adc_valid_chunk_not_avail" rdc 830, "cpc_adc_dispatch_alloc_done" rdc 831,
+        "cpc_adc_valid_chunk_end" rdc 832, "cpc_sync_fifo_full_level" rdc 833, "cpc_sync_fifo_full" rdc 834,
+        "cpc_gd_busy" rdc 835, "cpc_tg_send" rdc 836, "cpc_walk_next_chunk" rdc 837,
+        "cpc_stalled_by_se0_spi" rdc 838, "cpc_stalled_by_se1_spi" rdc 839, "cpc_stalled_by_se2_spi" rdc 840,
+        "cpc_stalled_by_se3_spi" rdc 841, "cpc_lte_all" rdc 842, "cpc_sync_wrreq_fifo_busy" rdc 843,
+        "cpc_cane_busy" rdc 844, "cpc_cane_stall" rdc 845, "cpf_cmp_utcl1_stall_on_translation" rdc 846,
+        "cpf_cpf_stat_busy" rdc 847, "cpf_cpf_stat_idle" rdc 848, "cpf_cpf_stat_stall" rdc 849,
+        "cpf_cpf_tciu_busy" rdc 850, "cpf_cpf_tciu_idle" rdc 851, "cpf_cpf_tciu_stall" rdc 852
+    ];
 
     MEMORY_USED: Gauge "bytes" rdc 501 "Device memory in use.";
     MEMORY_TOTAL: Gauge "bytes" rdc 502 "Device memory installed.";

@@ -83,6 +83,8 @@ pub mod attribute {
     pub const PCI_DEVICE_ID: &str = "pci_device_id";
     /// Hexadecimal with `0x`.
     pub const PCI_REVISION: &str = "pci_revision";
+    /// The number that AMD's compute driver has for it.
+    pub const KFD_ID: &str = "kfd_id";
     /// The slot on an OAM baseboard.
     pub const MODULE_ID: &str = "module_id";
     /// Devices with the same value share one fabric (an XGMI hive).

@@ -7,6 +7,7 @@ mod matching;
 pub mod nvml;
 pub mod opencl;
 pub mod rocm_smi;
+pub mod rocprofiler;
 pub mod simulator;
 mod vendor;
 pub mod vulkan;

@@ -5,7 +5,7 @@ use accelmon_core::Moment;
 use anyhow::{Context, anyhow, ensure};
 use rustix::event::{PollFd, PollFlags};
 use rustix::fs::{FileType, fstat};
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use serde::{Serialize, de::DeserializeOwned};
 use std::ffi::CString;
 use std::fs::File;
@@ -36,6 +36,9 @@ impl Parent {
         set_parent_process_death_signal(Some(Signal::KILL))?;
         let hung_up = channel::wait(&mut [PollFd::new(&socket, PollFlags::HUP)], Moment::DAWN).is_ok();
         ensure!(!hung_up, "the daemon ended before its worker had started");
+
+        // A library that crashes at every start would fill the disk.
+        setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) })?;
 
         // `top` would otherwise show "exe".
         let role = std::env::args().nth(2).unwrap_or_default();

@@ -106,3 +106,13 @@ fn graphite_keeps_any_text_inside_its_tag() {
         assert!(value.parse::<f64>().is_ok() && time.parse::<u64>().is_ok(), "{line}");
     }
 }
+
+#[test]
+fn the_cache_hit_rate_follows_the_counters_and_is_absent_when_idle() {
+    let site = Site::new();
+    let daemon = site.serve(&["--demo"]);
+    install(&site, "cache-hit-rate");
+    eventually("the rate", || daemon.latest(0, "cache_hits").as_f64().is_some_and(|rate| (rate - 0.75).abs() < 1e-6));
+    assert!(daemon.latest(7, "cache_hits").is_string());
+    assert!(daemon.get("/metrics").contains("\naccel_cache_hits_ratio{device=\"0\""));
+}

@@ -70,7 +70,14 @@ impl Site {
 
     /// The binary, run in this site with its config.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(crate::binary());
+        self.command_under(&[], arguments)
+    }
+
+    /// As [`Site::command`], as the last arguments of a launcher such as `prlimit`.
+    pub fn command_under(&self, launcher: &[&str], arguments: &[&str]) -> Command {
+        let mut words = launcher.iter().map(PathBuf::from).chain([crate::binary()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         for (variable, _) in std::env::vars().filter(|(variable, _)| variable.starts_with("ACCELMON_")) {
             command.env_remove(variable);
         }

@@ -82,6 +82,20 @@ impl AmdTree {
         symlink(format!("../../devices/pci0000:00/{}/hwmon/hwmon0", address(gpu)), self.hwmon_entry(gpu)).unwrap();
     }
 
+    /// Makes a GPU an MI300 that KFD knows as 1000+n.
+    pub fn add_compute_node(&self, gpu: usize) {
+        let node = self.root.join(format!("sys/class/kfd/kfd/topology/nodes/{}", gpu + 1));
+        let place = format!("domain {}\nlocation_id {}", gpu / 128, (0x20 + gpu % 128) << 8);
+        let properties = format!(
+            "simd_count 1216\nsimd_per_cu 4\ngfx_target_version 90402\ndrm_render_minor {}\n{place}\n",
+            128 + gpu
+        );
+        fs::create_dir_all(&node).unwrap();
+        fs::create_dir_all(self.root.join("sys/class/kfd/kfd/proc")).unwrap();
+        fs::write(node.join("properties"), properties).unwrap();
+        fs::write(node.join("gpu_id"), format!("{}\n", 1000 + gpu)).unwrap();
+    }
+
     pub fn unplug(&self, gpu: usize) {
         fs::remove_file(self.hwmon_entry(gpu)).unwrap();
         fs::remove_file(self.class_entry(gpu)).unwrap();

@@ -1,6 +1,6 @@
 //! `accelmon worker ROLE`: what the daemon starts its children as.
 
-use accelmon_drivers::{ascend, nvml, opencl, rocm_smi, simulator, vulkan};
+use accelmon_drivers::{ascend, nvml, opencl, rocm_smi, rocprofiler, simulator, vulkan};
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -16,6 +16,7 @@ impl Worker {
             opencl::ROLE => opencl::run_worker()?,
             simulator::compute::ROLE => simulator::compute::run_worker()?,
             simulator::counters::ROLE => simulator::counters::run_worker()?,
+            rocprofiler::ROLE => rocprofiler::run_worker()?,
             vulkan::ROLE => vulkan::run_worker()?,
             ascend::ROLE => ascend::run_worker()?,
             ascend::COMPUTE_ROLE => ascend::run_compute_worker()?,

@@ -7,7 +7,7 @@ use accelmon_core::field::FieldTable;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
 use accelmon_core::watch::MIN_PERIOD;
-use accelmon_drivers::{ascend, rocm_smi};
+use accelmon_drivers::{ascend, rocm_smi, rocprofiler};
 use accelmon_runtime::{ActiveSettings, Policy, text};
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, ensure};
@@ -44,6 +44,7 @@ pub struct Config {
     pub nvml: Nvml,
     pub amd_driver: AmdDriver,
     pub rocm_smi: rocm_smi::Settings,
+    pub rocprofiler: rocprofiler::Settings,
     pub ascend: ascend::Settings,
     pub demo: Demo,
     pub plugin_policy: Policy,
@@ -161,6 +162,7 @@ impl Config {
             rdc,
             diagnostics,
             rocm_smi,
+            rocprofiler,
             ascend,
             http_security,
             kubernetes,
@@ -169,7 +171,7 @@ impl Config {
         let HttpSecurity { certificate, key, token_file } = http_security;
         let more = [certificate, key, token_file, &mut kubernetes.socket];
         let paths = [socket, plugins, state, root, credentials, output, &mut rdc.certificates, &mut diagnostics.locks];
-        let libraries = [&mut rocm_smi.library, &mut ascend.dcmi, &mut ascend.toolkit];
+        let libraries = [&mut rocm_smi.library, &mut rocprofiler.library, &mut ascend.dcmi, &mut ascend.toolkit];
         for relative in paths.into_iter().chain(libraries).chain(more).flatten() {
             *relative = path.with_file_name("").join(&relative);
         }

@@ -130,6 +130,7 @@ pub fn add_attributes(nodes: &[ComputeNode], info: &mut DeviceInfo) {
         (attribute::ARCHITECTURE, properties.known("gfx_target_version").map(architecture)),
         (attribute::COMPUTE_UNITS, compute_units.map(|count| count.to_string())),
         (attribute::COMPUTE_DIES, dies.map(|count| count.to_string())),
+        (attribute::KFD_ID, nodes[0].gpu_id.filter(|_| nodes.len() == 1).map(|id| id.to_string())),
         (attribute::HIVE, properties.known("hive_id").map(|hive| hive.to_string())),
     ];
     info.attributes.extend(attributes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));

@@ -158,6 +158,8 @@ impl Model {
             (const { FAN_DUTY.of("0") }, duty),
             (UTILIZATION, load),
             (MEMORY_ACTIVITY, (load * 60.0).round() / 100.0),
+            (const { COUNTED_CACHE.of("hits") }, (6e9 * load).round()),
+            (const { COUNTED_CACHE.of("misses") }, (2e9 * load).round()),
             (MEMORY_USED, IDLE_MEMORY_BYTES + held as f64),
             (MEMORY_TOTAL, MEMORY_BYTES),
             (const { THROTTLED.of("power") }, 0.0),

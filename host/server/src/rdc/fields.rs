@@ -15,8 +15,11 @@ pub const MEGABITS_PER_BYTE: f64 = 8.0 / 1e6;
 const PAGE_FAULT_XID: u32 = 31;
 const GIGABYTES_PER_BYTE: f64 = 1e-9;
 
-/// Valid ids that no driver reads: profiler counters, and some health figures.
-const UNREAD: [RangeInclusive<u32>; 3] = [800..=854, 3000..=3000, 3004..=3005];
+/// Valid ids that no driver reads. 814 is a mean divided by a count of cycles, and so means nothing.
+const UNREAD: [u32; 4] = [814, 3000, 3004, 3005];
+const PROFILER: RangeInclusive<u32> = 800..=853;
+/// RDC's profiler gives most counts as they are after this long.
+const PROFILER_SECONDS: f64 = 0.01;
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
@@ -33,8 +36,8 @@ pub enum Conversion {
     Scale(f64),
     /// A share of the memory's peak bandwidth, to GB/s.
     ShareOfBandwidth,
-    /// A derived field, which keeps its base unit and its fraction.
-    Exact,
+    /// As `Scale`, but keeping the fraction.
+    Double(f64),
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +60,12 @@ pub enum Wire {
 
 static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
     let fields = catalog::hardware_fields();
-    let stored = |id: FieldId| Meaning::Stored(id, Conversion::Scale(scale(id, &fields[id.index()])));
+    let stored = |id: FieldId| match &fields[id.index()] {
+        field if field.rdc_id.is_some_and(|id| PROFILER.contains(&id)) => {
+            Meaning::Stored(id, Conversion::Double(profiler_scale(id, field)))
+        }
+        field => Meaning::Stored(id, Conversion::Scale(scale(id, field))),
+    };
     let own = (0..).map(FieldId).zip(&fields).filter_map(|(id, field)| Some((field.rdc_id?, stored(id))));
     let others = [
         (1, Meaning::Fixed(Fact::DeviceCount)),
@@ -71,6 +79,8 @@ static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
         (9, Meaning::Fixed(Fact::PartitionCount)),
         (507, Meaning::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
         (508, stored(UTILIZATION)),
+        (811, stored(COUNTED_ACTIVITY.of("vector"))),
+        (854, Meaning::Fixed(Fact::Decimal(attribute::KFD_ID))),
         (2000, Meaning::Events(kind::PAGE_FAULT, Some(PAGE_FAULT_XID))),
         (2001, Meaning::Events(kind::THERMAL, None)),
         (2002, Meaning::Events(kind::RESET_BEGIN, None)),
@@ -78,7 +88,7 @@ static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
         (550, stored(BAD_PAGES.of("retired"))),
     ];
     let notices = (2004..).zip(kind::KFD_NOTICES.map(|kind| Meaning::Events(kind, None)));
-    UNREAD.into_iter().flatten().map(|id| (id, Meaning::Unread)).chain(others).chain(notices).chain(own).collect()
+    UNREAD.into_iter().map(|id| (id, Meaning::Unread)).chain(others).chain(notices).chain(own).collect()
 });
 
 fn scale(id: FieldId, field: &FieldInfo) -> f64 {
@@ -93,10 +103,19 @@ fn scale(id: FieldId, field: &FieldInfo) -> f64 {
     }
 }
 
+fn profiler_scale(id: FieldId, field: &FieldInfo) -> f64 {
+    match field.unit.as_str() {
+        _ if id == SM_ACTIVITY || id == COUNTED_ACTIVITY.of("engine") || field.family == "counted_operations" => 1.0,
+        "bytes_per_second" => 1.0 / 1024.0,
+        "per_second" => PROFILER_SECONDS,
+        _ => scale(id, field),
+    }
+}
+
 pub fn meaning(node: &Node, id: u32) -> Outcome<Meaning> {
     let derived = || {
         let (field, _) = node.fields().iter().skip(HARDWARE_FIELDS).find(|(_, field)| field.rdc_id == Some(id))?;
-        Some(Meaning::Stored(field, Conversion::Exact))
+        Some(Meaning::Stored(field, Conversion::Double(1.0)))
     };
     BUILT_IN.get(&id).copied().or_else(derived).ok_or(Code::NotSupported)
 }
@@ -106,7 +125,7 @@ impl Conversion {
     pub fn apply(self, value: Value, peak_bandwidth: impl FnOnce() -> Outcome<f64>) -> Outcome<Wire> {
         Ok(match (value, self) {
             (Value::Text(text), _) => Wire::Text(fit(&text, SHORT_TEXT)),
-            (Value::Number(number), Self::Exact) => Wire::Double(number),
+            (Value::Number(number), Self::Double(scale)) => Wire::Double(number * scale),
             (Value::Number(number), Self::Scale(scale)) => Wire::Integer((number * scale).round() as i64),
             (Value::Number(share), Self::ShareOfBandwidth) => {
                 Wire::Integer((share * peak_bandwidth()? * GIGABYTES_PER_BYTE).round() as i64)

@@ -1,0 +1,84 @@
+//! Counters of whole Instinct GPUs, through rocprofiler-sdk. It is off unless the config turns it on.
+//!
+//! The kernel lets one process profile a GPU until that process ends, so each round of counting has a worker of its own.
+
+mod driver;
+mod kfd;
+mod rounds;
+mod sdk;
+mod table;
+
+pub use driver::Profiled;
+pub use table::CounterName;
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// `accelmon worker rocprofiler` must call [`run_worker`].
+pub const ROLE: &str = "rocprofiler";
+
+/// `[rocprofiler]` in the main config.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub enabled: bool,
+    pub library: Option<PathBuf>,
+    /// `None` for all but those of the command processor.
+    pub counters: Option<Vec<CounterName>>,
+    #[serde(with = "humantime_serde")]
+    pub every: Duration,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let (every, timeout) = (Duration::from_secs(10), Duration::from_secs(30));
+        Self { enabled: false, library: None, counters: None, every, timeout }
+    }
+}
+
+/// KFD's number for a GPU or a partition.
+type GpuId = u32;
+
+#[derive(Serialize, Deserialize)]
+struct Request {
+    library: OsString,
+    kfd: OsString,
+    gpus: Vec<GpuId>,
+    /// The counters of one pass count over the same time.
+    passes: Vec<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Count {
+    /// Over all of its instances.
+    sum: f64,
+    seconds: f64,
+}
+
+/// Leaves out the counters that the GPU lacks.
+type Counts = BTreeMap<String, Count>;
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Failure {
+    Permission(String),
+    Unsupported(String),
+    Error(String),
+}
+
+/// Leaves out the GPUs that another profiler holds.
+type Answer = Result<BTreeMap<GpuId, Counts>, Failure>;
+
+pub fn run_worker() -> anyhow::Result<()> {
+    accelmon_worker::answer(|Request { library, kfd, gpus, passes }| -> Answer {
+        let (_lock, locked) = kfd::lock(Path::new(&kfd), &gpus)?;
+        if locked.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        sdk::count(Path::new(&library), &locked, &passes).map_err(Failure::Error)
+    })
+}

@@ -1,0 +1,140 @@
+//! Runs one round of counting for all GPUs, and decides when to leave them alone.
+
+use super::table::{self, CounterName};
+use super::{Answer, Counts, Failure, GpuId, ROLE, Request, Settings};
+use crate::vendor::{installed_under, locate};
+use accelmon_core::driver::Finding;
+use accelmon_core::{Absence, Moment};
+use accelmon_worker::{Backoff, Worker};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+const MAX_FAILURES: u32 = 3;
+/// Lists of processes are shared for a second, and the driver takes a moment to forget one.
+const LINGER: Duration = Duration::from_secs(3);
+
+pub struct Rounds {
+    pub counters: Vec<CounterName>,
+    pub every: Duration,
+    settings: Settings,
+    kfd: PathBuf,
+    /// Held for a whole round.
+    state: Mutex<State>,
+    finding: Mutex<Finding>,
+    /// The last worker, and when it stops counting as ours.
+    worker: Mutex<(u32, Moment)>,
+}
+
+struct State {
+    gpus: BTreeMap<GpuId, Gpu>,
+    next_round: Moment,
+    failures: u32,
+    /// Set once it has given up.
+    off: Option<Absence>,
+}
+
+struct Gpu {
+    /// Each round fills this. If it is still full at the next, the GPU is gone.
+    unread: Option<Result<Counts, Absence>>,
+    /// While another profiler has it, it is tried less and less often.
+    next_try: Moment,
+    backoff: Backoff,
+}
+
+impl Rounds {
+    pub fn new(root: &Path, settings: Settings) -> Self {
+        let mut counters = settings.counters.clone().unwrap_or_else(table::usual);
+        counters.sort_by_key(|counter| counter.field);
+        counters.dedup_by_key(|counter| counter.field);
+        Self {
+            counters,
+            every: settings.every.max(Duration::from_millis(100)),
+            settings,
+            kfd: root.join("dev/kfd"),
+            state: Mutex::new(State { gpus: BTreeMap::new(), next_round: Moment::DAWN, failures: 0, off: None }),
+            finding: Mutex::new(Finding::absent("rocprofiler has counted nothing yet", "it needs an Instinct GPU")),
+            worker: Mutex::new((0, Moment::DAWN)),
+        }
+    }
+
+    pub fn finding(&self) -> Finding {
+        self.finding.lock().clone()
+    }
+
+    pub fn is_our_worker(&self, pid: u32) -> bool {
+        let (ours, until) = *self.worker.lock();
+        pid == ours && Moment::now() < until
+    }
+
+    /// The first GPU to ask in a period runs the round for all. `None` if there is nothing new.
+    pub fn take(&self, gpu: GpuId) -> Option<Result<Counts, Absence>> {
+        let (state, asked) = (&mut *self.state.lock(), Moment::now());
+        let backoff = Backoff::new(self.every * 2, self.every * 30);
+        let is_due = state.off.is_none() && asked >= state.next_round;
+        state.gpus.retain(|_, gpu| !is_due || gpu.unread.is_none());
+        state.gpus.entry(gpu).or_insert(Gpu { unread: None, next_try: Moment::DAWN, backoff });
+        if is_due {
+            self.run(state);
+            state.next_round = Moment::now() + self.every / 2;
+        }
+        state.off.map(Err).or_else(|| state.gpus.get_mut(&gpu)?.unread.take())
+    }
+
+    fn run(&self, state: &mut State) {
+        let now = Moment::now();
+        state.gpus.values_mut().for_each(|gpu| gpu.unread = Some(Err(Absence::Error)));
+        let due: Vec<_> = state.gpus.iter().filter(|(_, gpu)| now >= gpu.next_try).map(|(&id, _)| id).collect();
+        if due.is_empty() {
+            return;
+        }
+        let (absence, why) = match self.ask(due.clone()) {
+            Ok(counted) => return self.share_out(state, &due, counted),
+            Err(Failure::Permission(why)) => (Some(Absence::Permission), why),
+            Err(Failure::Unsupported(why)) => (Some(Absence::Unsupported), why),
+            Err(Failure::Error(why)) => {
+                state.failures += 1;
+                ((state.failures >= MAX_FAILURES).then_some(Absence::Error), why)
+            }
+        };
+        state.off = absence;
+        let message = format!("rocprofiler {}: {why}", if absence.is_some() { "is off" } else { "failed" });
+        tracing::warn!("{message}");
+        *self.finding.lock() = Finding::problem(message, "once the cause is gone, `accelmon release` starts it afresh");
+    }
+
+    fn share_out(&self, state: &mut State, asked: &[GpuId], mut counted: BTreeMap<GpuId, Counts>) {
+        state.failures = 0;
+        for (id, gpu) in state.gpus.iter_mut().filter(|(id, _)| asked.contains(id)) {
+            match counted.remove(id) {
+                Some(counts) => {
+                    gpu.unread = Some(Ok(counts));
+                    gpu.backoff.reset();
+                }
+                None => gpu.next_try = Moment::now() + gpu.backoff.next_delay(),
+            }
+        }
+        *self.finding.lock() = match state.gpus.values().filter(|gpu| matches!(gpu.unread, Some(Err(_)))).count() {
+            0 => Finding::ok("rocprofiler counts"),
+            held => Finding::absent(format!("another profiler holds {held} of the GPUs"), "counting resumes after it"),
+        };
+    }
+
+    fn ask(&self, gpus: Vec<GpuId>) -> Answer {
+        let installed = || locate("librocprofiler-sdk.so", &installed_under("/opt/rocm", &["lib", "lib64"]));
+        let library = self.settings.library.clone().or_else(installed);
+        let library = library.ok_or(Failure::Unsupported("there is no librocprofiler-sdk.so".into()))?;
+        let passes = table::passes(&self.counters);
+        let request = Request { library: library.into(), kfd: self.kfd.clone().into(), gpus, passes };
+        let answer = Worker::start(ROLE).and_then(|mut worker| {
+            *self.worker.lock() = (worker.pid(), Moment::NEVER);
+            let answer = worker.request(&request, self.settings.timeout);
+            if worker.stop() {
+                self.worker.lock().1 = Moment::now() + LINGER;
+            }
+            answer
+        });
+        answer.map_err(|error| Failure::Error(format!("{error:#}")))?
+    }
+}
