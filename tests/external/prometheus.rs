@@ -40,3 +40,31 @@ fn promtool_finds_no_fault_with_any_driver() {
         assert_eq!(checked.stderr, "");
     }
 }
+
+#[test]
+fn prometheus_scrapes_over_tls_with_a_token_and_sees_a_renewed_certificate() {
+    let site = Site::new();
+    let certify = || {
+        let request =
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out node.pem -subj /CN=node";
+        let mut openssl = Command::new("openssl");
+        openssl.args(request.split(' ')).args(["-addext", "subjectAltName=IP:127.0.0.1"]).current_dir(site.path(""));
+        Outcome::of(&mut openssl).expect(0, "");
+    };
+    certify();
+    site.write("token", "s3cret\n");
+    site.configure("[http_security]\ncertificate = \"node.pem\"");
+    site.run(&["serve", "--demo"]).expect(1, "both certificate and key");
+    site.configure("[http_security]\ncertificate = \"node.pem\"\nkey = \"key.pem\"\ntoken_file = \"token\"");
+    let daemon = site.serve(&["--demo"]);
+    assert!(accelmon_harness::http_get(&format!("http://{}/healthz", daemon.address)).is_err());
+    certify();
+    let job = |name: &str, more: &str| {
+        let target = format!("static_configs: [{{targets: ['{}']}}]", daemon.address);
+        format!("{{job_name: {name}, scheme: https, tls_config: {{ca_file: node.pem}}, {target}, {more}}}")
+    };
+    let jobs = [job("with", "authorization: {credentials_file: token}"), job("without", "")].join(", ");
+    let prometheus = Server::prometheus_with(&site, &accelmon_harness::free_address(), &jobs);
+    assert_eq!(wait_for("a scrape", || prometheus.query("count(accel_up{job='with'})")), 8.0);
+    assert_eq!(wait_for("a refusal", || prometheus.query("up{job='without'}")), 0.0);
+}

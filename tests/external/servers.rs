@@ -5,7 +5,7 @@ use serde_json::Value;
 use std::process::{Child, Command, Stdio};
 
 /// Killed when dropped.
-pub struct Server(Child, pub String);
+pub struct Server(pub Child, pub String);
 
 impl Server {
     fn start(site: &Site, address: &str, program: &str, arguments: &[&str]) -> Self {
@@ -17,10 +17,11 @@ impl Server {
     /// It takes remote writes, and scrapes `target` if there is one. With `web.yml` in the site, it uses that.
     pub fn prometheus(site: &Site, address: &str, target: Option<&str>) -> Self {
         let job = target.map(|target| format!("{{job_name: accelmon, static_configs: [{{targets: ['{target}']}}]}}"));
-        site.write(
-            "prometheus.yml",
-            format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{}]\n", job.unwrap_or_default()),
-        );
+        Self::prometheus_with(site, address, &job.unwrap_or_default())
+    }
+
+    pub fn prometheus_with(site: &Site, address: &str, jobs: &str) -> Self {
+        site.write("prometheus.yml", format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{jobs}]\n"));
         let mut flags =
             vec!["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.enable-remote-write-receiver"];
         flags.extend(site.path("web.yml").exists().then_some("--web.config.file=web.yml"));

@@ -4,6 +4,8 @@ mod file;
 mod http;
 mod places;
 mod rdc;
+#[cfg(test)]
+mod reference;
 
 pub use file::{AmdDriver, Config, DriverName, Listen};
 pub use http::HttpSecurity;
