@@ -1,4 +1,9 @@
-//! How commands reach an engine: the daemon's over its socket, or one started in this process. The routes are the same.
+//! How commands reach an engine: the daemon's over its socket, another node's over HTTP, or one started in this process.
+//! The routes are the same.
+
+mod remote;
+
+pub use remote::{Remote, RemoteOptions};
 
 use crate::config::{Common, Places, SYSTEM_SOCKET, Settings};
 use crate::engine::Engine;
@@ -48,12 +53,18 @@ pub enum Needs {
 
 pub enum Client {
     Daemon(SendRequest<Body>),
+    Remote(Remote),
     InProcess { engine: Engine, _scratch: Option<TempDir> },
 }
 
 impl Client {
     /// The daemon, unless the flags describe another engine or there is none at the default socket.
     pub async fn open(common: &Common, needs: Needs) -> anyhow::Result<Self> {
+        Self::open_with_log(common, needs, true).await
+    }
+
+    /// `log` is whether an engine in this process may write to stderr.
+    pub async fn open_with_log(common: &Common, needs: Needs, log: bool) -> anyhow::Result<Self> {
         let settings = common.settle()?;
         if !common.demo && common.root.is_none() {
             if let Some(daemon) = Self::find_daemon(common, &settings).await? {
@@ -61,7 +72,9 @@ impl Client {
             }
             output::note(&format!("no daemon at {}; reading the devices directly", settings.socket.display()));
         }
-        output::start_log(common.log.unwrap_or(tracing::Level::WARN), false);
+        if log {
+            output::start_log(common.log.unwrap_or(tracing::Level::WARN), false);
+        }
         Self::start(common, &settings, Source::Folder(settings.plugins.clone()), needs).await
     }
 
@@ -147,6 +160,7 @@ impl Client {
                     .context(HUNG_UP)?
                     .map(Body::new)
             }
+            Self::Remote(remote) => remote.get(request.uri()).await?,
             Self::InProcess { engine, .. } => {
                 request.extensions_mut().insert(Caller::own());
                 api::control_routes(engine.host.clone()).oneshot(request).await?

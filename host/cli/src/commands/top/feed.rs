@@ -1,0 +1,113 @@
+//! Asks for the node's state every second, and finds the daemon again after losing it.
+
+use crate::client::Client;
+use crate::config::Common;
+use accelmon_core::jobs::JobList;
+use accelmon_runtime::PluginList;
+use accelmon_server::api::devices::Device;
+use accelmon_server::api::readings::{DeviceValues, Latest};
+use accelmon_server::api::{doctor, health};
+use anyhow::anyhow;
+use futures_util::{Stream, stream};
+use serde::Serialize;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+
+const LATEST: &str =
+    "/api/v1/latest?fields=utilization,memory_used,memory_total,power,power_limit,temperature,clock_core,throttled";
+const PERIOD: Duration = Duration::from_secs(1);
+const OVERVIEW_PERIOD: Duration = Duration::from_secs(3);
+/// Also how long the last readings stay on the screen when the daemon hangs.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+#[derive(Serialize)]
+pub struct Snapshot {
+    pub latest: Latest<'static>,
+    #[serde(flatten)]
+    pub overview: Arc<Overview>,
+}
+
+/// What changes slowly.
+#[derive(Serialize)]
+pub struct Overview {
+    pub devices: Vec<Device>,
+    pub health: health::Report,
+    pub jobs: JobList,
+    pub plugins: PluginList,
+    /// Only on a node without devices.
+    pub doctor: Option<doctor::Report>,
+}
+
+impl Snapshot {
+    pub fn readings(&self, device: &Device) -> Option<&DeviceValues<'static>> {
+        self.latest.devices.iter().find(|readings| readings.index == device.index)
+    }
+}
+
+pub struct Feed {
+    client: Client,
+    common: Common,
+    has_failed: bool,
+    overview: Option<(Instant, Arc<Overview>)>,
+}
+
+impl Feed {
+    pub fn new(client: Client, common: Common) -> Self {
+        Self { client, common, has_failed: false, overview: None }
+    }
+
+    pub fn source(&self) -> String {
+        match &self.client {
+            Client::Remote(remote) => remote.url.clone(),
+            Client::Daemon(_) => rustix::system::uname().nodename().to_string_lossy().into(),
+            Client::InProcess { .. } => "without a daemon".into(),
+        }
+    }
+
+    pub fn snapshots(self) -> impl Stream<Item = anyhow::Result<Snapshot>> {
+        let mut ticks = interval_at(Instant::now() + PERIOD, PERIOD);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+        stream::unfold((self, ticks), async |(mut feed, mut ticks)| {
+            ticks.tick().await;
+            Some((feed.snapshot().await, (feed, ticks)))
+        })
+    }
+
+    pub async fn snapshot(&mut self) -> anyhow::Result<Snapshot> {
+        let answer = timeout(PATIENCE, self.ask()).await;
+        let snapshot = answer.unwrap_or_else(|_| Err(anyhow!("the daemon did not answer in {PATIENCE:?}")));
+        self.has_failed = snapshot.is_err();
+        snapshot
+    }
+
+    async fn ask(&mut self) -> anyhow::Result<Snapshot> {
+        if self.has_failed {
+            self.overview = None;
+            if matches!(self.client, Client::Daemon(_)) {
+                self.client = Client::daemon(&self.common).await?;
+            }
+        }
+        let latest: Latest = self.client.get(LATEST).await?;
+        let still_holds = |(asked, overview): &(Instant, Arc<Overview>)| {
+            let listed = overview.devices.iter().map(|device| (&device.id, device.state));
+            asked.elapsed() < OVERVIEW_PERIOD && listed.eq(latest.devices.iter().map(|read| (&read.id, read.state)))
+        };
+        let kept = match self.overview.take().filter(still_holds) {
+            Some(kept) => kept,
+            None => (Instant::now(), Arc::new(self.ask_overview().await?)),
+        };
+        Ok(Snapshot { latest, overview: self.overview.insert(kept).1.clone() })
+    }
+
+    async fn ask_overview(&mut self) -> anyhow::Result<Overview> {
+        let devices: Vec<Device> = self.client.get("/api/v1/devices").await?;
+        Ok(Overview {
+            health: self.client.get("/api/v1/health").await?,
+            jobs: self.client.get("/api/v1/jobs").await?,
+            plugins: self.client.get("/api/v1/plugins").await?,
+            doctor: if devices.is_empty() { Some(self.client.get("/api/v1/doctor").await?) } else { None },
+            devices,
+        })
+    }
+}

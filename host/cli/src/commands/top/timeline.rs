@@ -1,0 +1,73 @@
+//! What is known of the node: its present, unless the daemon is silent, and its devices' recent past.
+
+use super::feed::Snapshot;
+use super::metric::Metric;
+use accelmon_server::api::devices::Device;
+use accelmon_server::api::readings::DeviceValues;
+use std::collections::{HashMap, VecDeque};
+
+/// Enough for the widest of terminals.
+const KEPT_ROUNDS: usize = 400;
+/// A full block would merge with the row above.
+const BARS: [char; 7] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇'];
+
+type Round = [Option<f64>; Metric::ALL.len()];
+
+pub struct Timeline {
+    last: Snapshot,
+    outage: Option<String>,
+    /// By device id, since a restarted daemon may number its devices differently. Newest first.
+    past: HashMap<String, VecDeque<Round>>,
+}
+
+impl Timeline {
+    pub fn new(first: Snapshot) -> Self {
+        let mut timeline = Self { last: first, outage: None, past: HashMap::new() };
+        timeline.record();
+        timeline
+    }
+
+    pub fn advance(&mut self, snapshot: anyhow::Result<Snapshot>) {
+        match snapshot {
+            Ok(snapshot) => (self.last, self.outage) = (snapshot, None),
+            Err(error) => self.outage = Some(format!("{error:#}")),
+        }
+        self.record();
+    }
+
+    fn record(&mut self) {
+        let devices = &self.last.latest.devices;
+        self.past.retain(|id, _| devices.iter().any(|device| device.id == *id));
+        for device in devices {
+            let rounds = self.past.entry(device.id.clone()).or_default();
+            rounds.push_front(Metric::ALL.map(|metric| metric.read(device).ok().filter(|_| self.outage.is_none())));
+            rounds.truncate(KEPT_ROUNDS);
+        }
+    }
+
+    /// The only way to readings, so that old ones cannot be shown. The error is why there are none.
+    pub fn present(&self) -> Result<&Snapshot, &str> {
+        self.outage.as_deref().map_or(Ok(&self.last), Err)
+    }
+
+    pub fn readings(&self, device: &Device) -> Option<&DeviceValues<'static>> {
+        self.present().ok()?.readings(device)
+    }
+
+    /// As last listed, with partitions after their parent.
+    pub fn devices(&self) -> Vec<&Device> {
+        let mut devices: Vec<_> = self.last.overview.devices.iter().collect();
+        devices.sort_by_key(|device| (device.parent.unwrap_or(device.index), device.parent.is_some()));
+        devices
+    }
+
+    /// A column for each round, the newest on the right. One without a reading is blank, and zero is not.
+    pub fn sparkline(&self, device: &Device, metric: Metric, width: usize) -> String {
+        let rounds = self.past.get(&device.id);
+        let values: Vec<_> = (0..width).rev().map(|age| rounds?.get(age)?[metric as usize]).collect();
+        let ceiling = self.last.readings(device).and_then(|readings| metric.ceiling(readings));
+        let top = values.iter().flatten().copied().chain(ceiling).fold(f64::MIN_POSITIVE, f64::max);
+        let bar = |value: f64| BARS[(value / top * (BARS.len() - 1) as f64).round() as usize];
+        values.into_iter().map(|value| value.map_or(' ', bar)).collect()
+    }
+}

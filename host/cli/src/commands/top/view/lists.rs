@@ -1,0 +1,133 @@
+//! The panes about the whole node.
+
+use super::sheet::{BAD, PLAIN, QUIET, STRONG, Sheet, WARNING};
+use super::verdict_style;
+use crate::commands::top::feed::Overview;
+use crate::commands::top::navigation::Pane;
+use crate::output::{self, quantity};
+use accelmon_core::DeviceIndex;
+use accelmon_core::driver::FindingLevel;
+use accelmon_core::health::{Incident, Severity};
+use accelmon_core::jobs::JobList;
+use accelmon_runtime::diagnostic::Verdict;
+use accelmon_runtime::text::clip;
+use accelmon_runtime::{PluginList, PluginState, PluginStatus};
+use accelmon_server::api::devices::Device;
+use accelmon_server::api::health::{Placed, Report};
+use ratatui::style::Style;
+use std::time::Duration;
+
+/// One long name must not push every row's other columns off the screen.
+const MAX_NAME_BYTES: usize = 40;
+
+/// What a pane's tab says after its name.
+pub fn tally(pane: Pane, overview: &Overview) -> Option<(String, Style)> {
+    let Overview { devices, health, jobs, plugins, .. } = overview;
+    let troubled = plugins.plugins.iter().filter(|plugin| errors(plugin).next().is_some());
+    let (count, suffix, style) = match pane {
+        Pane::Device => return None,
+        Pane::Processes => (devices.iter().flat_map(|device| &device.processes).map(Vec::len).sum(), "", PLAIN),
+        Pane::Jobs => (jobs.jobs.iter().filter(|job| job.running).count(), "", PLAIN),
+        Pane::Incidents => (health.incidents.len(), "", verdict_style(health.verdict)),
+        Pane::Plugins => (troubled.count() + plugins.folder_error.iter().len(), " in trouble", BAD),
+    };
+    (count > 0).then(|| (format!(" ({count}{suffix})"), style))
+}
+
+pub fn findings(sheet: &mut Sheet, overview: &Overview) {
+    sheet.text(0, "No devices were found.", STRONG);
+    for section in overview.doctor.iter().flat_map(|report| &report.sections) {
+        for finding in section.findings.iter().filter(|finding| finding.level != FindingLevel::Ok) {
+            sheet.text(0, &format!("{}: {}", section.name, finding.message), PLAIN);
+            finding.advice.iter().for_each(|advice| sheet.text(2, advice, QUIET));
+        }
+    }
+}
+
+pub fn processes(sheet: &mut Sheet, devices: &[&Device]) {
+    let rows = devices.iter().flat_map(|device| {
+        device.processes.iter().flatten().map(|process| {
+            let memory = process.memory.map(|bytes| quantity(bytes as f64, "bytes"));
+            let known = [memory, process.user.clone(), process.name.clone()].map(|cell| cell.unwrap_or("-".into()));
+            ([device.index.to_string(), process.pid.to_string()].into_iter().chain(known).collect(), PLAIN)
+        })
+    });
+    sheet.table(&["DEVICE", "PID", "MEMORY", "USER", "NAME"], rows);
+    let unknown = Vec::from_iter(devices.iter().filter(|device| device.processes.is_none()).map(|device| device.index));
+    if !unknown.is_empty() {
+        sheet.text(0, &format!("Processes are not known on: {}", ranges(unknown)), QUIET);
+    } else if devices.iter().flat_map(|device| &device.processes).all(Vec::is_empty) {
+        sheet.text(0, "No processes.", QUIET);
+    }
+}
+
+pub fn jobs(sheet: &mut Sheet, list: &JobList) {
+    let mut jobs: Vec<_> = list.jobs.iter().rev().collect();
+    jobs.sort_by_key(|job| !job.running);
+    let rows = jobs.into_iter().map(|job| {
+        let (state, style) = if job.running { ("running", PLAIN) } else { ("finished", QUIET) };
+        let duration = humantime::format_duration(Duration::from_secs(job.seconds as u64)).to_string();
+        (vec![clip(&job.id, MAX_NAME_BYTES), state.into(), duration, ranges(job.device_indexes.clone())], style)
+    });
+    sheet.table(&["JOB", "STATE", "DURATION", "DEVICES"], rows);
+    if list.jobs.is_empty() {
+        sheet.text(0, "No jobs.", QUIET);
+    }
+}
+
+pub fn incidents(sheet: &mut Sheet, health: &Report) {
+    let mut open: Vec<_> = health.incidents.iter().collect();
+    open.sort_by_key(|placed| std::cmp::Reverse(placed.item.trouble.severity));
+    open.into_iter().for_each(|placed| incident(sheet, placed));
+    if health.incidents.is_empty() {
+        sheet.text(0, "No open incidents.", QUIET);
+    }
+    for check in health.checks.iter().filter(|check| check.verdict == Verdict::Error) {
+        let place = place(check.device, &None);
+        sheet.text(0, &format!("{} could not check {place}: {}", check.test, check.reason), WARNING);
+    }
+}
+
+pub fn incident(sheet: &mut Sheet, Placed { device, item }: &Placed<Incident>) {
+    let title = format!("{}: {} on {}", item.trouble.severity, item.check, place(*device, &item.device_id));
+    let aside = format!("  incident {}, since {}", item.id, output::time(item.opened));
+    sheet.line(&[(&title, if item.trouble.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);
+    sheet.text(2, &item.trouble.reason, PLAIN);
+    item.trouble.action.iter().for_each(|action| sheet.text(2, action, QUIET));
+}
+
+pub fn plugins(sheet: &mut Sheet, list: &PluginList) {
+    list.folder_error.iter().for_each(|error| sheet.text(0, error, BAD));
+    let (troubled, mut sound): (Vec<_>, Vec<_>) =
+        list.plugins.iter().partition(|plugin| errors(plugin).next().is_some());
+    for plugin in troubled {
+        sheet.line(&[(&format!("{} is {}", plugin.name, plugin.state), BAD)]);
+        errors(plugin).for_each(|error| sheet.text(2, error, PLAIN));
+    }
+    sound.sort_by_key(|plugin| plugin.state as u8);
+    for group in sound.chunk_by(|one, next| one.state == next.state) {
+        let names = Vec::from_iter(group.iter().map(|plugin| plugin.name.as_str())).join(", ");
+        let state = group[0].state;
+        sheet.text(0, &format!("{state}: {names}"), if state == PluginState::Running { PLAIN } else { QUIET });
+    }
+}
+
+fn errors(plugin: &PluginStatus) -> impl Iterator<Item = &String> {
+    let undelivered = plugin.delivery.iter().filter(|sink| sink.failing).flat_map(|sink| &sink.last_error);
+    plugin.load_error.iter().chain(&plugin.call_error).chain(undelivered)
+}
+
+/// By its id, if the device is no longer listed.
+fn place(device: Option<DeviceIndex>, id: &Option<String>) -> String {
+    device.map(|index| format!("device {index}")).or(id.clone()).unwrap_or("the node".into())
+}
+
+/// Such as `0,2-4`.
+fn ranges(mut indexes: Vec<DeviceIndex>) -> String {
+    indexes.sort_unstable();
+    let runs = indexes.chunk_by(|one, next| next.0 - one.0 == 1).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    Vec::from_iter(runs).join(",")
+}
