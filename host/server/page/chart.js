@@ -12,9 +12,9 @@ const HEIGHT = 100;
  * @param {Point[]} points
  * @param {number} now
  * @param {Metric} metric
- * @param {number | undefined} ceiling
+ * @param {{ceiling: number | undefined, absence: string | undefined}} reading
  */
-export function chart(points, now, metric, ceiling) {
+export function chart(points, now, metric, { ceiling, absence }) {
   const top = Math.max(ceiling ?? 0, ...points.map(({ value }) => value));
   /** @type {string[][]} */
   const stretches = [];
@@ -31,13 +31,16 @@ export function chart(points, now, metric, ceiling) {
     role: "img",
     "aria-label": `${metric.name} in the last ${span(WINDOW_SECONDS)}`,
   });
-  drawing.append(shape("path", { class: "area", d: areas.join("") }), shape("path", { class: "line", d: lines.join("") }));
-  const scale = points.length > 0 && top > 0 ? metric.format(top) : "";
-  return element("figure", element("figcaption", element("span", span(WINDOW_SECONDS)), element("span", scale)), drawing);
+  drawing.append(shape("path", { class: "area", d: areas.join("") }));
+  drawing.append(shape("path", { class: "line", d: lines.join("") }));
+  const labels = points.length ? [span(WINDOW_SECONDS), metric.format(top)] : [metric.name, absence ?? "unknown"];
+  return element("figure", element("figcaption", ...labels.map((label) => element("span", label))), drawing);
 }
 
 /**
  * @param {string} tag
  * @param {Record<string, string>} attributes
  */
-const shape = (tag, attributes) => withAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
+function shape(tag, attributes) {
+  return withAttributes(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes);
+}

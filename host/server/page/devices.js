@@ -31,7 +31,7 @@ export function showDevices(devices, current, charted, now) {
     const made = element(
       `article.panel.device.${tone}`,
       element("div.title", index(device), name(device), badge(tone, state)),
-      chart(trend(device.id, charted).points, now, charted, read(charted, readings).ceiling),
+      chart(trend(device.id, charted).points, now, charted, read(charted, readings)),
       element("dl.figures", ...terms(METRICS.map((metric) => [metric.name, figure(metric, readings)]))),
       element("div.tags", ...tags(device, current)),
       current && device.reason && element("p.reason", device.reason),
@@ -76,10 +76,11 @@ function standing(device, current) {
 function tags(device, current) {
   const values = Object.entries(current?.readings.get(device.id)?.values ?? {});
   const throttles = values.filter(([field, reading]) => field.startsWith("throttled_") && reading?.value);
+  const owners = current ? device.owners.map(ownerName) : [];
   return [
     device.simulated && badge("simulated"),
     ...throttles.map(([field]) => badge("warn", field.replace("_", ": "))),
-    ...(current ? device.owners : []).map((owner) => badge("owner", ownerName(owner))),
+    ...owners.map((owner) => withAttributes(badge("owner", owner), { title: owner })),
   ];
 }
 
@@ -134,6 +135,7 @@ function details(device, current) {
     ["Power cap", reading("power_limit", watts)],
     ["All memory", reading("memory_total", bytes)],
     ...absences,
+    ["Owners", current ? device.owners.map(ownerName).join("\n") || "none known" : "unknown"],
     ["Processes", processes ? processes.join("\n") || "none" : "unknown"],
   ]);
   return element("dl.facts", ...pairs);
