@@ -86,7 +86,7 @@ fn shows_devices_processes_jobs_incidents_and_plugins_with_hostile_names() {
     let terminal = Terminal::top(&site, &[]);
     let job = r"\u{1b}]2;taken\u{7}\u{202e}job";
     terminal.shows(&["SIMULATED", "health: fail", "8 of 8 up", "Incidents (1)", "SIM-0000", "Owner", job]);
-    terminal.shows(&["up 0% ▁▁▁", "0.0/64 GiB 62/450 W 34 C"]);
+    terminal.shows(&["▁▁▁ 0% 0.0/64 GiB 62/450 W 34 C"]);
     for (key, text) in [
         ("Tab", "1 5000001 24.0 GiB - -"),
         ("Right", &format!("{job} running")),

@@ -14,9 +14,9 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Row, Table};
 
-const HEADER: [&str; 9] = ["  DEV", "MODEL", "STATE", "UTIL", "", "MEMORY", "POWER", "TEMP", "OWNER"];
+const HEADER: [&str; 9] = ["  DEV", "MODEL", "STATE", "", "UTIL", "MEMORY", "POWER", "TEMP", "OWNER"];
 const MODEL: usize = 1;
-const SPARKLINE: usize = 4;
+const SPARKLINE: usize = 3;
 const OWNER: usize = 8;
 
 type Cells = [Line<'static>; HEADER.len()];
@@ -32,6 +32,7 @@ pub fn draw(frame: &mut Frame, area: Rect, timeline: &Timeline, devices: &[&Devi
     let rows = rows.into_iter().enumerate().skip(navigation.first_row).take(page).map(|(row, mut cells)| {
         cells[SPARKLINE] =
             Line::styled(timeline.sparkline(devices[row], Metric::Utilization, widths[SPARKLINE]), CHART);
+        [MODEL, OWNER].into_iter().for_each(|column| shorten(&mut cells[column], widths[column]));
         Row::new(cells).style(if row == selected { STRONG } else { PLAIN })
     });
     let header = HEADER.into_iter().enumerate().map(|(column, name)| match column {
@@ -45,7 +46,7 @@ pub fn draw(frame: &mut Frame, area: Rect, timeline: &Timeline, devices: &[&Devi
 /// Figures are kept whole. The model and the owners get up to a third each of the rest, and the sparkline what is left.
 fn widths(rows: &[Cells], total: usize) -> [usize; HEADER.len()] {
     // Room for the usual figures, so that columns do not jump as digits come and go.
-    let mut widths = [5, 5, 5, 4, 0, 11, 9, 5, 0];
+    let mut widths = [5, 5, 5, 0, 4, 11, 9, 5, 0];
     for row in rows {
         widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
     }
@@ -55,6 +56,13 @@ fn widths(rows: &[Cells], total: usize) -> [usize; HEADER.len()] {
     widths[MODEL] = widths[MODEL].min(rest * 2 / 3 - widths[OWNER]);
     widths[SPARKLINE] = rest - widths[MODEL] - widths[OWNER];
     widths
+}
+
+/// Marks the cut, so that job 47112 is not read as job 4711.
+fn shorten(cell: &mut Line, width: usize) {
+    if cell.width() > width {
+        *cell = String::from_iter(cell.to_string().chars().take(width.saturating_sub(1)).chain(['…'])).into();
+    }
 }
 
 fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
@@ -67,7 +75,7 @@ fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
     let owners = device.owners.iter().filter(|_| readings.is_some()).map(|owner| printable(&owner.to_string()));
     let (owners, (state, style)) = (Vec::from_iter(owners).join(", "), standing(timeline, device));
     let state = Span::styled(state, style).into();
-    [index.into(), model.into(), state, utilization, Line::default(), memory, power, temperature, owners.into()]
+    [index.into(), model.into(), state, Line::default(), utilization, memory, power, temperature, owners.into()]
 }
 
 /// A device that is up goes by its worst incident.
