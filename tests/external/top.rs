@@ -85,7 +85,7 @@ fn shows_devices_processes_jobs_incidents_and_plugins_with_hostile_names() {
     site.put("\x1b[2Jwipe.wasm", "not wasm");
     let terminal = Terminal::top(&site, &[]);
     let job = r"\u{1b}]2;taken\u{7}\u{202e}job";
-    terminal.shows(&["SIMULATED", "health: fail", "8 of 8 up", "Incidents (1)", "SIM-0000", "Owner", job]);
+    terminal.shows(&["SIMULATED", "health: fail", "8 of 8 up", "Incidents (2)", "SIM-0000", "Owner", job]);
     terminal.shows(&["▁▁▁ 0% 0.0/64 GiB 62/450 W 34 C"]);
     for (key, text) in [
         ("Tab", "1 5000001 24.0 GiB - -"),
@@ -133,7 +133,7 @@ fn outlives_the_daemon(over_http: bool) {
     let terminal = Terminal::top(&site, if over_http { &url } else { &[] });
     assert!(!terminal.shows(&["410 W", "2.0/64 GiB 210/300 W 41 C"]).contains("SIMULATED"));
     let shows_no_readings = |why| {
-        let screen = terminal.shows(&["NO CONNECTION", "unknown -", why]);
+        let screen = terminal.shows(&["NO CONNECTION", " unknown ", " - - - -\n", why]);
         assert!([" W", "%", "GiB", "health"].iter().all(|reading| !screen.contains(reading)), "{screen}");
     };
 
@@ -148,7 +148,7 @@ fn outlives_the_daemon(over_http: bool) {
     let _daemon = serve();
     terminal.shows(&["123/300 W"]);
     tree.unplug(1);
-    terminal.shows(&["1 of 2 up", "200 W on 1", "lost -"]);
+    terminal.shows(&["1 of 2 up", "200 W on 1", " lost ", " - - - -\n"]);
     signal(terminal.pid(), Signal::TERM);
     terminal.ends_restored(143);
 }
