@@ -1,12 +1,91 @@
-//! `accelmon slurm`.
+//! `accelmon slurm`: what the scripts of `deploy/slurm` run.
 
+mod drain;
+mod gres;
+mod jobs;
+mod peers;
+
+use crate::config::Common;
+use clap::builder::NonEmptyStringValueParser;
+use peers::{Cluster, Daemon};
 use std::process::ExitCode;
+use std::time::Duration;
 
 #[derive(clap::Args)]
-pub struct Slurm {}
+pub struct Slurm {
+    #[command(subcommand)]
+    hook: Hook,
+}
+
+#[derive(clap::Subcommand)]
+enum Hook {
+    /// Start a job on the devices that Slurm has given it
+    Prolog {
+        #[command(flatten)]
+        job: jobs::Allocation,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Stop a job, and drain the node if its hardware has failed
+    Epilog {
+        /// Slurm's id of the job
+        #[arg(long, env = "SLURM_JOB_ID", value_name = "ID")]
+        job: String,
+        #[command(flatten)]
+        policy: drain::Policy,
+        #[command(flatten)]
+        options: Options,
+    },
+    /// Drain or undrain the node, and stop the jobs whose epilog was missed
+    HealthCheck {
+        #[command(flatten)]
+        policy: drain::Policy,
+        #[command(flatten)]
+        options: Options,
+    },
+}
+
+#[derive(clap::Args)]
+struct Options {
+    /// Slurm's name for this node
+    #[arg(long, env = "SLURMD_NODENAME", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    node: String,
+    /// How long to wait for each answer, from the daemon or from Slurm
+    #[arg(long, env = "ACCELMON_SLURM_TIMEOUT", default_value = "5s", value_name = "TIME")]
+    #[arg(value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    #[command(flatten, next_help_heading = "Where to read from")]
+    common: Common,
+}
 
 impl Slurm {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        anyhow::bail!("this command is not built yet")
+        match self.hook {
+            Hook::Prolog { job, .. } if job.is_empty() => {}
+            Hook::Prolog { job, options } => {
+                let (mut daemon, cluster) = options.connect().await?;
+                jobs::start(&mut daemon, &cluster, job).await?;
+            }
+            Hook::Epilog { job, policy, options } => {
+                let (mut daemon, cluster) = options.connect().await?;
+                let running = jobs::Running::ask(&mut daemon).await?;
+                // A fault that the job brought out must keep the next job away, whatever becomes of the report.
+                let stopped = running.stop(&mut daemon, &job).await;
+                policy.drain_if_failed(&mut daemon, &cluster).await.and(stopped)?;
+            }
+            Hook::HealthCheck { policy, options } => {
+                let (mut daemon, cluster) = options.connect().await?;
+                let running = jobs::Running::ask(&mut daemon).await?;
+                let steered = policy.drain_or_undrain(&mut daemon, &cluster).await;
+                steered.and(running.stop_ended(&mut daemon, &cluster).await)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Options {
+    async fn connect(self) -> anyhow::Result<(Daemon, Cluster)> {
+        Ok((Daemon::connect(&self.common, self.timeout).await?, Cluster { node: self.node, timeout: self.timeout }))
     }
 }

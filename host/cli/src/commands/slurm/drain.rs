@@ -1,0 +1,134 @@
+//! Drains the node for a failure, and undrains it afterwards. The reason that Slurm keeps says whose drain it is.
+
+use super::peers::{Cluster, Daemon};
+use crate::output;
+use accelmon_core::health::{Incident, Severity};
+use accelmon_runtime::PluginList;
+use accelmon_runtime::text::{clip, printable};
+use accelmon_server::api::health::{Placed, Report};
+use anyhow::Context;
+
+const REASON_START: &str = "accelmon: ";
+const BEFORE_INCIDENT: &str = " (incident ";
+const MAX_REASON_BYTES: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Policy {
+    /// Plugins whose failures drain the node, as the built-ins' do
+    #[arg(long, env = "ACCELMON_SLURM_DRAIN_ON", value_name = "NAMES", value_delimiter = ',')]
+    drain_on: Vec<String>,
+}
+
+/// Whether the node is out of service, and by whose doing.
+#[derive(Debug, PartialEq)]
+enum Hold {
+    None,
+    Ours { incident: u64 },
+    Other,
+}
+
+struct Failures {
+    open: Vec<Placed<Incident>>,
+    /// The checks whose word is enough to drain a node.
+    trusted: Vec<String>,
+}
+
+impl Policy {
+    /// Leaves the controller alone while all is well.
+    pub async fn drain_if_failed(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
+        match self.failures(daemon).await?.cause() {
+            Some(cause) if hold(cluster).await? == Hold::None => drain(cluster, cause).await,
+            _ => Ok(()),
+        }
+    }
+
+    pub async fn drain_or_undrain(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
+        let failures = self.failures(daemon).await?;
+        match (hold(cluster).await?, failures.cause()) {
+            (Hold::Other, _) | (Hold::None, None) => Ok(()),
+            // Even if a file has since replaced the built-in that found it.
+            (Hold::Ours { incident }, _) if failures.open.iter().any(|open| open.item.id == incident) => Ok(()),
+            (_, Some(cause)) => drain(cluster, cause).await,
+            // RESUME would also bring back a node that is down.
+            (Hold::Ours { .. }, None) => update(cluster, &["State=UNDRAIN"]).await,
+        }
+    }
+
+    async fn failures(self, daemon: &mut Daemon) -> anyhow::Result<Failures> {
+        let mut open = daemon.get::<Report>("/api/v1/health").await?.incidents;
+        open.retain(|incident| incident.item.trouble.severity == Severity::Fail);
+        let plugins = daemon.get::<PluginList>("/api/v1/plugins").await?.plugins;
+        let built_ins = plugins.into_iter().filter(|plugin| plugin.source == "built-in").map(|plugin| plugin.name);
+        Ok(Failures { open, trusted: built_ins.chain(self.drain_on).collect() })
+    }
+}
+
+impl Failures {
+    fn cause(&self) -> Option<&Placed<Incident>> {
+        self.open.iter().find(|incident| self.trusted.contains(&incident.item.check))
+    }
+}
+
+async fn drain(cluster: &Cluster, Placed { device, item }: &Placed<Incident>) -> anyhow::Result<()> {
+    let place = item.device_id.as_ref().map(|_| format!(" on device {}", output::device(*device, &item.device_id)));
+    let why = clip(&printable(item.trouble.reason.lines().next().unwrap_or_default()), MAX_REASON_BYTES);
+    let reason =
+        format!("{REASON_START}{}{}: {why}{BEFORE_INCIDENT}{})", item.check, place.unwrap_or_default(), item.id);
+    update(cluster, &["State=DRAIN", &format!("Reason={reason}")]).await
+}
+
+async fn update(cluster: &Cluster, changes: &[&str]) -> anyhow::Result<()> {
+    cluster.run("scontrol", &[&["update", &format!("NodeName={}", cluster.node)], changes].concat()).await?;
+    output::note(&format!("node {} now has {}", cluster.node, changes.join(" ")));
+    Ok(())
+}
+
+async fn hold(cluster: &Cluster) -> anyhow::Result<Hold> {
+    let shown = cluster.run("scontrol", &["--all", "show", "node", &cluster.node]).await?.stdout;
+    parse_hold(&shown).context("`scontrol show node` gives no State")
+}
+
+fn parse_hold(shown: &str) -> Option<Hold> {
+    let value = |key| shown.lines().find_map(|line| line.trim_start().strip_prefix(key));
+    let states = value("State=")?.split(' ').next()?;
+    let is = |state| states.split('+').any(|flag| flag.starts_with(state));
+    Some(match value("Reason=").and_then(our_incident) {
+        // Each of these comes with a reason of its own, or needs the drain that it has.
+        _ if is("DOWN") || is("FAIL") || is("REBOOT") || is("INVALID") => Hold::Other,
+        _ if !is("DRAIN") => Hold::None,
+        Some(incident) => Hold::Ours { incident },
+        None => Hold::Other,
+    })
+}
+
+/// An admin who adds to our reason has taken the drain over. Slurm itself adds ` [user@time]`.
+fn our_incident(reason: &str) -> Option<u64> {
+    let (_, end) = reason.strip_prefix(REASON_START)?.rsplit_once(BEFORE_INCIDENT)?;
+    let (incident, stamp) = end.split_once(") [")?;
+    incident.parse().ok().filter(|_| !stamp.contains('['))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drain_is_ours_only_while_its_reason_is_untouched() {
+        let ours = "accelmon: ecc on device 2: see [1] (incident 4) (incident 7)";
+        let cases = [
+            ("MIXED", None, Hold::None),
+            ("IDLE+POWERED_DOWN", None, Hold::None),
+            ("MIXED+DRAIN", Some(ours.into()), Hold::Ours { incident: 7 }),
+            ("IDLE+DRAIN", Some(format!("{ours}, keep for repair")), Hold::Other),
+            ("IDLE+DRAIN", Some(format!("{ours} [keep]")), Hold::Other),
+            ("IDLE+DRAIN", Some("accelmon: being upgraded".into()), Hold::Other),
+            ("IDLE+DRAIN+REBOOT_REQUESTED", Some(ours.into()), Hold::Other),
+            ("DOWN+NOT_RESPONDING", Some("Not responding".into()), Hold::Other),
+        ];
+        for (state, reason, expected) in cases {
+            let reason = reason.map(|reason| format!("   Reason={reason} [root@2026-01-01T00:00:00]\n"));
+            let shown = format!("NodeName=n1\n   State={state} ThreadsPerCore=1\n{}", reason.unwrap_or_default());
+            assert_eq!(parse_hold(&shown), Some(expected), "{shown}");
+        }
+    }
+}
