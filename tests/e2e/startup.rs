@@ -95,6 +95,17 @@ fn damaged_state_and_cache_are_replaced_and_a_newer_schema_is_left_alone() {
     let mut daemon = site.serve(&["--demo"]);
     assert!(daemon.get("/metrics").contains("accel_up"));
     let aside = daemon.log().split_once("it is kept as ").unwrap().1.split_once(',').unwrap().0.to_owned();
+    assert!(fs::read_to_string(&aside).unwrap().contains("worth keeping"));
+    daemon.terminate();
+
+    // Damage that leaves the header and the schema whole.
+    ["state/state.db-wal", "state/state.db-shm"].into_iter().for_each(|file| drop(fs::remove_file(site.path(file))));
+    let mut damaged = fs::read(site.path("state/state.db")).unwrap();
+    damaged[4096..].fill(0x55);
+    site.write("state/state.db", &damaged);
+    let mut daemon = site.serve(&["--demo"]);
+    let second = daemon.log().split_once("it is kept as ").unwrap().1.split_once(',').unwrap().0.to_owned();
+    assert_eq!(fs::read(second).unwrap(), damaged);
     assert!(fs::read_to_string(aside).unwrap().contains("worth keeping"));
     daemon.terminate();
 

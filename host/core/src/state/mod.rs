@@ -11,12 +11,12 @@ pub(crate) use jobs::SavedJob;
 
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode};
+use rusqlite::{Connection, ErrorCode, ffi};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 /// Step `n` takes the schema from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
@@ -87,6 +87,12 @@ fn lock(folder: &Path) -> anyhow::Result<File> {
 fn open_database(path: &Path) -> anyhow::Result<Connection> {
     let mut database = Connection::open(path)?;
     migrate(&mut database)?;
+    // Damage past the first page would otherwise show only when that part is read, and at every start.
+    let verdict: String = database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict != "ok" {
+        let damage = ffi::Error::new(ffi::SQLITE_CORRUPT);
+        return Err(rusqlite::Error::SqliteFailure(damage, verdict.lines().last().map(String::from)).into());
+    }
     // With the log ahead, a commit survives kill -9 without waiting for the disk.
     database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;")?;
     Ok(database)
@@ -114,7 +120,7 @@ fn is_damage(error: &anyhow::Error) -> bool {
 }
 
 fn set_aside(path: &Path) -> anyhow::Result<String> {
-    let aside = format!("{}.damaged-{}", path.display(), unix_seconds());
+    let aside = format!("{}.damaged-{}", path.display(), UNIX_EPOCH.elapsed()?.as_millis());
     fs::rename(path, &aside).with_context(|| format!("cannot set {} aside", path.display()))?;
     for suffix in ["-wal", "-shm"] {
         fs::rename(format!("{}{suffix}", path.display()), format!("{aside}{suffix}")).ok();
@@ -123,5 +129,5 @@ fn set_aside(path: &Path) -> anyhow::Result<String> {
 }
 
 fn unix_seconds() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
