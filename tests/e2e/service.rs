@@ -21,7 +21,7 @@ fn a_reload_changes_what_it_can_and_a_bad_config_changes_nothing() {
 
     site.configure("[sampling]\nevry = \"1s\"");
     assert!(daemon.reload().contains("the old config stays"));
-    assert!(daemon.get("/api/v1/doctor").contains("evry"));
+    site.run(&["doctor", "--socket", "control.sock"]).expect(1, "the old config stays");
 
     site.configure("hardware_writes = true");
     assert!(daemon.reload().contains("hardware_writes will change only at a restart"));

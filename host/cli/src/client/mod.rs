@@ -65,13 +65,15 @@ impl Client {
 
     /// `log` is whether an engine in this process may write to stderr.
     pub async fn open_with_log(common: &Common, needs: Needs, log: bool) -> anyhow::Result<Self> {
-        let settings = common.settle()?;
         if !common.demo && common.root.is_none() {
-            if let Some(daemon) = Self::find_daemon(common, &settings).await? {
-                return Ok(daemon);
+            match Self::find_daemon(common).await? {
+                Ok(daemon) => return Ok(daemon),
+                Err(socket) => {
+                    output::note(&format!("no daemon at {}; reading the devices directly", socket.display()))
+                }
             }
-            output::note(&format!("no daemon at {}; reading the devices directly", settings.socket.display()));
         }
+        let settings = common.settle()?;
         if log {
             output::start_log(common.log.unwrap_or(tracing::Level::WARN), false);
         }
@@ -80,8 +82,7 @@ impl Client {
 
     /// For commands that make no sense without the daemon.
     pub async fn daemon(common: &Common) -> anyhow::Result<Self> {
-        let settings = common.settle()?;
-        Self::find_daemon(common, &settings).await?.ok_or_else(|| no_daemon(&settings.socket))
+        Self::find_daemon(common).await?.map_err(|socket| no_daemon(&socket))
     }
 
     pub async fn start(common: &Common, settings: &Settings, source: Source, needs: Needs) -> anyhow::Result<Self> {
@@ -116,21 +117,26 @@ impl Client {
         if let Self::InProcess { engine, .. } = self { Some(engine.host.clone()) } else { None }
     }
 
-    async fn find_daemon(common: &Common, settings: &Settings) -> anyhow::Result<Option<Self>> {
-        let named = common.socket.is_some() || settings.config.socket.is_some();
-        let system = (!named).then(|| PathBuf::from(SYSTEM_SOCKET));
-        for path in std::iter::once(settings.socket.clone()).chain(system) {
+    /// The daemon, or else where it was looked for. It outlives a bad edit of the config, and so must its clients.
+    async fn find_daemon(common: &Common) -> anyhow::Result<Result<Self, PathBuf>> {
+        let settings = common.settle();
+        let named =
+            common.socket.clone().or(settings.as_ref().ok().and_then(|settings| settings.config.socket.clone()));
+        let system = named.is_none().then(|| PathBuf::from(SYSTEM_SOCKET));
+        let socket = named.unwrap_or_else(|| Places::for_this_user().socket);
+        for path in std::iter::once(socket.clone()).chain(system) {
             match UnixStream::connect(&path).await {
                 Ok(stream) => {
                     let (sender, connection) = handshake(TokioIo::new(stream)).await?;
                     tokio::spawn(connection);
-                    return Ok(Some(Self::Daemon(sender)));
+                    return Ok(Ok(Self::Daemon(sender)));
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
                 Err(error) => bail!("cannot reach the daemon at {}: {error}", path.display()),
             }
         }
-        if common.socket.is_some() { Err(no_daemon(&settings.socket)) } else { Ok(None) }
+        settings?;
+        if common.socket.is_some() { Err(no_daemon(&socket)) } else { Ok(Err(socket)) }
     }
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
