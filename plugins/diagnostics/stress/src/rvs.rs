@@ -1,12 +1,15 @@
 //! Reads the `gst` actions of a ROCm Validation Suite config.
 
 use crate::product::{MAX_SIZE, Shape, TILE};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::{Yaml, YamlLoader};
 
 /// For all actions together, so that a run ends within the time that the plugin declares.
 pub const MAX_SECONDS: f64 = 1500.0;
 const MAX_RUNS: u32 = 100;
+const MAX_DEPTH: usize = 16;
+const MAX_VALUES: usize = 20_000;
 /// Keys of RVS that tune its BLAS calls, its logging or its scheduling. They are named in the result.
 const UNUSED_KEYS: &str = "alpha beta copy_matrix hot_calls lda ldb ldc ldd log_interval matrix_init max_violations \
                            parallel rotating transa transb warm_calls";
@@ -32,8 +35,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn parse(text: &str) -> Result<Self, String> {
-        let documents =
-            YamlLoader::load_from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())?;
+        let text = text.trim_start_matches('\u{feff}');
+        check_extent(text)?;
+        let documents = YamlLoader::load_from_str(text).map_err(|error| error.to_string())?;
         let mut documents = documents.iter().filter(|document| !document.is_null() && !document.is_badvalue());
         let (Some(Yaml::Hash(top)), None) = (documents.next(), documents.next()) else {
             return Err("it must be one YAML document that begins with \"actions:\"".into());
@@ -104,6 +108,24 @@ impl Plan {
             Ok(())
         }
     }
+}
+
+/// The loader recurses without limit, and copies whatever an alias names.
+fn check_extent(text: &str) -> Result<(), String> {
+    let (mut parser, mut values, mut open, mut sizes) = (Parser::new_from_str(text), 0, Vec::new(), BTreeMap::new());
+    while open.len() <= MAX_DEPTH && values <= MAX_VALUES {
+        match parser.next_token().map_err(|error| error.to_string())?.0 {
+            Event::StreamEnd => return Ok(()),
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => open.push((anchor, values)),
+            Event::SequenceEnd | Event::MappingEnd => {
+                sizes.extend(open.pop().map(|(anchor, at)| (anchor, values - at)))
+            }
+            Event::Alias(anchor) => values += sizes.get(&anchor).unwrap_or(&0),
+            _ => {}
+        }
+        values += 1;
+    }
+    Err(format!("it may nest {MAX_DEPTH} deep, and have {MAX_VALUES} values once its aliases are filled in"))
 }
 
 fn only(key: &str, value: &Yaml, supported: &str) -> Result<(), String> {
