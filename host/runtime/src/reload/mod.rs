@@ -8,6 +8,8 @@ mod slots;
 pub use folder::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use slots::Slots;
 
+pub use recipe::BUILT_IN;
+
 use crate::Source;
 use crate::load::built_ins::BUILT_INS;
 use crate::plugins::Shared;

@@ -3,8 +3,8 @@
 use super::peers::{Cluster, Daemon};
 use crate::output;
 use accelmon_core::health::{Incident, Severity};
-use accelmon_runtime::PluginList;
 use accelmon_runtime::text::{clip, printable};
+use accelmon_runtime::{BUILT_IN, PluginList};
 use accelmon_server::api::health::{Placed, Report};
 use anyhow::Context;
 
@@ -58,7 +58,7 @@ impl Policy {
         let mut open = daemon.get::<Report>("/api/v1/health").await?.incidents;
         open.retain(|incident| incident.item.trouble.severity == Severity::Fail);
         let plugins = daemon.get::<PluginList>("/api/v1/plugins").await?.plugins;
-        let built_ins = plugins.into_iter().filter(|plugin| plugin.source == "built-in").map(|plugin| plugin.name);
+        let built_ins = plugins.into_iter().filter(|plugin| plugin.source == BUILT_IN).map(|plugin| plugin.name);
         Ok(Failures { open, trusted: built_ins.chain(self.drain_on).collect() })
     }
 }
