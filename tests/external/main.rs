@@ -1,6 +1,7 @@
 //! Tests that need servers or other languages' toolchains. `make test-all` installs those.
 
 mod deployment;
+mod faults;
 mod gpu_metrics;
 mod kubelet;
 mod languages;

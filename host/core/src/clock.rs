@@ -4,7 +4,7 @@ use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, Sub};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 /// Microseconds on `CLOCK_MONOTONIC`, so moments from workers compare with the daemon's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -15,7 +15,8 @@ impl Moment {
     pub const NEVER: Moment = Moment(i64::MAX);
 
     pub fn now() -> Self {
-        Self(read_micros(ClockId::Monotonic))
+        let time = clock_gettime(ClockId::Monotonic);
+        Self(time.tv_sec * 1_000_000 + time.tv_nsec / 1_000)
     }
 
     /// The next whole multiple of `period`. Everything with one period thus shares one wake-up, and never drifts.
@@ -56,7 +57,7 @@ impl WallClock {
         const STEP_MICROS: i64 = 2_000;
         static OFFSET: AtomicI64 = AtomicI64::new(0);
         loop {
-            let (before, wall, after) = (Moment::now().0, read_micros(ClockId::Realtime), Moment::now().0);
+            let (before, wall, after) = (Moment::now().0, unix_micros(), Moment::now().0);
             // Being preempted between the readings would look like a step.
             if after - before < STEP_MICROS / 2 {
                 if (wall - after).abs_diff(OFFSET.load(Relaxed)) > STEP_MICROS as u64 {
@@ -88,7 +89,6 @@ fn micros(span: Duration) -> i64 {
     span.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
-fn read_micros(clock: ClockId) -> i64 {
-    let time = clock_gettime(clock);
-    time.tv_sec * 1_000_000 + time.tv_nsec / 1_000
+fn unix_micros() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, micros)
 }

@@ -74,6 +74,12 @@ pub fn process_status(pid: u32, key: &str) -> u64 {
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
+pub fn children(pid: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap().flatten();
+    let listed: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    listed.split_whitespace().map(|pid| pid.parse().unwrap()).collect()
+}
+
 impl Daemon {
     pub fn pid(&self) -> u32 {
         self.child.id()

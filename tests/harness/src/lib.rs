@@ -5,7 +5,7 @@ mod receiver;
 mod site;
 mod tree;
 
-pub use daemon::{Daemon, free_address, http_get, process_status};
+pub use daemon::{Daemon, children, free_address, http_get, process_status};
 pub use receiver::{Received, Receiver};
 pub use site::{Outcome, Site};
 pub use tree::AmdTree;

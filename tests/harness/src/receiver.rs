@@ -42,6 +42,11 @@ impl Receiver {
         self.script.lock().unwrap().1.clone()
     }
 
+    /// Frees what it has kept.
+    pub fn forget(&self) {
+        self.script.lock().unwrap().1.clear();
+    }
+
     /// The bodies that were accepted, as text.
     pub fn accepted(&self) -> String {
         let accepted = self.received().into_iter().filter(|request| request.answered.starts_with('2'));

@@ -55,10 +55,15 @@ impl Site {
         fs::write(self.path(relative), contents).unwrap();
     }
 
-    /// Puts a file in the plugin folder by renaming, so that it appears whole.
+    /// Writes a file by renaming, so that it appears whole.
+    pub fn replace(&self, relative: &str, contents: impl AsRef<[u8]>) {
+        let incoming = format!("incoming-{}", relative.replace('/', "-"));
+        self.write(&incoming, contents);
+        fs::rename(self.path(incoming), self.path(relative)).unwrap();
+    }
+
     pub fn put(&self, file: &str, contents: impl AsRef<[u8]>) {
-        self.write("incoming", contents);
-        fs::rename(self.path("incoming"), self.path("plugins").join(file)).unwrap();
+        self.replace(&format!("plugins/{file}"), contents);
     }
 
     /// Installs a test guest under a name, with its sidecar.

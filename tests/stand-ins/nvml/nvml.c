@@ -10,6 +10,7 @@
  *     gpm-N          it has GPM, where metric M is 10 + M percent
  *     workstation-N  an older card: a fan and retired pages; no NVLink, memory sensor, energy or MIG
  *     temperature-N  in Celsius (default 40 + N); 4294967295 is NVML's "not available"
+ *     memory-N       the bytes in use
  *     throttle-N     the mask of throttle reasons, in decimal
  *     processes-N    how many compute processes it has (default 2)
  *     xid-N          an Xid with this number is waiting; reading it removes the file
@@ -293,7 +294,7 @@ Status nvmlDeviceGetMemoryInfo_v2(const Device *d, Memory *out) {
     REQUIRE(out->version == STRUCT_VERSION(Memory, 2), VERSION_MISMATCH);
     out->total = (CARD ? 81920 : 10240) * MIB;
     out->reserved = (CARD ? 512 : 0) * MIB;
-    out->used = (CARD ? 1024 : 100 + d->instance) * MIB;
+    out->used = CARD ? (u64)setting("memory", d->gpu, 1024 * MIB) : (100 + d->instance) * MIB;
     out->free = out->total - out->reserved - out->used;
     return OK;
 }

@@ -1,0 +1,125 @@
+//! What goes wrong, and how it is put right.
+
+use super::rig::Rig;
+use accelmon_harness::{children, eventually, guest};
+use rustix::process::{Pid, Signal, kill_process};
+use std::fs::{self, File};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    KillWorkers,
+    StopWorkers,
+    CrashLibrary,
+    HangDevice,
+    LoseDevice,
+    UnplugDevice,
+    SwapPlugin,
+    CorruptPlugin,
+    DeletePlugin,
+    FillDisk,
+    RefuseBatches,
+    HangReceiver,
+    StepClockBack,
+    StepClockOn,
+    KillDaemon,
+    KillDaemonWithBacklog,
+}
+
+use Fault::*;
+
+impl Fault {
+    pub const ALL: [Self; 16] = [
+        KillWorkers,
+        StopWorkers,
+        CrashLibrary,
+        HangDevice,
+        LoseDevice,
+        UnplugDevice,
+        SwapPlugin,
+        CorruptPlugin,
+        DeletePlugin,
+        FillDisk,
+        RefuseBatches,
+        HangReceiver,
+        StepClockBack,
+        StepClockOn,
+        KillDaemon,
+        KillDaemonWithBacklog,
+    ];
+
+    pub fn strike(self, rig: &Rig, random: &mut fastrand::Rng) {
+        let (site, mut wasm) = (&rig.site, guest("misbehaving-derivation"));
+        match self {
+            KillWorkers => signal_workers(rig, Signal::KILL),
+            StopWorkers => signal_workers(rig, Signal::STOP),
+            CrashLibrary => site.write("nvml/crash", ""),
+            HangDevice => site.write("nvml/hang-0", ""),
+            LoseDevice => site.write("nvml/lost-1", ""),
+            UnplugDevice => {
+                let mut truth = rig.truth.lock().unwrap();
+                if truth.current(1).is_some() {
+                    rig.tree.unplug(1);
+                    truth.note(1, None);
+                }
+            }
+            // A custom section changes the hash and nothing else.
+            SwapPlugin => site.put("constant.wasm", [wasm, vec![0, 2, 1, random.u8(b'a'..=b'z')]].concat()),
+            CorruptPlugin => {
+                wasm.truncate(random.usize(..wasm.len() / 2));
+                site.write("plugins/constant.wasm", wasm);
+            }
+            DeletePlugin => _ = fs::remove_file(site.path("plugins/constant.wasm")),
+            FillDisk if rig.has_own_disk => {
+                let mut filler = File::options().create(true).append(true).open(site.path("state/filler")).unwrap();
+                std::io::copy(&mut std::io::repeat(1), &mut filler).unwrap_err();
+            }
+            FillDisk => {}
+            RefuseBatches => rig.receiver.answer(&["503 Service Unavailable"]),
+            HangReceiver => rig.receiver.answer(&["hang"]),
+            StepClockBack => site.replace("clock-step", (-random.i64(60..1_000_000)).to_string()),
+            StepClockOn => site.replace("clock-step", random.i64(60..1_000_000).to_string()),
+            KillDaemon | KillDaemonWithBacklog => {
+                if self == KillDaemonWithBacklog && !rig.is_disk_full() {
+                    rig.receiver.answer(&["503 Service Unavailable"]);
+                    let known = rig.spooled_lines.lock().unwrap().len();
+                    eventually("a backlog", || {
+                        rig.note_spool();
+                        rig.spooled_lines.lock().unwrap().len() > known
+                    });
+                }
+                rig.restart();
+            }
+        }
+        rig.note_spool();
+    }
+
+    pub fn mend(self, rig: &Rig) {
+        let remove = |file| _ = fs::remove_file(rig.site.path(file));
+        match self {
+            HangDevice => remove("nvml/hang-0"),
+            LoseDevice => remove("nvml/lost-1"),
+            UnplugDevice => {
+                let mut truth = rig.truth.lock().unwrap();
+                rig.tree.plug(1);
+                truth.note(1, Some(2 << 30));
+                rig.set_memory(&mut truth, 1, 1 << 30);
+            }
+            CorruptPlugin | DeletePlugin => rig.site.put("constant.wasm", guest("misbehaving-derivation")),
+            FillDisk => remove("state/filler"),
+            RefuseBatches | HangReceiver | KillDaemonWithBacklog => rig.receiver.answer(&["204 No Content"]),
+            // The daemon has to get over the others by itself.
+            _ => {}
+        }
+        // An incident that opens on a full disk is saved only at its check's next run.
+        if !rig.is_disk_full()
+            && !rig.daemon.lock().unwrap().as_ref().unwrap().log().contains("cannot save an incident")
+        {
+            rig.incidents.lock().unwrap().extend(rig.list_incidents());
+        }
+    }
+}
+
+fn signal_workers(rig: &Rig, signal: Signal) {
+    let workers = children(rig.daemon.lock().unwrap().as_ref().unwrap().pid());
+    workers.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)).for_each(|pid| _ = kill_process(pid, signal));
+}
