@@ -1,31 +1,58 @@
-//! CPU time, medians, and the printing of figures.
+//! CPU time, memory and medians.
 
+use accelmon_harness::{children, process_status};
 use nix::time::ClockId;
 use nix::unistd::Pid;
 use std::time::{Duration, Instant};
 
 /// The CPU time of all of a process's threads so far. Unlike elapsed time, it hardly depends on other load.
 pub fn cpu_time(pid: u32) -> Duration {
-    ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).and_then(ClockId::now).unwrap().into()
+    ClockId::pid_cpu_clock_id(Pid::from_raw(pid as i32)).and_then(ClockId::now).map_or(Duration::ZERO, Into::into)
 }
 
-/// The CPU time that a process spends while `work` runs, and the time that passed.
+/// With that of its workers, living and ended.
+pub fn family_cpu_time(pid: u32) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let of_ended = stat.rsplit(") ").next().unwrap().split(' ').skip(13).take(2);
+    let ticks: u64 = of_ended.map(|ticks| ticks.parse::<u64>().unwrap()).sum();
+    cpu_time(pid) + children(pid).into_iter().map(cpu_time).sum() + Duration::from_millis(10 * ticks)
+}
+
+/// Resident megabytes, with its workers'. Pages that they share count for each.
+pub fn family_megabytes(pid: u32, kind: &str) -> f64 {
+    children(pid).into_iter().chain([pid]).map(|pid| process_status(pid, kind) as f64 * 1024e-6).sum()
+}
+
+/// The CPU time that a process and its workers spend while `work` runs, and the time that passed.
 pub fn cpu_during(pid: u32, work: impl FnOnce()) -> (Duration, Duration) {
-    let (before, started) = (cpu_time(pid), Instant::now());
+    let (before, started) = (family_cpu_time(pid), Instant::now());
     work();
-    (cpu_time(pid) - before, started.elapsed())
+    (family_cpu_time(pid).saturating_sub(before), started.elapsed())
+}
+
+/// Microseconds of a server's CPU for one call: the median of several stretches.
+pub fn cpu_per_call(pid: u32, mut call: impl FnMut()) -> f64 {
+    call();
+    let stretch = |_| {
+        let (started, mut calls) = (Instant::now(), 0);
+        let (cpu, _) = cpu_during(pid, || {
+            while started.elapsed() < Duration::from_millis(100) {
+                call();
+                calls += 1;
+            }
+        });
+        cpu.as_secs_f64() * 1e6 / f64::from(calls)
+    };
+    median((0..5).map(stretch).collect())
+}
+
+pub fn milliseconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64() * 1e3
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
-}
-
-pub fn show(what: &str, value: f64, unit: &str) {
-    println!("  {what:<58}{value:>10.2} {unit}");
-}
-
-pub fn show_at_most(what: &str, value: f64, unit: &str, target: f64) {
-    let outcome = if value <= target { "met" } else { "MISSED" };
-    show(what, value, &format!("{unit:<8} target {target}: {outcome}"));
 }

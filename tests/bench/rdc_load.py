@@ -7,11 +7,13 @@ import time
 from client import Client, ok
 
 POWER = 300
+GROUP = 64
 rdc = Client(sys.argv[1])
 
 
 def watch(gpus, period_ms, samples, *fields):
-    rdc.watch(range(gpus), fields, period=period_ms / 1000, samples=samples)
+    for first in range(0, gpus, GROUP):
+        rdc.watch(range(first, min(first + GROUP, gpus)), fields, period=period_ms / 1000, samples=samples)
 
 
 def unwatch(group):
@@ -24,9 +26,15 @@ def period(count):
     print((stamps[-1] - stamps[0]) / (len(stamps) - 1))
 
 
-def latest(count):
+def latest(gpus, count):
+    while rdc.latest(gpus - 1, POWER).status:
+        time.sleep(0.1)
     for call in range(count):
-        ok(rdc.latest(call % 8, POWER))
+        ok(rdc.latest(call % gpus, POWER))
+
+
+def repeat(name, **fields):
+    return lambda count: [getattr(rdc, name)(**fields) for _ in range(count)]
 
 
 def since(count):
@@ -47,4 +55,8 @@ def energy(seconds):
 
 
 ACTIONS = {action.__name__: action for action in (watch, unwatch, period, latest, since, energy)}
+ACTIONS["refused"] = repeat("GetGpuGroupInfo", group_id=999)
+ACTIONS["attributes"] = repeat("GetDeviceAttributes", gpu_index=0)
+ACTIONS["discover"] = repeat("GetAllDevices")
+ACTIONS["report"] = repeat("GetJobStats", job_id="bench")
 ACTIONS[sys.argv[2]](*map(int, sys.argv[3:]))

@@ -1,44 +1,59 @@
 //! An RDC server to measure: ours, or an rdcd that sees the same tree as its /sys.
 
-use accelmon_harness::{Daemon, Outcome, Site, eventually, free_address, rdc_python, repository};
+use crate::measure::{cpu_during, milliseconds};
+use crate::node::Node;
+use accelmon_harness::{Daemon, Outcome, Site, free_address, rdc_python, repository};
 use std::net::TcpStream;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
+/// Those of RDC's exporter, and all that rdcd 6.1.2 can read from files.
+pub const SIX_FIELDS: &str = "100 201 300 500 501 502";
+pub const FOURTEEN_FIELDS: &str = "1 2 100 101 200 201 300 400 401 500 501 502 600 601";
 /// rdcd also takes a lock in /run, and its library mutexes in /dev/shm, so it gets its own of those.
 const MOUNTS: &str =
     r#"mount --bind "$0/sys" /sys; for own in /run /dev/shm; do mount -t tmpfs own $own; done; exec "$@""#;
 
 pub struct Server {
     pub pid: u32,
-    address: String,
+    pub address: String,
+    /// Until rdcd listened, less the time that making its mounts takes.
+    pub start_milliseconds: f64,
     _ours: Option<(Daemon, Site)>,
     rdcd: Option<Child>,
 }
 
 impl Server {
-    pub fn ours(tree: &Path) -> Self {
+    pub fn ours(node: &Node) -> Self {
         let site = Site::new();
-        let daemon = site.serve(&["--root", tree.to_str().unwrap(), "--unauth", "--port", "0"]);
-        // Waits for the plugins to be compiled.
-        site.run(&["diag", "--test", "parameters"]).expect(0, "pass");
-        Self { pid: daemon.pid(), address: daemon.rdc_address(), _ours: Some((daemon, site)), rdcd: None }
+        let daemon = node.serve(&site, &["--unauth", "--port", "0"]);
+        let (pid, address) = (daemon.pid(), daemon.rdc_address());
+        Self { pid, address, start_milliseconds: 0.0, _ours: Some((daemon, site)), rdcd: None }
     }
 
-    pub fn rdcd(program: &Path, tree: &Path) -> Self {
-        let address = free_address().parse::<std::net::SocketAddr>().unwrap();
-        let mut command = Command::new("unshare");
-        command.args(["--mount", "sh", "-ec", MOUNTS]).arg(tree).arg(program);
-        command.args(["-u", "-a", "127.0.0.1", "-p", &address.port().to_string()]);
-        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        eventually("rdcd to listen", || {
-            assert!(
-                child.try_wait().unwrap().is_none(),
-                "rdcd has ended; it needs root, and a tree with KFD's topology"
-            );
-            TcpStream::connect(address).is_ok()
+    pub fn rdcd(node: &Node) -> Option<Self> {
+        let (program, address) = (node.rdcd.as_ref()?, free_address().parse::<std::net::SocketAddr>().unwrap());
+        let mounted = || {
+            let mut command = Command::new("unshare");
+            command.args(["--mount", "sh", "-ec", MOUNTS]).arg(&node.tree).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+        };
+        let (mounting, mut rdcd) = (milliseconds(|| _ = mounted().arg("true").status()), None);
+        let starting = milliseconds(|| {
+            let flags = ["-u", "-a", "127.0.0.1", "-p", &address.port().to_string()];
+            let child = rdcd.insert(mounted().arg(program).args(flags).spawn().unwrap());
+            while TcpStream::connect(address).is_err() {
+                assert!(child.try_wait().unwrap().is_none(), "rdcd has ended; it needs root, and KFD's topology");
+                std::thread::sleep(Duration::from_millis(1));
+            }
         });
-        Self { pid: child.id(), address: address.to_string(), _ours: None, rdcd: Some(child) }
+        let pid = rdcd.as_ref()?.id();
+        Some(Self { pid, address: address.to_string(), start_milliseconds: starting - mounting, _ours: None, rdcd })
+    }
+
+    /// In microseconds of the server's CPU.
+    pub fn cost_per_call(&self, action: &str, calls: u32) -> f64 {
+        cpu_during(self.pid, || _ = self.ask(&format!("{action} {calls}"))).0.as_secs_f64() * 1e6 / f64::from(calls)
     }
 
     /// Runs an action of `rdc_load.py`, and returns the figure that it prints.

@@ -1,11 +1,12 @@
 //! What sampling costs in CPU and memory.
 
 use crate::Bench;
-use crate::measure::{cpu_during, show, show_at_most};
+use crate::measure::cpu_during;
+use crate::node::Node;
+use crate::report::row;
 use accelmon_harness::{Daemon, Site};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,16 @@ const FIELDS: &str = r#"["temperature_edge", "power", "clock_core", "utilization
 const DEVICE_FILES: [&str; 3] = ["gpu_busy_percent", "mem_info_vram_used", "mem_info_vram_total"];
 const HWMON_FILES: [&str; 3] = ["temp1_input", "power1_average", "freq1_input"];
 
+/// The floor is a bare loop that reads the same files.
 pub fn fast_sampling(bench: &Bench) {
+    bench.nodes.iter().for_each(|node| sample(bench, node));
+}
+
+fn sample(bench: &Bench, node: &Node) {
     let site = Site::new();
-    site.configure(&format!("[sampling]\nhistory = \"1h\"\n[[sampling.watch]]\nevery = \"10ms\"\nfields = {FIELDS}"));
-    let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
-    let files = open_files(&bench.tree);
+    site.configure(&format!("[sampling]\nhistory = \"1h\"\nhistory_memory = \"1GiB\"\n[[sampling.watch]]\nevery = \"10ms\"\nfields = {FIELDS}"));
+    let daemon = node.serve(&site, &[]);
+    let files = open_files(node);
     sleep(WARM_UP);
 
     // In turns, so that both see the same machine.
@@ -41,44 +47,17 @@ pub fn fast_sampling(bench: &Bench) {
     // The daemon's cost includes everything else that it does by default, but only these samples are counted.
     let per_sample = ours.as_secs_f64() * 1e6 / (elapsed.as_secs_f64() / achieved * files.len() as f64);
     let floor = bare.as_secs_f64() * 1e6 / (bench.duration.div_duration_f64(PERIOD) * files.len() as f64);
-    show_at_most(&format!("CPU per sample, {} series at 10 ms", files.len()), per_sample, "us", 2.8);
-    show("  a bare pread loop over the same files", floor, "us");
-    show("  ours over the bare loop", per_sample / floor, "x");
-    show_at_most("period achieved", achieved * 1e3, "ms", 10.1);
-    show_at_most("resident memory gained per stored sample", grown / stored, "B", 16.0);
-}
-
-pub fn default_service(bench: &Bench) {
-    let site = Site::new();
-    site.configure("drivers = [\"amdgpu\", \"rocm-smi\", \"nvml\", \"ascend\"]");
-    let daemon = site.serve(&["--root", bench.tree.to_str().unwrap()]);
-    site.run(&["diag", "--test", "parameters"]).expect(0, "pass");
-    daemon.get("/metrics");
-    sleep(WARM_UP);
-    let (cpu, elapsed) = cpu_during(daemon.pid(), || {
-        for _ in 0..2 {
-            sleep(Duration::from_secs(15));
-            daemon.get("/metrics");
-        }
-    });
-    show_at_most("CPU with defaults, scraped every 15 s", cpu.div_duration_f64(elapsed) * 100.0, "% core", 0.2);
-    show_at_most(
-        "resident memory, 8 GPUs and default plugins",
-        daemon.process_status("VmRSS") as f64 * 1024e-6,
-        "MB",
-        28.0,
-    );
-    show("  of it anonymous", daemon.process_status("RssAnon") as f64 * 1024e-6, "MB");
+    row("CPU per sample, 6 fields at 10 ms", node.devices, per_sample, "us").floor(floor).at_most(2.8).shared_by(1);
+    row("  period achieved", node.devices, achieved * 1e3, "ms").at_most(10.1);
+    row("  resident memory gained per stored sample", node.devices, grown / stored, "B").at_most(16.0);
 }
 
 fn stored_samples(daemon: &Daemon) -> f64 {
     daemon.json("/api/v1/doctor")["stored_samples"].as_f64().unwrap()
 }
 
-fn open_files(tree: &Path) -> Vec<File> {
-    let cards = fs::read_dir(tree.join("sys/class/drm")).unwrap().map(Result::unwrap);
-    let devices = cards.filter(|card| card.file_name().to_string_lossy().starts_with("card"));
-    let paths = devices.map(|card| card.path().join("device")).flat_map(|device| {
+fn open_files(node: &Node) -> Vec<File> {
+    let paths = node.cards().into_iter().flat_map(|device| {
         let hwmon = fs::read_dir(device.join("hwmon")).unwrap().next().unwrap().unwrap().path();
         DEVICE_FILES.map(|file| device.join(file)).into_iter().chain(HWMON_FILES.map(|file| hwmon.join(file)))
     });
