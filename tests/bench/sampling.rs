@@ -1,7 +1,7 @@
 //! What sampling costs in CPU and memory.
 
 use crate::Bench;
-use crate::measure::cpu_during;
+use crate::measure::{cpu_during, cpu_time};
 use crate::node::Node;
 use crate::report::row;
 use accelmon_harness::{Daemon, Site};
@@ -36,7 +36,9 @@ fn sample(bench: &Bench, node: &Node) {
     for _ in 0..TURNS {
         let (cpu, passed) = cpu_during(daemon.pid(), || sleep(bench.duration / TURNS));
         (ours, elapsed) = (ours + cpu, elapsed + passed);
-        bare += cpu_during(std::process::id(), || read_bare(&files, bench.duration / TURNS)).0;
+        let before = cpu_time(std::process::id());
+        read_bare(&files, bench.duration / TURNS);
+        bare += cpu_time(std::process::id()) - before;
     }
     let grown = (daemon.process_status("RssAnon") - kib_before) as f64 * 1024.0;
     let stored = stored_samples(&daemon) - samples_before;

@@ -1,6 +1,6 @@
 //! `accelmon release`.
 
-use accelmon_harness::{AmdTree, Site, eventually, nvml_stand_in};
+use accelmon_harness::{AmdTree, Site, eventually, nvml_stand_in, stand_in};
 use std::process::Stdio;
 
 #[test]
@@ -48,4 +48,35 @@ fn a_new_partitioning_is_found_and_a_killed_client_ends_the_release() {
     if accelmon_harness::is_root() {
         site.run_as(4001, 4001, &["release"]).expect(1, "only root");
     }
+}
+
+#[test]
+fn a_driver_that_is_slow_to_return_fails_no_check_and_the_commands_code_outlasts_the_daemon() {
+    let site = Site::new();
+    let library = nvml_stand_in(&site.path("nvml"));
+    site.configure(&format!("drivers = [\"nvml\"]\n[nvml]\nlibrary = {library:?}"));
+    let daemon = site.serve(&[]);
+    site.run(&["release", "--", "sh", "-c", "echo 9 > nvml/init-error"])
+        .expect(0, "unreachable: its driver has found no");
+    std::fs::remove_file(site.path("nvml/init-error")).unwrap();
+    eventually("its return", || daemon.json("/api/v1/devices")[0]["state"] == "up");
+    assert!(!daemon.log().contains("presence on"));
+
+    let starts = std::fs::read(site.path("nvml/inits")).unwrap();
+    let stop = format!("kill {}; while [ -e control.sock ]; do sleep 0.1; done; exit 7", daemon.pid());
+    site.run(&["release", "--", "sh", "-c", &stop]).expect(7, "no daemon");
+    eventually("the end", || daemon.log().contains("stopped"));
+    assert_eq!(std::fs::read(site.path("nvml/inits")).unwrap(), starts);
+}
+
+#[test]
+fn an_npu_that_hangs_its_library_can_be_released() {
+    let site = Site::new();
+    let library = stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]);
+    site.configure(&format!("drivers = [\"ascend\"]\n[ascend]\ndcmi = {library:?}"));
+    let daemon = site.serve(&[]);
+    site.write("lib/hang-0", "1");
+    eventually("the hang", || daemon.json("/api/v1/devices")[0]["state"] == "unresponsive");
+    site.run(&["release", "--", "rm", "lib/hang-0"]).expect(0, "");
+    eventually("a reading", || daemon.latest(0, "power").is_number());
 }

@@ -73,6 +73,17 @@ fn a_reload_moves_the_port_and_brings_in_a_token() {
 }
 
 #[test]
+fn a_config_that_has_gone_does_not_become_the_defaults() {
+    let site = Site::new();
+    site.configure("[http_security]\ntoken_file = \"token\"");
+    site.write("token", "s3cret");
+    let daemon = site.serve(&["--demo"]);
+    std::fs::remove_file(site.path("config.toml")).unwrap();
+    assert!(daemon.reload().contains("the old config stays"));
+    assert_eq!(status(&daemon.address, "/metrics", ""), "401");
+}
+
+#[test]
 fn systemd_hears_of_readiness_life_reloads_and_the_end() {
     let site = Site::new();
     let manager = UnixDatagram::bind(site.path("notify")).unwrap();

@@ -22,7 +22,7 @@ fn config_errors_name_file_line_and_key() {
         site.write("bad.toml", text);
         site.run(&["serve", "--config", "bad.toml"]).expect(1, error);
     }
-    site.run(&["serve", "--config", "missing.toml"]).expect(1, "cannot read the config file missing.toml");
+    site.run(&["serve", "--config", "missing.toml"]).expect(1, "cannot read missing.toml");
     site.run(&["serve", "--root", "nowhere"]).expect(1, "is not a folder");
 }
 

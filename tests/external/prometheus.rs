@@ -68,3 +68,16 @@ fn prometheus_scrapes_over_tls_with_a_token_and_sees_a_renewed_certificate() {
     assert_eq!(wait_for("a scrape", || prometheus.query("count(accel_up{job='with'})")), 8.0);
     assert_eq!(wait_for("a refusal", || prometheus.query("up{job='without'}")), 0.0);
 }
+
+#[test]
+fn a_pushed_owner_ends_with_its_job() {
+    let (site, address) = (Site::new(), accelmon_harness::free_address());
+    let prometheus = Server::prometheus(&site, &address, None);
+    site.put("remote-write.toml", format!("every = \"1s\"\n[output]\nurl = \"http://{address}/api/v1/write\""));
+    let _daemon = site.serve(&["--demo"]);
+    let owned = || prometheus.query("count(accel_power_watts and on (instance, uuid) accel_owner_info{job_id='7'})");
+    site.run(&["job", "start", "7", "--devices", "2-4"]).expect(0, "");
+    eventually("the owner", || owned() == Some(3.0));
+    site.run(&["job", "stop", "7"]).expect(0, "");
+    eventually("its end", || owned().is_none());
+}

@@ -1,33 +1,25 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
-use crate::compute;
-use crate::config::{AmdDriver, DriverName, Settings};
+use crate::config::Settings;
+use crate::{compute, drivers};
 use accelmon_core::compute::Provider;
-use accelmon_core::controls::Controls;
-use accelmon_core::driver::Driver;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
 use accelmon_core::leases::Leases;
 use accelmon_core::node::{NodeSettings, Watch};
 use accelmon_core::owners::Pods;
-use accelmon_core::sampler::Sampler;
 use accelmon_core::state::SavedState;
 use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, FieldId, Moment, Node, catalog};
-use accelmon_drivers::ascend::dcmi::DcmiDriver;
-use accelmon_drivers::rocm_smi::RocmSmi;
-use accelmon_drivers::rocprofiler::Profiled;
-use accelmon_drivers::simulator::{Fault, Simulator};
-use accelmon_drivers::{amdgpu, kernel_log, nvml};
+use accelmon_drivers::kernel_log;
+use accelmon_drivers::simulator::Fault;
 use accelmon_runtime::{Access, Plugins, Services, Source};
 use accelmon_server::{Host, Injector, kubelet};
-use anyhow::anyhow;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use strum::VariantNames;
 
 /// NVML takes seconds to start on a node of eight GPUs without persistence mode.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(15);
@@ -59,13 +51,13 @@ impl Engine {
 
         let (config, node) = (&settings.config, Node::new(node_settings(settings)));
         let watches = configured_watches(&node, settings);
-        let (controls, simulator) = attach_drivers(&node, settings);
+        let (controls, simulator) = drivers::attach_all(&node, settings);
         let compute: Arc<dyn Provider> = match simulator.clone() {
             Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
             None => Arc::new(compute::Hardware { ascend: config.ascend.clone() }),
         };
         let injector = simulator.map(|simulator| -> Injector {
-            Box::new(move |device, fault| simulator.inject(device, parse_fault(fault)?))
+            Box::new(move |device, fault| simulator.inject(device, Fault::named(fault)?))
         });
         node.start(DISCOVERY_PATIENCE);
         node.refresh(false, FIRST_READ_PATIENCE);
@@ -177,45 +169,4 @@ fn configured_watches(node: &Arc<Node>, settings: &Settings) -> Vec<Watch> {
         node.watch(WatchSpec { devices, fields, period, retention: Retention::LATEST })
     });
     watches.collect()
-}
-
-/// Each start makes a new driver, so that a release leaves nothing open.
-fn attach(node: &Arc<Node>, name: &'static str, driver: impl Fn() -> Arc<dyn Driver> + Send + Sync + 'static) {
-    node.attach(name, move |report| Box::new(Sampler::start(driver(), report)));
-}
-
-fn attach_drivers(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Arc<Simulator>>) {
-    let (config, root) = (&settings.config, settings.root.clone());
-    if settings.demo {
-        let simulator = Arc::new(Simulator::new(config.demo.devices.0));
-        let driver = simulator.clone();
-        attach(node, "simulator", move || driver.clone());
-        return (simulator.clone(), Some(simulator));
-    }
-    let wanted = |driver| config.drivers.as_ref().is_none_or(|drivers| drivers.contains(&driver));
-    let profiler = config.rocprofiler.clone();
-    let library_reads = config.amd_driver == AmdDriver::RocmSmi || !wanted(DriverName::Amdgpu);
-    if wanted(DriverName::RocmSmi) || wanted(DriverName::Amdgpu) && library_reads {
-        let (name, library) = (if library_reads { "rocm-smi" } else { "amdgpu" }, config.rocm_smi.clone());
-        attach(node, name, move || {
-            Profiled::over(Arc::new(RocmSmi::new(&root, library.clone(), library_reads)), &root, &profiler)
-        });
-    } else if wanted(DriverName::Amdgpu) {
-        attach(node, "amdgpu", move || Profiled::over(Arc::new(amdgpu::Amdgpu::new(&root)), &root, &profiler));
-    }
-    if wanted(DriverName::Ascend) {
-        let library = config.ascend.dcmi.clone();
-        attach(node, "ascend", move || Arc::new(DcmiDriver::new(library.clone())));
-    }
-    if wanted(DriverName::Nvml) {
-        let library = config.nvml.library.clone();
-        node.attach("nvml", move |report| nvml::connect(library.clone(), report));
-    }
-    (Arc::new(amdgpu::AmdControls::new(&settings.root)), None)
-}
-
-pub fn parse_fault(name: &str) -> anyhow::Result<Fault> {
-    name.trim()
-        .parse()
-        .map_err(|_| anyhow!("there is no fault named {name:?}; there are: {}", Fault::VARIANTS.join(", ")))
 }

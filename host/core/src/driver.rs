@@ -16,6 +16,9 @@ pub trait Driver: Send + Sync + 'static {
     ///
     /// It runs again when the card's revision changes, and at each scan while the card is lost or fails to open.
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>>;
+
+    /// The sampler has stopped, so whatever keeps trying must give up.
+    fn close(&self) {}
 }
 
 #[derive(Clone, Debug, Default)]

@@ -70,8 +70,8 @@ impl Leases {
         let leases = Arc::new(Self { node, saved, controls, boot_id, forbidden, held, released });
         let debts = leases.saved.shelved::<Debt>(Shelf::Leases).inspect_err(|error| tracing::error!("{error:#}"));
         for debt in debts.unwrap_or_default().into_iter().filter(|debt| debt.boot_id == leases.boot_id) {
-            match leases.node.devices().iter().find(|device| device.identity().id == debt.device_id) {
-                Some(device) => leases.repay(device, debt),
+            match leases.node.device_by_id(&debt.device_id) {
+                Some(device) => leases.repay(&device, debt),
                 None => tracing::warn!("the settings of {} are to be restored, but it is not there", debt.device_id),
             }
         }
@@ -98,6 +98,10 @@ impl Leases {
         let holding = Arc::new(Holding { holder: holder.into(), device, debt });
         held.insert(index, holding.clone());
         Ok(Lease { leases: self.clone(), holding })
+    }
+
+    pub fn any_holder(&self) -> Option<String> {
+        self.held.lock().values().next().map(|holding| holding.holder.clone())
     }
 
     /// Ends every lease, and refuses new ones.

@@ -10,6 +10,7 @@ pub mod device;
 pub mod driver;
 pub mod feed;
 pub mod field;
+pub mod files;
 pub mod gate;
 pub mod health;
 pub mod host_memory;

@@ -76,7 +76,10 @@ impl Owner {
         let Self { job, user, partition, namespace, pod, container } = self;
         let names = ["job", "user", "partition", "namespace", "pod", "container"];
         let values = [job, user, partition, namespace, pod, container];
-        names.into_iter().zip(values).filter_map(|(name, value)| Some((name, value.as_deref()?)))
+        names
+            .into_iter()
+            .zip(values)
+            .filter_map(|(name, value)| Some((name, value.as_deref().filter(|value| !value.is_empty())?)))
     }
 }
 

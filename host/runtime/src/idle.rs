@@ -3,9 +3,19 @@
 use crate::plugin::Role;
 use crate::plugins::Shared;
 use accelmon_worker::{page_out, unmap_own_code};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// By then every health check has run once, and so has all that is set up at its first use.
+const START_UP: Duration = Duration::from_secs(12);
 
 impl Shared {
-    /// Call after loading, and after a run of diagnostics. It does nothing outside the daemon.
+    pub async fn shed_start_up_code(self: Arc<Self>) {
+        tokio::time::sleep(START_UP).await;
+        self.shed_idle_code();
+    }
+
+    /// Call after a run of diagnostics. It does nothing outside the daemon.
     pub fn shed_idle_code(&self) {
         if self.settings.spool.is_none() {
             return;

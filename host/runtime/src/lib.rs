@@ -14,9 +14,11 @@ mod sandbox;
 mod settings;
 mod status;
 pub mod text;
+mod toml_file;
 
 pub use active::{Access, ActiveSettings};
 pub use delivery::DeliveryStatus;
+pub use delivery::agent_config;
 pub use kinds::{diagnostic, sink};
 pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
 pub use load::contract::{API_VERSION, PluginKind};
@@ -25,3 +27,4 @@ pub use reload::BUILT_IN;
 pub use reload::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use settings::{Policy, Settings, Source};
 pub use status::{Needs, PluginList, PluginState, PluginStatus};
+pub use toml_file::parse_toml;

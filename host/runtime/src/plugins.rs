@@ -98,7 +98,7 @@ impl Plugins {
     /// Waits until the built-ins, or with `all` every plugin, has loaded or failed to.
     pub async fn settled(&self, all: bool) {
         self.shared.settled(all).await;
-        self.shared.shed_idle_code();
+        self.runtime.spawn(self.shared.clone().shed_start_up_code());
     }
 
     /// Runs every derivation now. Failures show in [`Plugins::list`].

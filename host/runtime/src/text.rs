@@ -1,9 +1,5 @@
 //! Keeps text from plugins, users and hardware to a bounded size, and from acting on a terminal.
 
-use anyhow::{Context, anyhow};
-use serde::de::DeserializeOwned;
-use std::path::Path;
-
 /// At most `max` bytes of `text`, with a mark if it was cut.
 pub fn clip(text: &str, max: usize) -> String {
     if text.len() <= max { text.into() } else { format!("{}...", &text[..text.floor_char_boundary(max - 3)]) }
@@ -20,22 +16,4 @@ pub fn printable(text: &str) -> String {
         }
     }
     line
-}
-
-/// Parses a TOML file's bytes. An error names the file, the line and the key, and never quotes the file.
-pub fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> anyhow::Result<T> {
-    let text = str::from_utf8(bytes).with_context(|| format!("{} is not UTF-8 text", path.display()))?;
-    let locate = |key: String, error: &toml::de::Error| {
-        let line = error.span().map_or(1, |span| bytes[..span.start].iter().filter(|&&byte| byte == b'\n').count() + 1);
-        anyhow!("{}:{line}: {key}{}", path.display(), error.message().trim_end())
-    };
-    let document = toml::Deserializer::parse(text).map_err(|error| locate(key_on_line(text, &error), &error))?;
-    serde_path_to_error::deserialize(document).map_err(|error| locate(format!("{}: ", error.path()), error.inner()))
-}
-
-/// A syntax error comes before any key has been parsed.
-fn key_on_line(text: &str, error: &toml::de::Error) -> String {
-    let start = error.span().and_then(|span| text.get(..span.start)?.rfind('\n')).map_or(0, |newline| newline + 1);
-    let key = text[start..].lines().next().and_then(|line| line.split_once('='));
-    key.map(|(key, _)| format!("{}: ", clip(key.trim(), 64))).unwrap_or_default()
 }

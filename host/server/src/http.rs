@@ -3,7 +3,7 @@
 use crate::connections::{self, Connections};
 use crate::tls::Tls;
 use crate::token::Token;
-use crate::{Host, api, blocking};
+use crate::{Host, api};
 use anyhow::anyhow;
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -38,7 +38,7 @@ pub async fn serve(listener: &TcpListener, Security { tls, token }: Security, ho
         let (routes, tls) = (routes.clone(), tls.clone());
         open.spawn(peer.ip(), async move {
             let Some(tls) = tls else { return connections::serve_http(stream, routes).await };
-            let handshake = async { anyhow::Ok(blocking::run(move || tls.acceptor()).await?.accept(stream).await?) };
+            let handshake = async { tls.acceptor().await.accept(stream).await };
             if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_PATIENCE, handshake).await {
                 connections::serve_http(stream, routes).await;
             }

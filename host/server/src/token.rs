@@ -1,7 +1,7 @@
 //! The bearer token that HTTP may ask for.
 
 use crate::api::Failure;
-use crate::tls::read;
+use accelmon_core::files::read_capped;
 use anyhow::ensure;
 use axum::Json;
 use axum::extract::{Request, State};
@@ -12,12 +12,14 @@ use std::path::Path;
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
 
+const MAX_FILE_BYTES: u64 = 16 << 10;
+
 #[derive(Clone, PartialEq)]
 pub struct Token(Arc<str>);
 
 impl Token {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let bytes = read(path)?;
+        let bytes = read_capped(path, MAX_FILE_BYTES)?;
         let text = String::from_utf8_lossy(&bytes);
         let token = text.trim_start_matches('\u{feff}').trim();
         let is_usable = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());

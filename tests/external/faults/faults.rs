@@ -5,7 +5,7 @@ use accelmon_harness::{children, eventually, guest};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::VariantArray)]
 pub enum Fault {
     KillWorkers,
     StopWorkers,
@@ -28,25 +28,6 @@ pub enum Fault {
 use Fault::*;
 
 impl Fault {
-    pub const ALL: [Self; 16] = [
-        KillWorkers,
-        StopWorkers,
-        CrashLibrary,
-        HangDevice,
-        LoseDevice,
-        UnplugDevice,
-        SwapPlugin,
-        CorruptPlugin,
-        DeletePlugin,
-        FillDisk,
-        RefuseBatches,
-        HangReceiver,
-        StepClockBack,
-        StepClockOn,
-        KillDaemon,
-        KillDaemonWithBacklog,
-    ];
-
     pub fn strike(self, rig: &Rig, random: &mut fastrand::Rng) {
         let (site, mut wasm) = (&rig.site, guest("misbehaving-derivation"));
         match self {

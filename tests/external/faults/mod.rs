@@ -14,6 +14,7 @@ use rig::Rig;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
+use strum::VariantArray;
 
 /// How many faults are in force at once. With the pause, each lasts longer than a sample stays current.
 const OVERLAP: usize = 3;
@@ -43,7 +44,7 @@ fn nothing_false_is_served_and_nothing_acknowledged_is_lost() {
         let jobs = threads.spawn(move || clients::run_jobs(rig, is_running));
         let mut in_force = VecDeque::new();
         for _ in 0..rounds {
-            let mut order = Fault::ALL;
+            let mut order = Fault::VARIANTS.to_vec();
             random.shuffle(&mut order);
             for fault in order {
                 eprintln!("{fault:?}");

@@ -1,12 +1,13 @@
 //! Another node's HTTP port, which can only be read.
 
+use accelmon_runtime::agent_config;
+use accelmon_server::token::Token;
 use anyhow::{Context, anyhow, bail, ensure};
 use axum::body::Body;
 use axum::http::{HeaderValue, Response, StatusCode, Uri, header};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use ureq::Agent;
-use ureq::tls::{PemItem, RootCerts, TlsConfig};
 
 /// A request goes on after its caller has given up, and holds a thread until then.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -36,14 +37,8 @@ impl RemoteOptions {
     pub fn remote(&self) -> anyhow::Result<Option<Remote>> {
         let Some(url) = &self.url else { return Ok(None) };
         let url = complete(url, self.ca.is_some())?;
-        let roots = self.ca.as_deref().map_or(Ok(RootCerts::PlatformVerifier), authorities)?;
-        let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
-            .timeout_global(Some(PATIENCE))
-            .http_status_as_error(false)
-            // The token is for the named host alone.
-            .proxy(None)
-            .max_redirects(0);
+        let authorities = self.ca.as_ref().map(std::fs::read_to_string).transpose().context("cannot read --ca")?;
+        let config = agent_config(authorities.as_deref()).context("--ca")?.timeout_global(Some(PATIENCE));
         let authorization = self.token_file.as_deref().map(bearer).transpose()?;
         Ok(Some(Remote { url, agent: config.build().into(), authorization }))
     }
@@ -91,23 +86,8 @@ fn complete(typed: &str, has_ca: bool) -> anyhow::Result<String> {
     Ok(url)
 }
 
-fn read(file: &Path) -> anyhow::Result<String> {
-    std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))
-}
-
-fn authorities(file: &Path) -> anyhow::Result<RootCerts> {
-    let pem = read(file)?;
-    let found = ureq::tls::parse_pem(pem.as_bytes())
-        .filter_map(|item| if let Ok(PemItem::Certificate(certificate)) = item { Some(certificate) } else { None });
-    let found: Vec<_> = found.collect();
-    ensure!(!found.is_empty(), "{} holds no PEM certificate", file.display());
-    Ok(RootCerts::new_with_certs(&found))
-}
-
 fn bearer(file: &Path) -> anyhow::Result<HeaderValue> {
-    let text = read(file)?;
-    let value = HeaderValue::try_from(format!("Bearer {}", text.trim())).ok().filter(|_| !text.trim().is_empty());
-    let mut value = value.with_context(|| format!("{} must hold a token on one line", file.display()))?;
+    let mut value = HeaderValue::try_from(format!("Bearer {}", Token::read(file)?.as_str()))?;
     value.set_sensitive(true);
     Ok(value)
 }

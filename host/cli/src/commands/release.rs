@@ -40,15 +40,20 @@ impl Release {
             Signals::catch()?.run(&self.command, &[]).await.into()
         };
         drop((hold, holder));
+        if let Err(error) = self.show_found().await {
+            output::note(&format!("accelmon: {error:#}"));
+        }
+        Ok(code)
+    }
 
+    async fn show_found(&self) -> anyhow::Result<()> {
         let (mut client, deadline) = (Client::daemon(&self.options.common).await?, Instant::now() + SEARCH_PATIENCE);
         loop {
             let devices: Vec<Device> = client.get("/api/v1/devices").await?;
             if devices.iter().all(|device| device.reason.as_deref() != Some(RELEASED)) || Instant::now() > deadline {
-                super::devices::print(&devices, self.options.json)?;
-                return Ok(code);
+                return super::devices::print(&devices, self.options.json);
             }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(5)).await;
         }
     }
 }

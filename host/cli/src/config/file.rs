@@ -2,21 +2,16 @@
 
 use super::HttpSecurity;
 use super::rdc::RdcConfig;
-use accelmon_core::FieldId;
-use accelmon_core::field::FieldTable;
+use super::values::{DemoDevices, HardwareFields, Listen, Period};
+use accelmon_core::files::read_capped;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
-use accelmon_core::watch::MIN_PERIOD;
 use accelmon_drivers::{ascend, rocm_smi, rocprofiler};
-use accelmon_runtime::{ActiveSettings, Policy, text};
+use accelmon_runtime::{ActiveSettings, Policy, parse_toml};
 use accelmon_server::device_list::DeviceList;
-use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
-use std::io::Read;
-use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::time::Duration;
 
 const MAX_BYTES: u64 = 1 << 20;
@@ -146,12 +141,9 @@ impl Default for Demo {
 
 impl Config {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let (shown, mut bytes) = (path.display(), Vec::new());
-        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.with_context(|| format!("cannot read the config file {shown}"))?;
-        ensure!(bytes.len() as u64 <= MAX_BYTES, "{shown} is larger than {}", ByteSize(MAX_BYTES));
-        let mut config: Self = text::parse_toml(path, &bytes)?;
-        config.as_written = text::parse_toml(path, &bytes)?;
+        let bytes = read_capped(path, MAX_BYTES)?;
+        let mut config: Self = parse_toml(path, &bytes)?;
+        config.as_written = parse_toml(path, &bytes)?;
         let Self {
             socket,
             plugins,
@@ -176,67 +168,5 @@ impl Config {
             *relative = path.with_file_name("").join(&relative);
         }
         Ok(config)
-    }
-}
-
-/// An address to listen on, or `off`.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Listen(pub Option<SocketAddr>);
-
-impl FromStr for Listen {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().eq_ignore_ascii_case("off") {
-            return Ok(Self(None));
-        }
-        let address = text.trim().to_socket_addrs().ok().and_then(|addresses| addresses.min());
-        address.map(|address| Self(Some(address))).ok_or(format!("{text:?} is neither HOST:PORT nor \"off\""))
-    }
-}
-
-impl TryFrom<String> for Listen {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(try_from = "humantime_serde::Serde<Duration>")]
-pub struct Period(pub Duration);
-
-impl TryFrom<humantime_serde::Serde<Duration>> for Period {
-    type Error = String;
-
-    fn try_from(period: humantime_serde::Serde<Duration>) -> Result<Self, String> {
-        (*period >= MIN_PERIOD).then_some(Self(*period)).ok_or(format!("the shortest period is {MIN_PERIOD:?}"))
-    }
-}
-
-/// A field or family of the catalog. A derived field's period is set in its plugin's sidecar.
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "String")]
-pub struct HardwareFields(pub Vec<FieldId>);
-
-impl TryFrom<String> for HardwareFields {
-    type Error = anyhow::Error;
-
-    fn try_from(name: String) -> anyhow::Result<Self> {
-        FieldTable::default().select(&name).map(Self).context(format!("{name:?} is not a hardware field"))
-    }
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(try_from = "usize")]
-pub struct DemoDevices(pub usize);
-
-impl TryFrom<usize> for DemoDevices {
-    type Error = &'static str;
-
-    fn try_from(count: usize) -> Result<Self, Self::Error> {
-        (1..=1024).contains(&count).then_some(Self(count)).ok_or("the demo has from 1 to 1024 devices")
     }
 }

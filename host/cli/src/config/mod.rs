@@ -6,11 +6,13 @@ mod places;
 mod rdc;
 #[cfg(test)]
 mod reference;
+mod values;
 
-pub use file::{AmdDriver, Config, DriverName, Listen};
+pub use file::{AmdDriver, Config, DriverName};
 pub use http::HttpSecurity;
 pub use places::{Places, SYSTEM_SOCKET};
 pub use rdc::{RdcFlags, RdcPort};
+pub use values::Listen;
 
 use accelmon_server::kubelet;
 use anyhow::ensure;
@@ -49,6 +51,8 @@ pub struct Common {
 /// Everything decided.
 pub struct Settings {
     pub config: Config,
+    /// Where that came from.
+    pub file: Option<PathBuf>,
     pub demo: bool,
     pub root: PathBuf,
     pub plugins: PathBuf,
@@ -63,11 +67,8 @@ pub struct Settings {
 impl Common {
     pub fn settle(&self) -> anyhow::Result<Settings> {
         let places = Places::for_this_user();
-        let mut config = match &self.config {
-            Some(path) => Config::read(path)?,
-            None if places.config.exists() => Config::read(&places.config)?,
-            None => Config::default(),
-        };
+        let file = self.config.clone().or_else(|| places.config.exists().then(|| places.config.clone()));
+        let mut config = file.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
         config.amd_driver = self.amd_driver.unwrap_or(config.amd_driver);
         let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
             std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
@@ -91,6 +92,7 @@ impl Common {
             // Left as typed: a socket's path may have only 107 bytes.
             socket: self.socket.clone().or(config.socket.clone()).unwrap_or(places.socket),
             config,
+            file,
         })
     }
 }

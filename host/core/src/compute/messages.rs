@@ -85,6 +85,11 @@ impl Span {
         Self { buffer, offset: 0, length }
     }
 
+    /// For two of one length.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.buffer == other.buffer && self.offset.abs_diff(other.offset) < self.length
+    }
+
     pub fn range(self) -> std::ops::Range<usize> {
         self.offset as usize..(self.offset + self.length) as usize
     }

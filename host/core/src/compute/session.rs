@@ -122,8 +122,7 @@ impl Session {
     fn copy(&mut self, source: Span, target: Span) -> Result<Duration> {
         let places = [self.ledger.check(source, ALIGNMENT)?, self.ledger.check(target, ALIGNMENT)?];
         Invalid.unless(places.contains(&Place::Device), || "a copy needs a device buffer at one end".into())?;
-        let is_apart = source.buffer != target.buffer || source.offset.abs_diff(target.offset) >= source.length;
-        Invalid.unless(is_apart, || "the two ends of a copy overlap".into())?;
+        Invalid.unless(!source.overlaps(target), || "the two ends of a copy overlap".into())?;
         self.backend.copy(source, target)
     }
 

@@ -22,7 +22,6 @@ pub(super) struct Job {
     pub id: String,
     pub owner: Option<u32>,
     pub running: bool,
-    /// How it shows among its devices' owners. Only a privileged user's job does, since others could forge labels.
     #[serde(default)]
     pub shown_as: Option<Owner>,
     period: Duration,

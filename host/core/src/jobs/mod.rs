@@ -62,9 +62,8 @@ pub struct JobSpec {
     pub devices: Option<Vec<DeviceIndex>>,
     /// A job is never sampled less often than the node.
     pub period: Duration,
-    /// Whom a scheduler runs it for, and where.
-    pub user: Option<String>,
-    pub partition: Option<String>,
+    /// How it shows among its devices' owners. Only for a trusted caller, since others could forge labels.
+    pub shown_as: Option<Owner>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -126,16 +125,15 @@ impl Jobs {
 
     /// Starts a job, in place of any finished one of that name. It is saved before this returns.
     pub fn start(&self, spec: JobSpec, actor: Actor) -> Result<Heading, JobError> {
-        [Some(&spec.id), spec.user.as_ref(), spec.partition.as_ref()]
-            .into_iter()
-            .flatten()
-            .try_for_each(|name| check_length(name))?;
+        check_length(&spec.id)?;
+        spec.shown_as.iter().flat_map(Owner::facts).try_for_each(|(_, fact)| check_length(fact))?;
         let device_ids = self.device_ids(spec.devices.as_deref())?;
         let period = spec.period.min(self.node.settings().period).max(MIN_PERIOD);
+        let is_scheduled = spec.shown_as.as_ref().is_some_and(|owner| owner.user.is_some());
         let heading = {
             let mut table = self.table.lock();
             // Otherwise any user could take the names of a scheduler's next jobs, and rob those of their reports.
-            let gives_way = |running: &Running| spec.user.is_some() && running.job.shown_as.is_none();
+            let gives_way = |running: &Running| is_scheduled && running.job.shown_as.is_none();
             if table.running.get(&spec.id).is_some_and(|running| !gives_way(running)) {
                 return Err(JobError::Running(spec.id));
             }
@@ -143,10 +141,7 @@ impl Jobs {
             self.check_room(&table, actor)?;
             let now = Moment::now();
             let mut job = Job::new(spec.id.clone(), actor.uid, period, device_ids, now);
-            let [name, user, partition] =
-                [Some(spec.id.clone()), spec.user, spec.partition].map(|fact| fact.filter(|text| !text.is_empty()));
-            job.shown_as =
-                (actor.privileged && name.is_some()).then(|| Owner { job: name, user, partition, ..Owner::default() });
+            job.shown_as = spec.shown_as;
             let running = Running::new(job, &self.node, now);
             self.save(std::slice::from_ref(&running.job))?;
             let heading = running.heading(now);

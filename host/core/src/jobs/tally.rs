@@ -118,7 +118,7 @@ impl Tally {
 
     /// Begins to count from `now`, if the node has the device.
     pub fn attach(&mut self, node: &Node, now: Moment) {
-        let Some(device) = node.devices().iter().find(|device| device.identity().id == self.id).cloned() else {
+        let Some(device) = node.device_by_id(&self.id) else {
             return;
         };
         let identity = device.identity();

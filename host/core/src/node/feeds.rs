@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+const NOT_FOUND_AGAIN: &str = "its driver has found no device since the release";
 const UNLISTED: &str = "the driver no longer lists it";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -225,6 +226,10 @@ impl Node {
         }
         match notice {
             Notice::Findings(findings) => feeds.feeds[feed].findings = findings,
+            // A driver that finds nothing at all is being reloaded, or cannot start. That says nothing of the hardware.
+            Notice::Discovered if end.devices.read().is_empty() => {
+                self.settle_released(feeds.feeds[feed].name, DeviceState::Unreachable, NOT_FOUND_AGAIN);
+            }
             Notice::Discovered => self.settle_released(feeds.feeds[feed].name, DeviceState::Lost, UNLISTED),
             Notice::MissedTicks(_) => {}
             _ if !feeds.started => feeds.held.push((feed, notice)),
@@ -259,7 +264,9 @@ impl Node {
 
     /// For the devices that a driver has not taken back after a release.
     fn settle_released(&self, driver: &str, state: DeviceState, reason: &str) {
-        let is_left = |device: &&Arc<Device>| device.driver == driver && device.lock().reason == RELEASED;
+        let is_left = |device: &&Arc<Device>| {
+            device.driver == driver && [RELEASED, NOT_FOUND_AGAIN].contains(&device.lock().reason.as_str())
+        };
         self.devices().iter().filter(is_left).for_each(|device| set_state(device, state, reason));
     }
 

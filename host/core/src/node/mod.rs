@@ -155,9 +155,8 @@ impl Node {
         Some((self.events.clone(), self.unread_events.lock().take()?))
     }
 
-    /// The index of the device with this id, if it is listed.
-    pub fn index_of(&self, id: &str) -> Option<DeviceIndex> {
-        self.devices().iter().find(|device| device.lock().identity.id == id).map(|device| device.index)
+    pub fn device_by_id(&self, id: &str) -> Option<Arc<Device>> {
+        self.devices().iter().find(|device| device.lock().identity.id == id).cloned()
     }
 
     /// Replaces a plugin's derived fields, all or nothing. Those that keep their name and meaning keep their history.

@@ -85,7 +85,7 @@ impl Conductor {
                     Event::Opened { card, revision, devices } => self.opened(card, revision, devices),
                     Event::Lagging { card } => self.set_apart(card),
                     Event::StateChanged => {}
-                    Event::Stop => return,
+                    Event::Stop => return self.driver.close(),
                 }
             }
         }
@@ -143,8 +143,9 @@ impl Conductor {
             return next.min(due);
         }
         self.last_scan = None;
-        let (driver, events) = (self.driver.clone(), self.wiring.events.clone());
-        spawn("scan", move || drop(events.send(Event::Scanned(contain(|| driver.scan())))));
+        // With the wiring it holds the feed, so that a release knows of it.
+        let (driver, wiring) = (self.driver.clone(), self.wiring.clone());
+        spawn("scan", move || drop(wiring.events.send(Event::Scanned(contain(|| driver.scan())))));
         next
     }
 
@@ -167,10 +168,10 @@ impl Conductor {
                 self.replace(index, Vec::new(), Vec::new());
             } else if tracked.is_missing() && tracked.opening_since.is_none() {
                 tracked.opening_since = Some(now);
-                let (driver, events, card) = (self.driver.clone(), self.wiring.events.clone(), tracked.card.clone());
+                let (driver, wiring, card) = (self.driver.clone(), self.wiring.clone(), tracked.card.clone());
                 spawn("open", move || {
                     let devices = contain(|| driver.open(&card)).unwrap_or_else(|| Err(anyhow!("the driver panicked")));
-                    events.send(Event::Opened { card: index, revision: card.revision, devices }).ok();
+                    wiring.events.send(Event::Opened { card: index, revision: card.revision, devices }).ok();
                 });
             }
         }

@@ -9,12 +9,12 @@ pub use shelves::{Shelf, Shelves};
 
 pub(crate) use jobs::SavedJob;
 
+use crate::files::prepare_private_folder;
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, ffi};
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
@@ -50,20 +50,6 @@ impl SavedState {
         migrate(&mut database)?;
         Ok(Self { database: Mutex::new(database), _lock: None })
     }
-}
-
-/// Creates a folder that only we may enter, or checks that nobody else can write to the one that is there.
-///
-/// The state folder holds native code, so whoever can write to it can run as the daemon.
-pub fn prepare_private_folder(folder: &Path) -> anyhow::Result<()> {
-    let shown = folder.display();
-    let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    created.with_context(|| format!("cannot create the state folder {shown}; choose another with --state"))?;
-    let metadata = fs::metadata(folder)?;
-    ensure!(metadata.mode() & 0o002 == 0, "the state folder {shown} is world-writable; run: chmod o-w {shown}");
-    let ours = metadata.uid() == 0 || metadata.uid() == rustix::process::geteuid().as_raw();
-    ensure!(ours, "the state folder {shown} belongs to user {}; choose another with --state", metadata.uid());
-    Ok(())
 }
 
 fn lock(folder: &Path) -> anyhow::Result<File> {

@@ -130,4 +130,8 @@ impl Driver for RocmSmi {
         }
         Ok(devices)
     }
+
+    fn close(&self) {
+        self.trial.lock().switchboard.iter().for_each(|switchboard| switchboard.close());
+    }
 }

@@ -18,7 +18,7 @@ pub struct Access {
 }
 
 impl Access {
-    fn insist(&self, question: &Question) -> Readings {
+    fn insist(&self, question: &Question) -> Result<Readings, Absence> {
         self.switchboard.insist(&format!("the GPU at {}", self.gpu), question)
     }
 }
@@ -45,7 +45,7 @@ impl Source for Overlay {
         self.sysfs.read(&rest, readings)?;
         readings.values.retain(|(field, _)| !self.taken.contains(field));
         if !taken.is_empty() {
-            readings.values.extend(self.access.insist(&Question::Read(self.access.gpu, Some(taken))).values);
+            readings.values.extend(self.access.insist(&Question::Read(self.access.gpu, Some(taken)))?.values);
         }
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Source for Extras {
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         self.access.sleep.ensure_awake()?;
         let question = Question::Extras { gpu: self.access.gpu, process_events: self.process_events };
-        *readings = self.access.insist(&question);
+        *readings = self.access.insist(&question)?;
         Ok(())
     }
 }

@@ -56,6 +56,10 @@ impl Driver for Profiled {
         }
         Ok(devices)
     }
+
+    fn close(&self) {
+        self.inner.close();
+    }
 }
 
 struct Counters {

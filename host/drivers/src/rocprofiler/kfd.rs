@@ -48,9 +48,9 @@ pub fn lock(path: &Path, gpus: &[GpuId]) -> Result<(File, Vec<GpuId>), Failure> 
     for &gpu_id in gpus {
         let lock = Arguments { operation: LOCK_COUNTERS, gpu_id, lock: 1, count_all_queues: 1, ..Arguments::default() };
         match call(request, lock) {
-            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {}
-            // A card's partitions share one lock.
-            Err(error) if error.raw_os_error() != Some(libc::EALREADY) => return Err(explain(error)),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(explain(error)),
+            // A card's partitions share one lock. Any other refusal, mostly EBUSY, costs only this GPU.
+            Err(error) if error.raw_os_error() != Some(libc::EALREADY) => {}
             _ => locked.push(gpu_id),
         }
     }

@@ -70,7 +70,7 @@ enum Failure {
     Error(String),
 }
 
-/// Leaves out the GPUs that another profiler holds.
+/// Leaves out the GPUs that another profiler holds, or that the library does not list.
 type Answer = Result<BTreeMap<GpuId, Counts>, Failure>;
 
 pub fn run_worker() -> anyhow::Result<()> {

@@ -117,7 +117,7 @@ impl Rounds {
         }
         *self.finding.lock() = match state.gpus.values().filter(|gpu| matches!(gpu.unread, Some(Err(_)))).count() {
             0 => Finding::ok("rocprofiler counts"),
-            held => Finding::absent(format!("another profiler holds {held} of the GPUs"), "counting resumes after it"),
+            held => Finding::absent(format!("{held} of the GPUs are not counted"), "another profiler may hold them"),
         };
     }
 

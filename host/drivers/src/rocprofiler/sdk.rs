@@ -146,8 +146,7 @@ fn prepare(library: Library, gpus: &[GpuId]) -> Result<Vec<Agent>, String> {
     }
     let mut listed = Listed::new();
     call!(library, "rocprofiler_query_available_agents", VERSION_0 => u32, list as *const c_void => *const c_void, AGENT_BYTES => usize, &mut listed => &mut Listed)?;
-    let agents = gpus.iter().map(|&gpu| {
-        let &(_, id) = listed.iter().find(|agent| agent.0 == gpu).ok_or(format!("the library lists no GPU {gpu}"))?;
+    let agents = listed.into_iter().filter(|(gpu, _)| gpus.contains(gpu)).map(|(gpu, id)| {
         let (mut context, config) = (0, &*Box::leak(Box::new(AtomicU64::new(0))));
         call!(library, "rocprofiler_create_context", &mut context => &mut Id)?;
         call!(library, "rocprofiler_configure_device_counting_service", context => Id, 0 => Id, id => Id, choose as *const c_void => *const c_void, config => &AtomicU64)?;

@@ -13,6 +13,7 @@ use anyhow::{Context, ensure};
 use model::Model;
 use parking_lot::{Condvar, Mutex};
 use std::sync::Arc;
+use strum::VariantNames;
 
 const HIVE_SIZE: usize = 8;
 
@@ -46,6 +47,13 @@ pub enum Fault {
     FrozenCounters,
     /// Ends every fault. Counters keep what they have counted, save for ECC, which starts again as after a reset.
     Clear,
+}
+
+impl Fault {
+    pub fn named(name: &str) -> anyhow::Result<Self> {
+        let unknown = || format!("there is no fault named {name:?}; there are: {}", Self::VARIANTS.join(", "));
+        name.trim().parse().ok().with_context(unknown)
+    }
 }
 
 pub struct Simulator {

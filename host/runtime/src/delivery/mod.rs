@@ -7,6 +7,8 @@ mod spool;
 
 pub use spool::Parcel;
 
+pub use request::agent_config;
+
 use crate::plugin::RETRY;
 use crate::text::printable;
 use output::Destination;

@@ -11,7 +11,9 @@ use http::{HeaderValue, Request, Uri};
 use std::io::Read;
 use std::time::{Duration, SystemTime};
 use ureq::Agent;
+use ureq::config::ConfigBuilder;
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
+use ureq::typestate::AgentScope;
 
 const MAX_REPLY_BYTES: u64 = 4096;
 
@@ -57,15 +59,20 @@ impl Poster {
         if let Some((_, agent)) = self.0.as_ref().filter(|(known, _)| *known == authorities) {
             return Ok(agent.clone());
         }
-        let roots = authorities.as_deref().map_or(Ok(RootCerts::PlatformVerifier), certificates)?;
-        let config = Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
-            .user_agent(concat!("accelmon/", env!("CARGO_PKG_VERSION")))
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false);
+        let config = agent_config(authorities.as_deref()).context("ca_file")?;
         Ok(self.0.insert((authorities, config.build().into())).1.clone())
     }
+}
+
+/// How we call other servers. Credentials are for the named host alone, so there is no proxy and no redirect.
+pub fn agent_config(authorities: Option<&str>) -> anyhow::Result<ConfigBuilder<AgentScope>> {
+    let roots = authorities.map_or(Ok(RootCerts::PlatformVerifier), certificates)?;
+    Ok(Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(roots).build())
+        .user_agent(concat!("accelmon/", env!("CARGO_PKG_VERSION")))
+        .proxy(None)
+        .max_redirects(0)
+        .http_status_as_error(false))
 }
 
 fn certificates(pem: &str) -> anyhow::Result<RootCerts> {
@@ -74,7 +81,7 @@ fn certificates(pem: &str) -> anyhow::Result<RootCerts> {
         _ => None,
     });
     let found: Vec<_> = found.collect();
-    ensure!(!found.is_empty(), "ca_file holds no PEM certificate");
+    ensure!(!found.is_empty(), "it holds no PEM certificate");
     Ok(RootCerts::new_with_certs(&found))
 }
 

@@ -124,7 +124,7 @@ impl Ticket {
     pub fn store(folder: &Path, number: u64, parcel: Parcel) -> (Self, anyhow::Result<()>) {
         let (samples, path) = (parcel.samples, folder.join(format!("{number:012}-{}.parcel", parcel.samples)));
         let write = || {
-            accelmon_core::state::prepare_private_folder(folder)?;
+            accelmon_core::files::prepare_private_folder(folder)?;
             let head = serde_json::to_string(&Head { body_bytes: parcel.body.len(), parcel: &parcel })? + "\n";
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             file.write_all(head.as_bytes()).and_then(|()| file.write_all(&parcel.body))?;

@@ -68,7 +68,7 @@ impl Wanted {
 
 impl Cache {
     pub fn new(engine: Engine, folder: PathBuf) -> anyhow::Result<Self> {
-        accelmon_core::state::prepare_private_folder(&folder)?;
+        accelmon_core::files::prepare_private_folder(&folder)?;
         let mut hasher = DefaultHasher::new();
         (engine.precompile_compatibility_hash(), env!("CARGO_PKG_VERSION")).hash(&mut hasher);
         let turns = [(); 2].map(|()| Arc::new(Semaphore::new(1)));

@@ -105,7 +105,7 @@ fn componentize(module: &[u8]) -> anyhow::Result<Vec<u8>> {
 
 fn save(code: &[u8], output: &Path) -> anyhow::Result<()> {
     let folder = output.parent().context("the cache has no folder")?;
-    accelmon_core::state::prepare_private_folder(folder)?;
+    accelmon_core::files::prepare_private_folder(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(code)?;
     // After a power cut, a name without its contents would be run as native code.

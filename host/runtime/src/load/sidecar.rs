@@ -1,8 +1,8 @@
 //! `NAME.toml`: a plugin's config, grants and limits, held against the main config's policy.
 
+use crate::Needs;
 use crate::delivery::output::Output;
 use crate::settings::{Grant, Policy};
-use crate::{Needs, text};
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -62,7 +62,7 @@ impl Default for Sidecar {
 
 impl Sidecar {
     pub fn parse(path: &Path, bytes: &[u8], policy: &Policy) -> anyhow::Result<Self> {
-        let sidecar: Self = text::parse_toml(path, bytes)?;
+        let sidecar: Self = crate::parse_toml(path, bytes)?;
         sidecar.check(policy).with_context(|| path.display().to_string())?;
         Ok(sidecar)
     }

@@ -19,6 +19,7 @@ use folder::{Files, Listed};
 use notify::{EventKind, RecursiveMode, Watcher, event::AccessKind, event::AccessMode};
 use recipe::Fingerprint;
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -68,10 +69,16 @@ impl Reloader {
         let mut watcher = watcher(&folder, sender.clone()).inspect_err(|error| {
             tracing::warn!("cannot watch {} ({error}); it is checked every {POLL:?}", folder.display());
         });
+        let mut watched = None;
         while !self.shared.slots.lock().stopped {
-            watcher.iter_mut().for_each(|watcher| renew_watches(watcher, &folder));
+            let inode = folder.metadata().map(|metadata| (metadata.dev(), metadata.ino())).ok();
+            if watched.replace(inode) != Some(inode) {
+                watcher.iter_mut().for_each(|watcher| renew_watches(watcher, &folder));
+            }
             let wait = self.rescan();
             if events.recv_timeout(wait).is_ok() {
+                // A new folder may have the old one's inode.
+                watched = None;
                 let first = Instant::now();
                 while first.elapsed() < MAX_DELAY && events.recv_timeout(QUIET).is_ok() {}
             }

@@ -6,6 +6,7 @@ use crate::Host;
 use crate::control::Caller;
 use crate::device_list::DeviceList;
 use accelmon_core::jobs::{Actor, Heading, JobError, JobList, JobSpec, Report};
+use accelmon_core::owners::Owner;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
@@ -81,7 +82,8 @@ pub(super) async fn start(
     }
     let devices =
         if device_names.is_empty() { devices.0 } else { Some(host.node.device_names().find_all(&device_names)?) };
-    let spec = JobSpec { id, devices, period: every.unwrap_or(Duration::MAX), user, partition };
+    let shown_as = caller.privileged.then(|| Owner { job: Some(id.clone()), user, partition, ..Owner::default() });
+    let spec = JobSpec { id, devices, period: every.unwrap_or(Duration::MAX), shown_as };
     Ok(Json(host.with_jobs(move |jobs| jobs.start(spec, caller.into())).await?))
 }
 

@@ -23,6 +23,10 @@ pub struct Released {
 
 pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Extension<Caller>) -> Reply<Response> {
     caller.must_be_privileged("release the devices")?;
+    if let Some(holder) = host.leases.any_holder() {
+        let why = format!("{holder} has changed a device's settings, which could not be put back during a release");
+        return Err(Refusal::new(StatusCode::CONFLICT, why));
+    }
     let releasing = tokio::task::spawn_blocking(move || {
         let (release, deadline) = (host.node.release()?, Instant::now() + PATIENCE);
         let is_complete = || release.is_complete() && !accelmon_worker::any_but(accelmon_runtime::COMPILER_ROLE);

@@ -67,7 +67,7 @@ impl Rdc {
                 Event::Done => break,
             }
         }
-        results.sort_by(|a, b| (&a.test, a.device).cmp(&(&b.test, b.device)));
+        results.sort_by(TestResult::by_test_and_device);
         Ok(results)
     }
 }

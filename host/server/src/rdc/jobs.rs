@@ -5,6 +5,7 @@ use super::status::Outcome;
 use super::{Client, Rdc, proto, watches};
 use accelmon_core::jobs::report::{JobProcess, Quantity, Usage};
 use accelmon_core::jobs::{Actor, Heading, JobError, JobSpec};
+use accelmon_core::owners::Owner;
 
 /// RDC has no users: whoever may connect may manage every job.
 const CLIENT: Actor = Actor { uid: None, privileged: true };
@@ -15,13 +16,8 @@ const MIB_PER_BYTE: f64 = 1.0 / (1 << 20) as f64;
 impl Rdc {
     pub(super) async fn start_job(&self, request: proto::NewJob) -> Outcome<()> {
         let devices = Some(self.occupied_group(request.group_id)?);
-        let spec = JobSpec {
-            id: request.job_id,
-            devices,
-            period: watches::period(request.update_freq),
-            user: None,
-            partition: None,
-        };
+        let shown_as = self.is_authenticated.then(|| Owner { job: Some(request.job_id.clone()), ..Owner::default() });
+        let spec = JobSpec { id: request.job_id, devices, period: watches::period(request.update_freq), shown_as };
         Ok(self.host.with_jobs(|jobs| jobs.start(spec, CLIENT).map(drop)).await?)
     }
 
@@ -42,11 +38,11 @@ impl Rdc {
 
     pub(super) async fn job_stats(&self, id: String, client: Client) -> Outcome<proto::JobStats> {
         let report = self.host.with_jobs(move |jobs| jobs.report(&id)).await?;
-        let (roster, devices) = (self.roster(), self.host.node.devices());
+        let roster = self.roster();
         let rows = report.devices.iter().take(if client == Client::Library { LIBRARY_ROWS } else { usize::MAX });
         let rows = rows.map(|row| {
             // A job from before a restart may have had the device under another index.
-            let present = devices.iter().find(|device| device.identity().id == row.id);
+            let present = self.host.node.device_by_id(&row.id);
             let gpu_id = present.and_then(|device| roster.entity(device.index)).unwrap_or(u32::MAX);
             proto::GpuUsage { gpu_id, ..usage(&row.usage, &report.heading) }
         });

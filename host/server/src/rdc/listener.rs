@@ -4,9 +4,9 @@ use super::proto::rdc_admin_server::{self, RdcAdminServer};
 use super::proto::rdc_api_server::{self, RdcApiServer};
 use super::proto::rsmi_server::{self, RsmiServer};
 use super::{Rdc, TestNumbers, proto};
+use crate::Host;
 use crate::connections::{self, Connections};
 use crate::tls::Tls;
-use crate::{Host, blocking};
 use futures_util::future::Either;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -71,7 +71,7 @@ async fn admit(
     stream.set_nodelay(true)?;
     anyhow::ensure!(stream.peek(&mut [0]).await? > 0, "it sent nothing");
     if let Some(tls) = tls {
-        let stream = blocking::run(move || tls.acceptor()).await?.accept(stream).await?;
+        let stream = tls.acceptor().await.accept(stream).await?;
         established.lock().spawn(peer, services.answer(stream));
     } else {
         established.lock().spawn(peer, services.answer(stream));

@@ -11,9 +11,11 @@ pub fn labels(dialect: &Dialect, layout: &Layout, statics: &BTreeMap<String, Str
     let mut by_device = BTreeMap::<_, Vec<_>>::new();
     owners::current().into_iter().for_each(|owner| by_device.entry(owner.device).or_default().push(owner));
     let labels = layout.devices.iter().map(|device| {
-        let Some(owners) = by_device.get(&device.index) else { return String::new() };
+        // A card's readings may be shown for its partitions.
+        let owners =
+            || [Some(device.index), device.parent].into_iter().filter_map(|index| by_device.get(&index?)).flatten();
         let joined = |&(fact, name): &(&str, &str)| {
-            let values: BTreeSet<_> = owners.iter().filter_map(|owner| owner.fact(fact)).collect();
+            let values: BTreeSet<_> = owners().filter_map(|owner| owner.fact(fact)).collect();
             let is_shown = !values.is_empty() && !statics.contains_key(name);
             is_shown.then(|| text::label(name, &Vec::from_iter(values).join(",")))
         };

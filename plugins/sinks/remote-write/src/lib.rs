@@ -5,10 +5,12 @@ use accelmon_exposition::{Label, label, static_labels};
 use accelmon_sdk::sink::{Batch, Description, Layout, Value};
 use accelmon_sdk::{FieldKind, Result, Sink, daemon, delivery, export};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What is not a field goes with the first batch of a period, and not with the rest.
 const STATUS_GAP_MILLIS: i64 = 900;
+/// Tells Prometheus that a series has ended, which it would otherwise show for five more minutes.
+const ENDED: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -22,6 +24,9 @@ struct RemoteWrite {
     series: Vec<Vec<(Vec<u8>, i64)>>,
     #[serde(skip)]
     status_sent: i64,
+    /// The encoded labels of what was sent then.
+    #[serde(skip)]
+    status_series: BTreeSet<Vec<u8>>,
     #[serde(skip)]
     message: Vec<u8>,
     #[serde(skip)]
@@ -98,6 +103,7 @@ impl RemoteWrite {
             return;
         }
         self.status_sent = now;
+        let mut ended = std::mem::take(&mut self.status_series);
         for family in
             native::status(layout.devices.len(), &self.statics).into_iter().chain([native::info(&layout.devices)])
         {
@@ -108,8 +114,13 @@ impl RemoteWrite {
                 let labels =
                     encode_labels(&family.name, [device.unwrap_or_default(), series.labels].concat(), &self.statics);
                 push_series(&mut self.message, &labels, &sample);
+                ended.remove(&labels);
+                self.status_series.insert(labels);
             }
         }
+        let mut marker = Vec::new();
+        push_sample(&mut marker, ENDED, now);
+        ended.iter().for_each(|labels| push_series(&mut self.message, labels, &marker));
     }
 }
 

@@ -7,12 +7,12 @@ mod progress;
 use super::UNCHECKED;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
-use accelmon_runtime::diagnostic::{Event, MAX_CONFIG_BYTES, Request, Verdict};
+use accelmon_core::files::read_capped;
+use accelmon_runtime::diagnostic::{Event, MAX_CONFIG_BYTES, Request, TestResult, Verdict};
 use accelmon_server::device_list::DeviceList;
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use progress::Progress;
 use serde_json::json;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -81,7 +81,7 @@ impl RunOptions {
             }
         }
         drop(progress);
-        results.sort_by(|a, b| (&a.test, a.device).cmp(&(&b.test, b.device)));
+        results.sort_by(TestResult::by_test_and_device);
         let verdict = Verdict::overall(results.iter().map(|result| result.verdict));
         if json {
             output::json(&json!({"verdict": verdict, "results": results}))?;
@@ -95,10 +95,7 @@ impl RunOptions {
 }
 
 fn read_config(path: &Path) -> anyhow::Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_CONFIG_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_CONFIG_BYTES, "it has more than {MAX_CONFIG_BYTES} bytes");
-    String::from_utf8(bytes).context("it is not UTF-8")
+    String::from_utf8(read_capped(path, MAX_CONFIG_BYTES as u64)?).context("it is not UTF-8")
 }
 
 pub fn exit_code(verdict: Verdict) -> ExitCode {

@@ -1,11 +1,11 @@
 //! Jobs as people read them.
 
-use crate::output::{self, quantity};
+use crate::output::{self, quantity, time};
 use accelmon_core::jobs::report::{DeviceReport, Usage};
 use accelmon_core::jobs::{Heading, JobList, Report};
 use accelmon_runtime::text::printable;
 use accelmon_server::device_list::DeviceList;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 /// Less than this is the rounding of a job's two ends.
 const NOTABLE_SECONDS: f64 = 0.05;
@@ -94,10 +94,6 @@ fn state(job: &Heading) -> &'static str {
 
 fn devices(job: &Heading) -> String {
     DeviceList(Some(job.device_indexes.clone())).to_string()
-}
-
-fn time(unix_seconds: f64) -> String {
-    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + Duration::from_secs(unix_seconds as u64)).to_string()
 }
 
 fn span(seconds: f64) -> String {

@@ -3,7 +3,6 @@
 use super::check::Subject;
 use crate::client::Client;
 use crate::commands::{UNCHECKED, diag, fields};
-use crate::engine::parse_fault;
 use crate::output;
 use accelmon_core::FieldInfo;
 use accelmon_drivers::simulator::Fault;
@@ -128,7 +127,7 @@ impl Test {
 
 fn parse_planting(text: &str) -> anyhow::Result<(DeviceList, Fault)> {
     let (devices, fault) = text.split_once([':', '=']).unwrap_or(("all", text));
-    Ok((devices.parse()?, parse_fault(fault)?))
+    Ok((devices.parse()?, Fault::named(fault)?))
 }
 
 fn parse_verdict(text: &str) -> anyhow::Result<Verdict> {

@@ -47,6 +47,8 @@ impl Serve {
         }
         systemd::stopping();
         if let Some(engine) = engine {
+            // Before any connection has ended, since the end of a release would open the devices again.
+            engine.host.node.stop();
             engine.host.plugins.flush(FLUSH_PATIENCE).await;
         }
         info!("stopped");
@@ -84,9 +86,11 @@ impl Serve {
         http.serve(&host)?;
         systemd::ready("serving");
         let rdc = rdc_port.map(|port| rdc::serve(port.listener, port.tls, test_numbers, host.clone()));
+        // A file that has gone must not turn into the defaults, which have no token.
+        let common = Common { config: settings.file.clone(), ..self.common };
         let reloads = async {
             while hangup.recv().await.is_some() {
-                reload::reload(&self.common, &settings.config.as_written, engine, &mut http).await;
+                reload::reload(&common, &settings.config.as_written, engine, &mut http).await;
             }
         };
         tokio::select! {

@@ -87,7 +87,7 @@ impl DcmiDriver {
             }
         };
         let described: Result<Description, String> = if is_first {
-            switchboards[0].insist(&chip.key(), &question)
+            switchboards[0].insist(&chip.key(), &question).ok().context("the driver has stopped")?
         } else {
             switchboards[0].ask_apart(&question)?
         };
@@ -126,5 +126,9 @@ impl Driver for DcmiDriver {
             sources.push(Box::new(NetworkSource { switchboard: network, chip }));
         }
         Ok(vec![OpenDevice { info, sources }])
+    }
+
+    fn close(&self) {
+        self.switchboards.get().into_iter().flatten().for_each(|switchboard| switchboard.close());
     }
 }

@@ -31,7 +31,7 @@ impl Source for ChipSource {
 
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         let question = Question::Read(self.chip, self.family, wanted.to_vec());
-        let report: Report = self.switchboard.insist(&self.name, &question);
+        let report: Report = self.switchboard.insist(&self.name, &question)?;
         *readings = report.readings;
         readings.events.extend(report.faults.iter().map(occurrence));
         if let Some(standing) = report.standing {

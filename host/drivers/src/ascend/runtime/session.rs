@@ -81,8 +81,7 @@ impl Session {
                 Invalid.unless([from.place, to.place].contains(&Place::Device), || {
                     "one end must be on the device".into()
                 })?;
-                let is_apart = source.buffer != target.buffer || source.offset.abs_diff(target.offset) >= source.length;
-                Invalid.unless(is_apart, || "the source and the target overlap".into())?;
+                Invalid.unless(!source.overlaps(target), || "the source and the target overlap".into())?;
                 self.api.copy(from, to, Some(on))?;
                 [source.buffer.0, target.buffer.0]
             }

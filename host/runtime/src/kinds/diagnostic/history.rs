@@ -46,7 +46,7 @@ impl SavedRun {
         let verdict = Verdict::overall(results.iter().map(|result| result.verdict).chain(cut_off));
         results.sort_by_key(|result| result.verdict.rank());
         let left_out = results.drain(MAX_RESULTS.min(results.len())..).count();
-        results.sort_by(|a, b| (&a.test, a.device).cmp(&(&b.test, b.device)));
+        results.sort_by(TestResult::by_test_and_device);
         Self { heading: RunHeading { id: 0, started, seconds, request, finished, verdict, left_out }, results }
     }
 

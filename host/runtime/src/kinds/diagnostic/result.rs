@@ -85,3 +85,9 @@ pub(super) fn result(test: &str, device: Option<DeviceIndex>, outcome: wit::Outc
         ..error_result(test.into(), device, clip(&outcome.reason, MAX_REASON_BYTES))
     }
 }
+
+impl TestResult {
+    pub fn by_test_and_device(&self, other: &Self) -> std::cmp::Ordering {
+        (&self.test, self.device).cmp(&(&other.test, other.device))
+    }
+}

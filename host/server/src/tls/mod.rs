@@ -1,21 +1,22 @@
 //! TLS for the RDC and HTTP ports, from files that are read again whenever a client connects.
 
-use anyhow::{Context, anyhow, ensure};
+mod pinned;
+
+use accelmon_core::files::read_capped;
+use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
-use rustls::client::danger::HandshakeSignatureValid;
+use pinned::Pinned;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{
-    CertificateError, DigitallySignedStruct, DistinguishedName, RootCertStore, ServerConfig, SignatureScheme,
-};
-use std::io::Read;
+use rustls::{RootCertStore, ServerConfig};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio_rustls::{TlsAcceptor, rustls};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const READ_PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct CertificateFiles {
     pub certificate: PathBuf,
@@ -45,7 +46,8 @@ impl CertificateFiles {
     }
 
     fn read(&self) -> anyhow::Result<Contents> {
-        let (certificate, key) = (read(&self.certificate)?, read(&self.key)?);
+        let read = |path| read_capped(path, MAX_FILE_BYTES);
+        let (certificate, key) = (read(self.certificate.as_path())?, read(&self.key)?);
         Ok(Contents { certificate, key, trusted: self.trusted.as_deref().map_or(Ok(Vec::new()), read)? })
     }
 
@@ -85,106 +87,54 @@ struct Contents {
 
 pub struct Tls {
     files: CertificateFiles,
-    current: Mutex<Current>,
+    acceptor: Mutex<TlsAcceptor>,
+    /// Held while the files are read, so that a stalled disk costs one thread.
+    seen: Arc<tokio::sync::Mutex<Seen>>,
 }
 
-struct Current {
+struct Seen {
     contents: Contents,
-    acceptor: TlsAcceptor,
-    last_complaint: String,
+    complaint: String,
 }
 
 impl Tls {
     pub fn load(files: CertificateFiles) -> anyhow::Result<Self> {
         let contents = files.read()?;
-        let current = Current { acceptor: files.acceptor(&contents)?, contents, last_complaint: String::new() };
-        Ok(Self { files, current: Mutex::new(current) })
+        let (acceptor, seen) = (files.acceptor(&contents)?.into(), Seen { contents, complaint: String::new() });
+        Ok(Self { files, acceptor, seen: Arc::new(seen.into()) })
     }
 
-    /// Blocks on the files. While they are unusable, as halfway through a renewal, the last good ones serve.
-    pub(crate) fn acceptor(&self) -> TlsAcceptor {
-        let current = &mut *self.current.lock();
-        let complaint = self.reload(current).err().map(|error| format!("{error:#}")).unwrap_or_default();
-        if !complaint.is_empty() && complaint != current.last_complaint {
+    /// While the files are unusable, as halfway through a renewal, the last good ones serve.
+    pub(crate) async fn acceptor(self: Arc<Self>) -> TlsAcceptor {
+        let tls = self.clone();
+        let looking = async {
+            let mut seen = tls.seen.clone().lock_owned().await;
+            tokio::task::spawn_blocking(move || tls.look(&mut seen)).await
+        };
+        tokio::time::timeout(READ_PATIENCE, looking).await.ok();
+        self.acceptor.lock().clone()
+    }
+
+    fn look(&self, seen: &mut Seen) {
+        let complaint = self.reload(seen).err().map(|error| format!("{error:#}")).unwrap_or_default();
+        if !complaint.is_empty() && complaint != seen.complaint {
             tracing::warn!("the port keeps its previous certificates: {complaint}");
         }
-        current.last_complaint = complaint;
-        current.acceptor.clone()
+        seen.complaint = complaint;
     }
 
-    fn reload(&self, current: &mut Current) -> anyhow::Result<()> {
+    fn reload(&self, seen: &mut Seen) -> anyhow::Result<()> {
         let contents = self.files.read()?;
-        if contents != current.contents {
-            (current.acceptor, current.contents) = (self.files.acceptor(&contents)?, contents);
-            tracing::info!("{} and its kin have been reloaded", self.files.certificate.display());
+        if contents != seen.contents {
+            *self.acceptor.lock() = self.files.acceptor(&contents)?;
+            seen.contents = contents;
+            tracing::info!("the certificate {} has been reloaded", self.files.certificate.display());
         }
         Ok(())
     }
 }
 
-pub(crate) fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "{} is larger than {MAX_FILE_BYTES} bytes", path.display());
-    Ok(bytes)
-}
-
 fn certificates(pem: &[u8], path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let all = CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>().ok().filter(|all| !all.is_empty());
     all.with_context(|| format!("{} is not a list of certificates in PEM form", path.display()))
-}
-
-/// Accepts exactly the listed certificates, while they are in date.
-#[derive(Debug)]
-struct Pinned {
-    certificates: Vec<CertificateDer<'static>>,
-    usual: Arc<dyn ClientCertVerifier>,
-}
-
-impl ClientCertVerifier for Pinned {
-    fn verify_client_cert(
-        &self,
-        offered: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        now: UnixTime,
-    ) -> Result<ClientCertVerified, rustls::Error> {
-        use CertificateError::*;
-        if !self.certificates.iter().any(|pinned| pinned == offered) {
-            return Err(UnknownIssuer.into());
-        }
-        // The usual check refuses a self-signed certificate that calls itself an authority, but looks at dates first.
-        match self.usual.verify_client_cert(offered, &[], now) {
-            Err(rustls::Error::InvalidCertificate(
-                untimely @ (Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }),
-            )) => Err(untimely.into()),
-            _ => Ok(ClientCertVerified::assertion()),
-        }
-    }
-
-    fn root_hint_subjects(&self) -> &[DistinguishedName] {
-        &[]
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
-    }
 }
