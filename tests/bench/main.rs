@@ -1,6 +1,7 @@
 //! Benchmarks of the release binary, through every interface and on nodes of each size.
 
 mod commands;
+mod fleet;
 mod http;
 mod measure;
 mod node;
@@ -34,6 +35,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("record", sinks::record),
     ("scrape", http::scrapes),
     ("api", http::api),
+    ("fleet", fleet::traffic),
     ("commands", commands::against_a_daemon),
     ("rdc-sampling", rdc::sampling),
     ("rdc-calls", rdc::calls),

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
 
-/// Address space would be the wrong cap, since each plugin reserves gigabytes that it never touches.
+/// Tighter than the cap on every test's daemon, and on clients too.
 const CAPPED: [&str; 2] = ["prlimit", "--data=512000000"];
 const DEEP: usize = 15_000;
 

@@ -147,3 +147,17 @@ fn other_users_may_read_but_not_act() {
     as_user(54321, &["demo", "inject", "0", "hot"]).expect(1, "only root");
     as_user(rustix::process::getegid().as_raw(), &["diag", "--test", "parameters"]).expect(0, "8 pass");
 }
+
+#[test]
+fn files_work_as_people_save_them() {
+    let site = Site::new();
+    let config = "\u{feff}plugins = 'plugins' \r\namd_driver = 'AMDGPU '\r\ndrivers = ['Nvml']\r\nplugin_policy.grants = ['Compute']";
+    site.write("config.toml", config);
+    site.put(
+        "half.toml",
+        "\u{feff}plugin = ' Formula'\r\ngrants = ['COMPUTE']\r\n\r\n[config]\r\nhalf = 'memory_total / 2'",
+    );
+    site.run(&["watch", "--demo", "--count", "1", "--fields", "half", "--json"]).expect(0, "34359738368");
+    site.write("config.toml", "drivers = ['nvidia']");
+    site.run(&["devices", "--demo"]).expect(1, "expected one of amdgpu, nvml, ascend, rocm-smi");
+}

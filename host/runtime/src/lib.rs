@@ -27,4 +27,4 @@ pub use reload::BUILT_IN;
 pub use reload::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use settings::{Policy, Settings, Source};
 pub use status::{Needs, PluginList, PluginState, PluginStatus};
-pub use toml_file::parse_toml;
+pub use toml_file::{choice, parse_toml};

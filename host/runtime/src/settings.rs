@@ -55,12 +55,20 @@ impl Default for Policy {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display, strum::EnumString)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::Display, strum::EnumString, strum::VariantNames)]
+#[serde(try_from = "String")]
 #[strum(serialize_all = "lowercase")]
 pub enum Grant {
     Compute,
     Ascend,
     Counters,
     Clocks,
+}
+
+impl TryFrom<String> for Grant {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        crate::choice(&word)
+    }
 }

@@ -4,6 +4,8 @@ use crate::text::clip;
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
 use std::path::Path;
+use std::str::FromStr;
+use strum::VariantNames;
 
 /// Parses a TOML file's bytes. An error names the file, the line and the key, and never quotes the file.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> anyhow::Result<T> {
@@ -14,6 +16,12 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> anyhow::Res
     };
     let document = toml::Deserializer::parse(text).map_err(|error| locate(key_on_line(text, &error), &error))?;
     serde_path_to_error::deserialize(document).map_err(|error| locate(format!("{}: ", error.path()), error.inner()))
+}
+
+/// One of an enum's names, in any letter case.
+pub fn choice<T: FromStr + VariantNames>(word: &str) -> Result<T, String> {
+    let unknown = |_| format!("unknown variant `{}`, expected one of {}", clip(word, 64), T::VARIANTS.join(", "));
+    word.trim().to_lowercase().parse().map_err(unknown)
 }
 
 /// A syntax error comes before any key has been parsed.

@@ -1,12 +1,16 @@
 //! A running `accelmon serve`.
 
 use crate::{Site, wait_for};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Once;
+
+/// On every daemon and its workers, so that each test of a limit also shows that the limit bounds memory.
+/// Address space would be the wrong cap, since each plugin reserves gigabytes that it never touches.
+const MEMORY_CAP_BYTES: u64 = 1 << 30;
 
 /// Killed when dropped. If the test is failing, its log is shown.
 pub struct Daemon {
@@ -26,6 +30,8 @@ impl Site {
         self.seed_cache();
         let log = self.path("daemon.log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
+        let cap = Rlimit { current: Some(MEMORY_CAP_BYTES), maximum: None };
+        prlimit(Some(Pid::from_child(&child)), Resource::Data, cap).ok();
         let mut daemon = Daemon { child, log, address: String::new() };
         daemon.address = wait_for("the daemon to listen", || {
             assert!(daemon.child.try_wait().unwrap().is_none(), "the daemon has ended");

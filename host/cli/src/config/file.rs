@@ -2,7 +2,7 @@
 
 use super::HttpSecurity;
 use super::rdc::RdcConfig;
-use super::values::{DemoDevices, HardwareFields, Listen, Period};
+use super::values::{AmdDriver, DemoDevices, DriverName, HardwareFields, Listen, Period};
 use accelmon_core::files::read_capped;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
@@ -60,25 +60,6 @@ impl Default for Kubernetes {
     fn default() -> Self {
         Self { enabled: true, socket: None }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DriverName {
-    Amdgpu,
-    Nvml,
-    Ascend,
-    #[serde(rename = "rocm-smi")]
-    RocmSmi,
-}
-
-/// Where AMD GPUs' readings come from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum AmdDriver {
-    #[default]
-    Amdgpu,
-    RocmSmi,
 }
 
 #[derive(Debug, Deserialize)]

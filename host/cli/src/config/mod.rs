@@ -8,11 +8,11 @@ mod rdc;
 mod reference;
 mod values;
 
-pub use file::{AmdDriver, Config, DriverName};
+pub use file::Config;
 pub use http::HttpSecurity;
 pub use places::{Places, SYSTEM_SOCKET};
 pub use rdc::{RdcFlags, RdcPort};
-pub use values::Listen;
+pub use values::{AmdDriver, DriverName, Listen};
 
 use accelmon_server::kubelet;
 use anyhow::ensure;
@@ -32,7 +32,7 @@ pub struct Common {
     #[arg(long, env = "ACCELMON_ROOT", value_name = "DIR")]
     pub root: Option<PathBuf>,
     /// Where AMD GPUs' readings come from [default: amdgpu]
-    #[arg(long, env = "ACCELMON_AMD_DRIVER", value_name = "DRIVER")]
+    #[arg(long, env = "ACCELMON_AMD_DRIVER", value_name = "DRIVER", ignore_case = true)]
     pub amd_driver: Option<AmdDriver>,
     /// The plugin folder
     #[arg(long, env = "ACCELMON_PLUGINS", value_name = "DIR")]

@@ -3,6 +3,7 @@
 use accelmon_core::FieldId;
 use accelmon_core::field::FieldTable;
 use accelmon_core::watch::MIN_PERIOD;
+use accelmon_runtime::choice;
 use anyhow::Context;
 use serde::Deserialize;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -68,5 +69,43 @@ impl TryFrom<usize> for DemoDevices {
 
     fn try_from(count: usize) -> Result<Self, Self::Error> {
         (1..=1024).contains(&count).then_some(Self(count)).ok_or("the demo has from 1 to 1024 devices")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "kebab-case")]
+pub enum DriverName {
+    Amdgpu,
+    Nvml,
+    Ascend,
+    RocmSmi,
+}
+
+impl TryFrom<String> for DriverName {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        choice(&word)
+    }
+}
+
+/// Where AMD GPUs' readings come from.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum, strum::EnumString, strum::VariantNames,
+)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "kebab-case")]
+pub enum AmdDriver {
+    #[default]
+    Amdgpu,
+    RocmSmi,
+}
+
+impl TryFrom<String> for AmdDriver {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        choice(&word)
     }
 }

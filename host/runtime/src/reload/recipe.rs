@@ -52,7 +52,9 @@ pub fn read(
     if !sidecar.enabled {
         return Ok(None);
     }
-    *uses = sidecar.plugin.clone().filter(|other| other != name);
+    // Built-ins' names are in lower case, but a file's need not be.
+    let spelled = |other: &str| if folder.contains_key(other) { other.into() } else { other.to_lowercase() };
+    *uses = sidecar.plugin.as_deref().map(str::trim).map(spelled).filter(|other| other != name);
     ensure!(uses.is_none() || files.wasm.is_none(), "{name}.toml names another plugin, yet there is a {name}.wasm");
     let code = uses.as_deref().unwrap_or(name);
     let recipe = match folder.get(code).and_then(|files| files.wasm.as_ref()) {

@@ -25,6 +25,12 @@ const GIGA: f64 = 1e9;
 const METRICS: &[Metric] = &[
     computed("gpu_nodes_total", Cards, 1.0),
     computed("gpu_health", Healthy, 1.0),
+    exact("gpu_prof_gui_util_percent", "counted_activity_engine", PERCENT),
+    exact("gpu_prof_sm_active", "counted_activity_vector", PERCENT),
+    exact("gpu_prof_occupancy_percent", "occupancy", PERCENT),
+    exact("gpu_prof_tensor_active_percent", "tensor_activity", PERCENT),
+    exact("gpu_prof_occupancy_per_active_cu", "counted_resident_waves", 1.0),
+    exact("gpu_prof_simd_utilization", "sm_activity", 1.0),
     whole("gpu_edge_temperature", "temperature_edge", 1.0),
     whole("gpu_junction_temperature", "temperature_junction", 1.0),
     whole("gpu_memory_temperature", "temperature_memory", 1.0),

@@ -19,6 +19,10 @@ const METRICS: &[Metric] = &[
     whole("gpu_clock", "clock_core", MEGA).rounded(Down),
     whole("gpu_util", "utilization", PERCENT),
     whole("gpu_temp", "temperature_edge temperature_junction", 1.0).rounded(Down),
+    // It counts these for 10 ms.
+    whole("active_cycles", "counted_cycles_active", 100.0),
+    whole("active_waves", "counted_waves", 100.0),
+    exact("occupancy_percent", "occupancy", PERCENT),
     whole("mem_clock", "clock_memory", 1.0),
     whole("memory_temp", "temperature_memory", 1e-3),
     whole("pcie_tx", "pcie_throughput_transmit", 1.0),
