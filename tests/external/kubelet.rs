@@ -44,7 +44,7 @@ fn pods_of(daemon: &Daemon, kernel_name: &str) -> Vec<String> {
 fn every_vendors_plugin_and_dra_driver_is_understood() {
     let site = Site::new();
     let tree = AmdTree::create(&site.path("root"), 3);
-    (0..3).for_each(|gpu| tree.add_compute_node(gpu));
+    (0..3).for_each(|gpu| tree.add_compute_node(gpu, 0));
     let (nvml, dcmi) =
         (nvml_stand_in(&site.path("nvml")), stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]));
     site.write("nvml/gpus", "2");
@@ -81,6 +81,22 @@ fn every_vendors_plugin_and_dra_driver_is_understood() {
     assert!(daemon.get("/metrics").contains(r#"owner_namespace="team",owner_pod="amd",owner_container="main"} 1"#));
     assert!(daemon.get("/metrics/dcgm").contains(r#"namespace="team",pod="gke,nvidia-dra,shared",container="main"}"#));
     assert!(daemon.get("/metrics/npu").contains(r#"namespace="team",pod_name="npu",container_name="main"}"#));
+}
+
+#[test]
+fn amds_partitions_are_told_from_each_other_and_from_their_card() {
+    let site = Site::new();
+    let tree = AmdTree::create(&site.path("root"), 1);
+    (0..3).for_each(|partition| tree.add_compute_node(0, partition));
+    let pods = [
+        allocated("first", "amd.com/cpx_nps4", "0000:20:00.0"),
+        allocated("second", "amd.com/cpx_nps4", "amdgpu_xcp_1"),
+        claimed("third", "gpu.amd.com", "gpu-2-144", "k8s.gpu.amd.com/gpu=common"),
+    ];
+    let (_kubelet, daemon) = (kubelet(&site, json!(pods)), site.serve(&["--root", "root"]));
+    let devices = daemon.json("/api/v1/devices");
+    let pods: Vec<_> = (0..4).map(|device| devices[device]["owners"][0]["pod"].as_str()).collect();
+    assert_eq!(pods, [None, Some("first"), Some("second"), Some("third")]);
 }
 
 #[test]

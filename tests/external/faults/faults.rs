@@ -39,6 +39,8 @@ impl Fault {
             UnplugDevice => {
                 let mut truth = rig.truth.lock().unwrap();
                 if truth.current(1).is_some() {
+                    // In sysfs an open file fails once its device has gone, where here it would keep its last value.
+                    File::create(rig.tree.device(1).join("mem_info_vram_used")).unwrap();
                     rig.tree.unplug(1);
                     truth.note(1, None);
                 }

@@ -71,11 +71,16 @@ fn bus_error(severity: &str) -> Occurrence {
 }
 
 fn ring_timeout(text: &str) -> Option<Occurrence> {
-    let (ring, rest) = text.strip_prefix("ring ")?.split_once(' ')?;
+    let (ring, rest) = text.strip_prefix("ring ")?.split_once(' ').filter(|(ring, _)| is_name(ring))?;
     // Programs' own shaders run on the graphics and compute rings, and may never end.
     let class =
         if ring.starts_with("gfx") || ring.starts_with("comp") { EventClass::Application } else { EventClass::Suspect };
     rest.starts_with("timeout").then(|| Occurrence::new(kind::RING_TIMEOUT, class, format!("ring {ring} timed out")))
+}
+
+/// Whether it can be the driver's name for a ring or a block, and so stand in an event's text.
+fn is_name(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte))
 }
 
 fn amdgpu(text: &str) -> Option<Occurrence> {
@@ -113,9 +118,9 @@ fn ras(text: &str) -> Option<(Occurrence, Option<RunningTotal>)> {
     let count: u64 = words.next()?.parse().ok().filter(|&count| count > 0)?;
     let only_position =
         words.all(|word| matches!(word, "socket:" | "die:") || word.trim_end_matches(',').parse::<u32>().is_ok());
-    let block = place.split_once(" block")?.0.to_lowercase();
+    let block = place.split_once(" block").filter(|(block, _)| is_name(block))?.0.to_lowercase();
     let (class, severity) = match severity {
-        _ if !only_position || block.starts_with("total in") => return None,
+        _ if !only_position => return None,
         "correctable" => (EventClass::Notice, "corrected"),
         "deferred" => (EventClass::Suspect, "deferred"),
         "uncorrectable" => (EventClass::Hardware, "uncorrected"),
