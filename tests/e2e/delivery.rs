@@ -234,3 +234,32 @@ fn an_idle_sink_starts_at_its_first_scrape_and_scrapes_can_be_gzipped() {
         .unwrap();
     assert!(answer.windows(6).any(|bytes| bytes == b"\r\n\r\n\x1f\x8b") && answer.len() < page.len());
 }
+
+#[test]
+fn a_report_that_could_not_be_spooled_outlasts_a_kill_and_batches_return_to_the_disk() {
+    let (site, receiver) = (Site::new(), Receiver::start());
+    receiver.answer(&["503 Service Unavailable"]);
+    site.configure(FAST);
+    push_power(&site, "push", "jsonl", &format!("url = {:?}", receiver.url));
+    drop(site.serve(&["--demo"]));
+    // A file in the folder's place fails every write there, while the state file still takes them.
+    fs::remove_dir_all(site.path("state/spool")).ok();
+    site.write("state/spool", "");
+    let daemon = site.serve(&["--demo"]);
+    let waiting = |daemon: &Daemon, least| {
+        await_delivery(daemon, "push", "backlog_batches", least)["backlog_batches"].as_u64().unwrap()
+    };
+    site.run(&["job", "run", "--name", "unspooled", "--", "true"]).expect(0, "");
+    waiting(&daemon, waiting(&daemon, 1) + 3);
+    drop(daemon);
+
+    let daemon = site.serve(&["--demo"]);
+    let in_memory = waiting(&daemon, 5);
+    fs::remove_file(site.path("state/spool")).unwrap();
+    waiting(&daemon, waiting(&daemon, 1) + 2);
+    drop(daemon);
+    assert!(fs::read_dir(site.path("state/spool/push")).unwrap().count() as u64 > in_memory);
+    receiver.answer(&["200 OK"]);
+    let _daemon = site.serve(&["--demo"]);
+    eventually("the report", || receiver.accepted().contains("\"unspooled\""));
+}

@@ -97,11 +97,18 @@ impl Courier {
         let number = self.0.desk.lock().spool.take_number();
         let (ticket, stored) = Ticket::store(&self.0.folder, number, parcel);
         let desk = &mut *self.0.desk.lock();
-        if let Err(error) = stored {
-            desk.status.last_error = Some(format!("cannot spool to disk: {error:#}"));
+        match stored {
+            Err(error) => desk.status.last_error = Some(format!("cannot spool to disk: {error:#}")),
+            Ok(()) if !desk.spool.is_all_on_disk() => desk.spool.move_to_disk(&self.0.folder),
+            Ok(()) => {}
         }
         desk.spool.push(ticket, desk.spool_limit).iter().for_each(|dropped| desk.status.note_dropped(dropped));
         self.0.changed.notify_all();
+    }
+
+    /// Whether all that waits would outlast the daemon.
+    pub fn is_all_on_disk(&self) -> bool {
+        self.0.desk.lock().spool.is_all_on_disk()
     }
 
     /// Waits until all is delivered, or that is seen to fail.

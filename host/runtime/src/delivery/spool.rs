@@ -113,6 +113,21 @@ impl Spool {
         Some(ticket)
     }
 
+    pub fn is_all_on_disk(&self) -> bool {
+        self.memory_bytes == 0
+    }
+
+    /// Once the disk has room again, what has waited in memory goes there too.
+    pub fn move_to_disk(&mut self, folder: &Path) {
+        for ticket in self.queue.iter_mut() {
+            let Place::Memory(parcel) = &ticket.place else { continue };
+            let (stored, Ok(())) = Ticket::store(folder, ticket.number, Parcel::clone(parcel)) else { return };
+            self.bytes = self.bytes - ticket.bytes + stored.bytes;
+            self.memory_bytes -= ticket.bytes;
+            *ticket = stored;
+        }
+    }
+
     /// Parcels and bytes.
     pub fn backlog(&self) -> (u64, u64) {
         (self.queue.len() as u64, self.bytes)

@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 /// More wait for the next batch.
 const MAX_JOBS: usize = 16;
 
-/// What a sink has been told. It is saved after the batch is spooled, so a crash may repeat news but never loses it.
+/// What a sink has been told. It is saved once the batch is on disk or delivered, so a crash may repeat news but never
+/// loses it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bookmark {
     event: u64,
@@ -20,6 +21,8 @@ pub struct Bookmark {
     /// The incidents that it holds to be open.
     open: BTreeMap<u64, Severity>,
     job: u64,
+    #[serde(skip)]
+    is_unsaved: bool,
 }
 
 impl Bookmark {
@@ -32,13 +35,17 @@ impl Bookmark {
         }
         let event = shared.health.events.find(|_| true).last().map_or(0, |event| event.id);
         let incident = shared.health.incidents.closed().iter().map(|incident| incident.id).max().unwrap_or(0);
-        let new = Self { event, incident, open: BTreeMap::new(), job: shared.jobs.last_finished()? };
+        let mut new =
+            Self { event, incident, open: BTreeMap::new(), job: shared.jobs.last_finished()?, is_unsaved: true };
         new.save(shared, sink);
         Ok(new)
     }
 
-    pub fn save(&self, shared: &Shared, sink: &str) {
-        let saved = shared.saved.shelve(|shelves| shelves.put(Shelf::SinkBookmarks, &sink, Some(&(sink, self))));
+    pub fn save(&mut self, shared: &Shared, sink: &str) {
+        if !std::mem::take(&mut self.is_unsaved) {
+            return;
+        }
+        let saved = shared.saved.shelve(|shelves| shelves.put(Shelf::SinkBookmarks, &sink, Some(&(sink, &*self))));
         saved.unwrap_or_else(|error| tracing::error!("cannot save what sink {sink} has been told: {error:#}"));
     }
 
@@ -78,6 +85,7 @@ impl Bookmark {
             let ended = report.heading.started + report.heading.seconds;
             jobs.push(JobReport { json: serde_json::to_string(&report)?, id: report.heading.id, ended });
         }
+        next.is_unsaved |= next != *self;
         let events = events.iter().map(|event| events::describe(event, &indexes)).collect();
         Ok((News { events, incidents: changes, jobs }, next))
     }

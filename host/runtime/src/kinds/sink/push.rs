@@ -130,18 +130,20 @@ impl Sink {
                     body,
                 }
             });
-            let (parcels, outlet): (Vec<_>, _) = (parcels.collect(), outlet.clone());
+            let (parcels, spooler): (Vec<_>, _) = (parcels.collect(), outlet.clone());
             if !parcels.is_empty() {
                 tokio::task::spawn_blocking(move || {
-                    parcels.into_iter().for_each(|parcel| outlet.courier.submit(parcel))
+                    parcels.into_iter().for_each(|parcel| spooler.courier.submit(parcel))
                 })
                 .await
                 .ok();
             }
             cursors.advance(&encoded.coverage);
-            if let Some((_, after)) = news.take().filter(|(_, after)| after != bookmark) {
-                after.save(&sandbox.shared, &sandbox.name);
+            if let Some((_, after)) = news.take() {
                 *bookmark = after;
+            }
+            if outlet.courier.is_all_on_disk() {
+                bookmark.save(&sandbox.shared, &sandbox.name);
             }
             next = encoded.coverage.rest;
         }
