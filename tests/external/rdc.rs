@@ -49,6 +49,12 @@ fn discovery_and_sensors() {
 }
 
 #[test]
+fn a_large_node() {
+    let (site, _) = amd_site(65);
+    check(&site, &site.serve(&PLAIN), &["discovery.Large"]);
+}
+
+#[test]
 fn versions_and_topology() {
     let site = Site::new();
     site.configure("[demo]\ndevices = 16");

@@ -19,6 +19,7 @@ FIELDS = (
     "power temperature_edge temperature_memory utilization memory_activity engine_utilization clock_core clock_memory"
 )
 SAME_FIELDS = f"sampling.every = '1h'\n[[sampling.watch]]\nevery = '1s'\nfields = {FIELDS.split()}"
+PRIVATE = "plugins = 'plugins'\nstate = 'state'\nsocket = 'ours'\nhttp = 'off'\nrdc.listen = 'off'\n"
 MEMORY_TEMPERATURE = 82
 
 
@@ -54,14 +55,15 @@ def measure(name: str, command: list[str], seconds: int, server: Path | None = N
             shares = [(cpu_seconds(pid) - spent) / seconds * 100 for pid, spent in before.items()]
             series = sum(not line.startswith("#") for line in page.splitlines())
             parts = " + ".join(f"{share:.3f}" for share in shares)
-            print(f"{name:28}{sum(shares):8.3f}% of a core ({parts}){sum(map(megabytes, before)):8.1f} MB{series:6} series")
+            memory = sum(map(megabytes, before))
+            print(f"{name:28}{sum(shares):8.3f}% of a core ({parts}){memory:8.1f} MB{series:6} series")
         finally:
             process.terminate()
 
 
 def measure_ours(name: str, program: str, config: str, seconds: int, folder: Path) -> None:
     file = folder / "config.toml"
-    file.write_text(f"plugins = 'plugins'\nstate = 'state'\nsocket = 'ours'\nhttp = 'off'\nrdc.listen = 'off'\n{config}")
+    file.write_text(PRIVATE + config)
     measure(name, [program, "serve", "--config", str(file)], seconds, folder / "ours")
 
 
@@ -91,7 +93,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("accelmon")
     parser.add_argument("--all-smi", metavar="PROGRAM")
-    parser.add_argument("--seconds", type=int, default=60, choices=range(SCRAPE_PERIOD, 601, SCRAPE_PERIOD), metavar="N")
+    parser.add_argument(
+        "--seconds", type=int, default=60, choices=range(SCRAPE_PERIOD, 601, SCRAPE_PERIOD), metavar="N"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         measure_ours("accelmon, dmon's fields", options.accelmon, SAME_FIELDS, options.seconds, Path(folder))

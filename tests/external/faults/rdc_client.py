@@ -15,8 +15,14 @@ while True:
         rdc.watch(gpus, [UUID, MEMORY_USED], period=0.1)
         while True:
             for gpu in gpus:
-                asked, name, used, again = time.monotonic(), *(rdc.latest(gpu, field) for field in (UUID, MEMORY_USED, UUID))
-                print(*([asked, name.str, used.l_int] if used.status == 0 and name.str == again.str != "" else []), flush=True)
+                asked, name, used, again = (
+                    time.monotonic(),
+                    *(rdc.latest(gpu, field) for field in (UUID, MEMORY_USED, UUID)),
+                )
+                print(
+                    *([asked, name.str, used.l_int] if used.status == 0 and name.str == again.str != "" else []),
+                    flush=True,
+                )
             ok(rdc.GetGpuGroupInfo(group_id=1))
             time.sleep(0.1)
     except (grpc.RpcError, AssertionError):

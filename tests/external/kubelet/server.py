@@ -22,7 +22,9 @@ def list_pods(_request, _context):
 
 
 handlers = {LIST.name: grpc.unary_unary_rpc_method_handler(list_pods)}
-server = grpc.server(ThreadPoolExecutor(16), [grpc.method_handlers_generic_handler(LIST.containing_service.full_name, handlers)])
+server = grpc.server(
+    ThreadPoolExecutor(16), [grpc.method_handlers_generic_handler(LIST.containing_service.full_name, handlers)]
+)
 server.add_insecure_port(f"unix:{sys.argv[1]}")
 server.start()
 server.wait_for_termination()

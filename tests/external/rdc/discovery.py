@@ -3,7 +3,7 @@
 from client import ok
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from support import BAD_PARAMETER, NAME, NOT_FOUND, POWER, SMI_ERROR, TEMPERATURE, Case, wait_for
+from support import BAD_PARAMETER, LIMIT, NAME, NOT_FOUND, POWER, SMI_ERROR, TEMPERATURE, Case, wait_for
 
 
 class Tree(Case):
@@ -104,3 +104,9 @@ class Nvidia(Case):
             links = ok(client.GetLinkStatus()).linkstatus
             self.assertEqual(links.num_of_gpus, 2)
             self.assertEqual((links.gpus[1].num_of_links, list(links.gpus[1].link_states)), (4, [up, up, up, down]))
+
+
+class Large(Case):
+    def test_a_group_holds_64_devices(self):
+        group = self.rdc.group(*range(64))
+        self.assert_status(self.rdc.AddToGpuGroup(group_id=group, gpu_index=64), LIMIT)

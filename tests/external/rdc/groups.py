@@ -39,6 +39,14 @@ class Groups(Case):
         self.assertEqual([self.rdc.CreateGpuGroup().status for _ in range(65)], [0] * 64 + [LIMIT])
         self.assertEqual([self.rdc.CreateFieldGroup().status for _ in range(64)], [0] * 63 + [LIMIT])
 
+    def test_there_may_be_512_watches(self):
+        groups = [self.rdc.group(0) for _ in range(57)]
+        lists = [ok(self.rdc.CreateFieldGroup(field_ids=[POWER])).field_group_id for _ in range(9)]
+        pairs = [{"group_id": group, "field_group_id": fields} for group in groups for fields in lists]
+        self.assertEqual(
+            [self.rdc.WatchFields(**pair, update_freq=10**6).status for pair in pairs], [0] * 512 + [LIMIT]
+        )
+
     def test_long_and_unknown_field_lists_are_refused(self):
         lists = ([POWER] * 128, [POWER] * 129, [POWER] * 1000, [POWER, 0], [POWER, 999], [19999])
         statuses = [self.rdc.CreateFieldGroup(field_ids=ids).status for ids in lists]
@@ -63,6 +71,7 @@ class Groups(Case):
         garbled = self.rdc.channel.unary_unary("/rdc.RdcAPI/CreateGpuGroup")
         for call, code in [
             (lambda: self.rdc.CreateFieldGroup(field_ids=[POWER] * 100_000), "OUT_OF_RANGE"),
+            (lambda: self.rdc.CreateGpuGroup(group_name="x" * 65_536), "OUT_OF_RANGE"),
             (lambda: self.rdc.CreateGpuGroup(group_name="x" * 20_000_000), "OUT_OF_RANGE"),
             (lambda: garbled(b"\x12\x02\xff\xfe"), "INTERNAL"),
             (lambda: self.rdc.channel.unary_unary("/rdc.RdcAPI/NoSuchCall")(b""), "UNIMPLEMENTED"),
