@@ -16,6 +16,8 @@ pub fn write_template(project: &Project, folder: &Path) -> anyhow::Result<()> {
     let readme = SDK.get_file("templates/README.md").map(|file| (Path::new("README.md"), file));
     for (path, file) in files_under(&SDK, &format!("templates/{}", project.language)).into_iter().chain(readme) {
         let path = match kind_of(path) {
+            // Under its own name, `cargo install --git` would take it for a package and complain.
+            None if path == "Cargo.toml.in" => Path::new("Cargo.toml"),
             None => path,
             Some(kind) if kind == project.kind => Path::new(project.source()),
             Some(_) => continue,
