@@ -30,7 +30,8 @@ impl Site {
         self.seed_cache();
         let log = self.path("daemon.log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
-        let cap = Rlimit { current: Some(MEMORY_CAP_BYTES), maximum: None };
+        // Benchmarks are left uncapped, since the untouched stacks of 512 devices' threads would count.
+        let cap = Rlimit { current: cfg!(debug_assertions).then_some(MEMORY_CAP_BYTES), maximum: None };
         prlimit(Some(Pid::from_child(&child)), Resource::Data, cap).ok();
         let mut daemon = Daemon { child, log, address: String::new() };
         daemon.address = wait_for("the daemon to listen", || {
