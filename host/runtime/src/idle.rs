@@ -11,6 +11,7 @@ const START_UP: Duration = Duration::from_secs(12);
 
 impl Shared {
     pub async fn shed_start_up_code(self: Arc<Self>) {
+        self.shed_idle_code();
         tokio::time::sleep(START_UP).await;
         self.shed_idle_code();
     }
