@@ -74,6 +74,32 @@ fn prometheus_holds_every_sample_after_an_outage_and_a_restart() {
 }
 
 #[test]
+fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
+    let (site, address) = (Site::new(), free_address());
+    let tree = AmdTree::create(&site.path("root"), 2);
+    site.configure("[sampling]\nevery = \"200ms\"");
+    site.put("remote-write.toml", format!("every = \"1s\"\n[output]\nurl = \"http://{address}/api/v1/write\""));
+    let prometheus = Server::prometheus(&site, &address, None);
+    let daemon = site.serve(&["--root", "root"]);
+    let await_count = |series: &str, count: f64| {
+        eventually(series, || prometheus.query(&format!("count({series}) or vector(0)")) == Some(count));
+    };
+    await_count("accel_power_watts", 2.0);
+    await_count("accel_performance_level_info{device='0',value='auto'}", 1.0);
+
+    tree.set(0, "power_dpm_force_performance_level", "high");
+    tree.unplug(1);
+    await_count("accel_power_watts{device='1'}", 0.0);
+    await_count("accel_power_watts{device='0'}", 1.0);
+    await_count("accel_performance_level_info{device='0',value='high'}", 1.0);
+    await_count("accel_performance_level_info{device='0',value='auto'}", 0.0);
+
+    tree.plug(1);
+    await_count("accel_power_watts", 2.0);
+    assert_eq!(daemon.plugin("remote-write")["delivery"]["dropped_batches"], 0);
+}
+
+#[test]
 fn a_private_authority_is_trusted_only_where_it_is_named() {
     let (site, address) = (amd_site(), free_address());
     Outcome::of(Command::new(repository().join("tests/external/rdc/make-certificates")).arg(site.path("credentials")))

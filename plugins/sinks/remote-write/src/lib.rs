@@ -3,14 +3,16 @@
 use accelmon_exposition::native;
 use accelmon_exposition::{Label, label, static_labels};
 use accelmon_sdk::sink::{Batch, Description, Layout, Value};
-use accelmon_sdk::{FieldKind, Result, Sink, daemon, delivery, export};
+use accelmon_sdk::{Field, FieldKind, Result, Sink, daemon, delivery, export, smi};
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// What is not a field goes with the first batch of a period, and not with the rest.
 const STATUS_GAP_MILLIS: i64 = 900;
-/// Tells Prometheus that a series has ended, which it would otherwise show for five more minutes.
+/// Tells Prometheus that a series has ended, which it would otherwise go on showing.
 const ENDED: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
+/// For how long it would. A marker older than this ends nothing, and could have the whole request refused.
+const LOOKBACK_MILLIS: i64 = 300_000;
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,9 +21,9 @@ struct RemoteWrite {
     fields: Vec<String>,
     #[serde(skip)]
     statics: Vec<Label>,
-    /// Each series' encoded labels and last time, by field and then device. Filled in at first use.
+    /// The layout's fields in its order, then former ones whose series have yet to end. Each has its series by device.
     #[serde(skip)]
-    series: Vec<Vec<(Vec<u8>, i64)>>,
+    series: Vec<(Field, Vec<Series>)>,
     #[serde(skip)]
     status_sent: i64,
     /// The encoded labels of what was sent then.
@@ -31,6 +33,29 @@ struct RemoteWrite {
     message: Vec<u8>,
     #[serde(skip)]
     compressor: Option<snap::raw::Encoder>,
+}
+
+#[derive(Clone, Default)]
+struct Series {
+    /// Encoded.
+    labels: Vec<u8>,
+    /// Whether `labels` were made from the present layout.
+    labelled: bool,
+    last_millis: i64,
+    /// Whether the last thing sent was a value.
+    open: bool,
+}
+
+impl Series {
+    /// The marker follows the last sample at once, so that no sample still on its way can come before it.
+    fn end(&mut self, message: &mut Vec<u8>, now: i64) {
+        if std::mem::take(&mut self.open) && now - self.last_millis < LOOKBACK_MILLIS {
+            self.last_millis += 1;
+            let mut marker = Vec::new();
+            push_sample(&mut marker, ENDED, self.last_millis);
+            push_series(message, &self.labels, &marker);
+        }
+    }
 }
 
 #[derive(prost::Message)]
@@ -57,28 +82,41 @@ impl Sink for RemoteWrite {
     }
 
     fn layout_changed(&mut self, layout: &Layout) {
-        self.series = vec![Vec::new(); layout.fields.len()];
+        let mut former: BTreeMap<_, _> = self.series.drain(..).map(|entry| (entry.0.name.clone(), entry)).collect();
+        for field in &layout.fields {
+            let mut series = former.remove(&field.name).map(|(_, series)| series).unwrap_or_default();
+            series.iter_mut().for_each(|series| series.labelled = false);
+            self.series.push((field.clone(), series));
+        }
+        self.series.extend(former.into_values().filter(|(_, series)| series.iter().any(|series| series.open)));
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let mut samples = Vec::new();
+        let now = (daemon::read_clocks().unix * 1e3) as i64;
         self.message.clear();
         for rows in batch.series() {
             let first = batch.sample(layout, rows.start);
-            let known = &mut self.series[batch.fields[rows.start] as usize];
+            let (_, known) = &mut self.series[batch.fields[rows.start] as usize];
             known.resize(layout.devices.len(), Default::default());
-            let (labels, last) = &mut known[batch.devices[rows.start] as usize];
-            if labels.is_empty() || first.field.kind == FieldKind::Text {
+            let series = &mut known[batch.devices[rows.start] as usize];
+            if !series.labelled || first.field.kind == FieldKind::Text {
                 let mut own =
                     [native::device_labels(first.device), native::field_labels(first.field, &self.statics)].concat();
                 own.extend(if let Value::Text(text) = first.value { Some(label("value", text)) } else { None });
-                *labels = encode_labels(&native::name(first.field), own, &self.statics);
+                let labels = encode_labels(&native::name(first.field), own, &self.statics);
+                if labels != series.labels {
+                    series.end(&mut self.message, now);
+                    *series = Series { labels, ..Series::default() };
+                }
+                series.labelled = true;
             }
             samples.clear();
             for row in rows {
                 // A second sample in one millisecond would have the whole request refused.
                 let millis = (batch.times[row] * 1e3) as i64;
-                if std::mem::replace(last, millis) != millis {
+                if std::mem::replace(&mut series.last_millis, millis) != millis {
+                    series.open = true;
                     push_sample(
                         &mut samples,
                         if first.field.kind == FieldKind::Text { 1.0 } else { batch.values[row] },
@@ -86,9 +124,13 @@ impl Sink for RemoteWrite {
                     );
                 }
             }
-            push_series(&mut self.message, labels, &samples);
+            push_series(&mut self.message, &series.labels, &samples);
         }
-        self.push_status(layout);
+        if now.abs_diff(self.status_sent) >= STATUS_GAP_MILLIS as u64 {
+            self.status_sent = now;
+            self.end_absent_readings(layout, now);
+            self.push_status(layout, now);
+        }
         if self.message.is_empty() {
             return Ok(Vec::new());
         }
@@ -97,12 +139,22 @@ impl Sink for RemoteWrite {
 }
 
 impl RemoteWrite {
-    fn push_status(&mut self, layout: &Layout) {
-        let now = (daemon::read_clocks().unix * 1e3) as i64;
-        if now.abs_diff(self.status_sent) < STATUS_GAP_MILLIS as u64 {
-            return;
+    /// A batch only leaves absent readings out, so the host is asked about each series that has gone quiet.
+    fn end_absent_readings(&mut self, layout: &Layout, now: i64) {
+        for (field, known) in &mut self.series {
+            for (device, series) in layout.devices.iter().zip(known) {
+                let absent = || match field.kind {
+                    FieldKind::Text => smi::latest_text(device.index, &field.name).is_err(),
+                    _ => smi::latest(device.index, &field.name).is_err(),
+                };
+                if series.open && now - series.last_millis > STATUS_GAP_MILLIS && absent() {
+                    series.end(&mut self.message, now);
+                }
+            }
         }
-        self.status_sent = now;
+    }
+
+    fn push_status(&mut self, layout: &Layout, now: i64) {
         let mut ended = std::mem::take(&mut self.status_series);
         for family in
             native::status(layout.devices.len(), &self.statics).into_iter().chain([native::info(&layout.devices)])
