@@ -51,9 +51,7 @@ impl Series {
     fn end(&mut self, message: &mut Vec<u8>, now: i64) {
         if std::mem::take(&mut self.open) && now - self.last_millis < LOOKBACK_MILLIS {
             self.last_millis += 1;
-            let mut marker = Vec::new();
-            push_sample(&mut marker, ENDED, self.last_millis);
-            push_series(message, &self.labels, &marker);
+            push_lone_sample(message, &self.labels, ENDED, self.last_millis);
         }
     }
 }
@@ -161,18 +159,14 @@ impl RemoteWrite {
         {
             for series in family.series {
                 let device = series.device.map(|index| native::device_labels(&layout.devices[index as usize]));
-                let mut sample = Vec::new();
-                push_sample(&mut sample, series.value, now);
                 let labels =
                     encode_labels(&family.name, [device.unwrap_or_default(), series.labels].concat(), &self.statics);
-                push_series(&mut self.message, &labels, &sample);
+                push_lone_sample(&mut self.message, &labels, series.value, now);
                 ended.remove(&labels);
                 self.status_series.insert(labels);
             }
         }
-        let mut marker = Vec::new();
-        push_sample(&mut marker, ENDED, now);
-        ended.iter().for_each(|labels| push_series(&mut self.message, labels, &marker));
+        ended.iter().for_each(|labels| push_lone_sample(&mut self.message, labels, ENDED, now));
     }
 }
 
@@ -208,6 +202,12 @@ fn push_series(message: &mut Vec<u8>, labels: &[u8], samples: &[u8]) {
         message.extend_from_slice(labels);
         message.extend_from_slice(samples);
     }
+}
+
+fn push_lone_sample(message: &mut Vec<u8>, labels: &[u8], value: f64, millis: i64) {
+    let mut sample = Vec::new();
+    push_sample(&mut sample, value, millis);
+    push_series(message, labels, &sample);
 }
 
 export!(sink: RemoteWrite);
