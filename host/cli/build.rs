@@ -11,7 +11,8 @@ fn main() -> anyhow::Result<()> {
     println!("cargo::rerun-if-changed=../../wit\ncargo::rerun-if-changed=../../sdk");
     let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo sets OUT_DIR")?).join("c-bindings");
     for kind in ["diagnostic", "derivation", "sink"] {
-        let (mut resolve, mut files) = (Resolve::default(), Files::default());
+        let mut resolve = Resolve::default();
+        let mut files = Files::default();
         let (package, _) = resolve.push_dir("../../wit")?;
         let world = resolve.select_world(&[package], Some(&format!("{kind}-plugin")))?;
         // `smi_latest` in place of `accelmon_plugin_smi_latest`.

@@ -28,7 +28,8 @@ fn main() {
     assert!(built, "the built-in plugins failed to build; if the target is missing, run: rustup target add {TARGET}");
 
     let rows = crates.iter().map(|folder| {
-        let (name, kind) = (name_of(folder), folder.parent().map_or("", name_of).trim_end_matches('s'));
+        let name = name_of(folder);
+        let kind = folder.parent().map_or("", name_of).trim_end_matches('s');
         let presets = fs::read_to_string(folder.join("presets.toml")).unwrap_or_default();
         let wasm = target_dir.join(TARGET).join("plugin").join(name.replace('-', "_") + ".wasm");
         format!("({name:?}, {kind:?}, include_bytes!({wasm:?}), {presets:?}),")

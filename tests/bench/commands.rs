@@ -33,7 +33,8 @@ pub fn against_a_daemon(bench: &Bench) {
         let _daemon = node.serve(&site, &[]);
         let ours = |words: &str| time(site.command(&words.split(' ').collect::<Vec<_>>()));
         let rdci = bench.rdci.as_ref().and_then(|program| {
-            let (rdcd, mut command) = (Server::rdcd(node)?, Command::new(program));
+            let rdcd = Server::rdcd(node)?;
+            let mut command = Command::new(program);
             command.args(["discovery", "-u", "-l", "--host", &rdcd.address]);
             Some(time(command))
         });

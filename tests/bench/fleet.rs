@@ -6,7 +6,8 @@ use accelmon_harness::{Receiver, Site, eventually};
 
 /// Simulated devices, since readings that never change would compress too well.
 pub fn traffic(_: &Bench) {
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     site.put("remote-write.toml", format!("[output]\nurl = {:?}", receiver.url));
     let daemon = site.serve(&["--demo"]);
     site.run(&["job", "start", "4711", "--partition", "gpu"]).expect(0, "");
@@ -16,7 +17,8 @@ pub fn traffic(_: &Bench) {
         let samples = daemon.plugin("remote-write")["delivery"]["sent_samples"].as_f64().unwrap();
         [bytes as f64, samples, receiver.received()[0].at.elapsed().as_secs_f64()]
     };
-    let (before, after) = (sent(2), sent(4));
+    let before = sent(2);
+    let after = sent(4);
     let [bytes, samples, seconds] = [0, 1, 2].map(|figure| after[figure] - before[figure]);
     row("remote write, samples of fields", 8, samples / seconds, "/s");
     row("remote write, bodies", 8, bytes / seconds / 1e3, "kB/s");

@@ -15,8 +15,8 @@ const ROUTES: [&str; 7] =
 
 /// Microseconds for a request, and its answer.
 fn cost(pid: u32, address: &str, path: &str) -> (f64, String) {
-    let (agent, url) =
-        (ureq::Agent::config_builder().proxy(None).build().new_agent(), format!("http://{address}{path}"));
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let url = format!("http://{address}{path}");
     let get = || _ = std::io::copy(&mut agent.get(&url).call().unwrap().body_mut().as_reader(), &mut std::io::sink());
     (cpu_per_call(pid, get), http_get(&url).unwrap().1)
 }
@@ -34,7 +34,8 @@ fn quiet_site() -> Site {
 
 pub fn scrapes(bench: &Bench) {
     for node in &bench.nodes {
-        let (peer, site) = (bench.node_exporter.as_ref().map(|program| node_exporter(program, node)), quiet_site());
+        let peer = bench.node_exporter.as_ref().map(|program| node_exporter(program, node));
+        let site = quiet_site();
         let daemon = node.serve(&site, &[]);
         let (floor, _) = cost(daemon.pid(), &daemon.address, "/healthz");
         for path in PAGES {
@@ -60,7 +61,8 @@ fn node_exporter(program: &Path, node: &Node) -> f64 {
 
 pub fn api(bench: &Bench) {
     for node in &bench.nodes {
-        let (site, devices) = (quiet_site(), node.devices);
+        let site = quiet_site();
+        let devices = node.devices;
         let daemon = node.serve(&site, &[]);
         site.run(&["job", "start", "job"]).expect(0, "");
         let ours = |path: &str| cost(daemon.pid(), &daemon.address, path).0;

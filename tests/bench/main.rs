@@ -86,7 +86,8 @@ fn main() {
     }
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    let (scratch, rdcd) = (tempfile::tempdir().unwrap(), options.rdcd.map(|program| repository().join(program)));
+    let scratch = tempfile::tempdir().unwrap();
+    let rdcd = options.rdcd.map(|program| repository().join(program));
     let mut nodes: Vec<_> =
         options.tree.iter().map(|tree| Node::given(repository().join(tree), rdcd.clone())).collect();
     for devices in options.devices {

@@ -25,7 +25,8 @@ pub fn family_megabytes(pid: u32, kind: &str) -> f64 {
 
 /// The CPU time that a process and its workers spend while `work` runs, and the time that passed.
 pub fn cpu_during(pid: u32, work: impl FnOnce()) -> (Duration, Duration) {
-    let (before, started) = (family_cpu_time(pid), Instant::now());
+    let before = family_cpu_time(pid);
+    let started = Instant::now();
     work();
     (family_cpu_time(pid).saturating_sub(before), started.elapsed())
 }
@@ -34,7 +35,8 @@ pub fn cpu_during(pid: u32, work: impl FnOnce()) -> (Duration, Duration) {
 pub fn cpu_per_call(pid: u32, mut call: impl FnMut()) -> f64 {
     call();
     let stretch = |_| {
-        let (started, mut calls) = (Instant::now(), 0);
+        let started = Instant::now();
+        let mut calls = 0;
         let (cpu, _) = cpu_during(pid, || {
             while started.elapsed() < Duration::from_millis(100) {
                 call();

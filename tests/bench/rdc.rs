@@ -26,14 +26,18 @@ fn compare(what: &str, node: &Node, figures: &[f64], unit: &'static str) -> Row 
 pub fn sampling(bench: &Bench) {
     for node in &bench.nodes {
         for (fields, target) in [(SIX_FIELDS, 10.0), (FOURTEEN_FIELDS, 20.0)] {
-            let (count, mut cpu, mut periods, mut bytes) = (fields.split(' ').count(), vec![], vec![], vec![]);
+            let count = fields.split(' ').count();
+            let mut cpu = vec![];
+            let mut periods = vec![];
+            let mut bytes = vec![];
             // One at a time, since a busy rdcd would take the cache and the core from the other.
             for server in servers(node) {
                 server.ask(&format!("watch {} 10 1000000 {fields}", node.devices));
                 sleep(WARM_UP);
                 let before = server.anonymous_bytes();
                 let (used, elapsed) = cpu_during(server.pid, || sleep(bench.duration));
-                let (grown, period) = (server.anonymous_bytes() - before, server.ask("period 1000").unwrap());
+                let grown = server.anonymous_bytes() - before;
+                let period = server.ask("period 1000").unwrap();
                 cpu.push(used.div_duration_f64(elapsed) * 100.0);
                 periods.push(period);
                 bytes.push(grown / (elapsed.as_secs_f64() * 1e3 / period * (node.devices * count) as f64));
@@ -58,7 +62,8 @@ fn cost_per_call(servers: &[Server], action: &str, calls: u32) -> Vec<f64> {
 
 pub fn calls(bench: &Bench) {
     for node in &bench.nodes {
-        let (servers, devices) = (servers(node), node.devices.min(GROUP));
+        let servers = servers(node);
+        let devices = node.devices.min(GROUP);
         servers.iter().for_each(|server| _ = server.ask(&format!("watch {devices} 1000 10 {SIX_FIELDS}")));
         // The first GPU of the tree draws 200 W.
         let joules: Vec<_> = servers.iter().map(|server| server.ask("energy 3").unwrap()).collect();

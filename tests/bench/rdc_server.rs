@@ -27,18 +27,21 @@ impl Server {
     pub fn ours(node: &Node) -> Self {
         let site = Site::new();
         let daemon = node.serve(&site, &["--unauth", "--port", "0"]);
-        let (pid, address) = (daemon.pid(), daemon.rdc_address());
+        let pid = daemon.pid();
+        let address = daemon.rdc_address();
         Self { pid, address, start_milliseconds: 0.0, _ours: Some((daemon, site)), rdcd: None }
     }
 
     pub fn rdcd(node: &Node) -> Option<Self> {
-        let (program, address) = (node.rdcd.as_ref()?, free_address().parse::<std::net::SocketAddr>().unwrap());
+        let program = node.rdcd.as_ref()?;
+        let address = free_address().parse::<std::net::SocketAddr>().unwrap();
         let mounted = || {
             let mut command = Command::new("unshare");
             command.args(["--mount", "sh", "-ec", MOUNTS]).arg(&node.tree).stdout(Stdio::null()).stderr(Stdio::null());
             command
         };
-        let (mounting, mut rdcd) = (milliseconds(|| _ = mounted().arg("true").status()), None);
+        let mounting = milliseconds(|| _ = mounted().arg("true").status());
+        let mut rdcd = None;
         let starting = milliseconds(|| {
             let flags = ["-u", "-a", "127.0.0.1", "-p", &address.port().to_string()];
             let child = rdcd.insert(mounted().arg(program).args(flags).spawn().unwrap());

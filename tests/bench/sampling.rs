@@ -31,11 +31,15 @@ fn sample(bench: &Bench, node: &Node) {
 
     // In turns, so that both see the same machine.
     const TURNS: u32 = 5;
-    let (mut ours, mut bare, mut elapsed) = (Duration::ZERO, Duration::ZERO, Duration::ZERO);
-    let (samples_before, kib_before) = (stored_samples(&daemon), daemon.process_status("RssAnon"));
+    let mut ours = Duration::ZERO;
+    let mut bare = Duration::ZERO;
+    let mut elapsed = Duration::ZERO;
+    let samples_before = stored_samples(&daemon);
+    let kib_before = daemon.process_status("RssAnon");
     for _ in 0..TURNS {
         let (cpu, passed) = cpu_during(daemon.pid(), || sleep(bench.duration / TURNS));
-        (ours, elapsed) = (ours + cpu, elapsed + passed);
+        ours = ours + cpu;
+        elapsed = elapsed + passed;
         let before = cpu_time(std::process::id());
         read_bare(&files, bench.duration / TURNS);
         bare += cpu_time(std::process::id()) - before;
@@ -67,7 +71,8 @@ fn open_files(node: &Node) -> Vec<File> {
 }
 
 fn read_bare(files: &[File], duration: Duration) {
-    let (started, mut buffer) = (Instant::now(), [0; 64]);
+    let started = Instant::now();
+    let mut buffer = [0; 64];
     for tick in 1..=duration.div_duration_f64(PERIOD) as u32 {
         sleep((PERIOD * tick).saturating_sub(started.elapsed()));
         files.iter().for_each(|file| _ = file.read_at(&mut buffer, 0).unwrap());

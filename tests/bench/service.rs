@@ -26,7 +26,8 @@ pub fn with_defaults(bench: &Bench) {
                 page = daemon.get("/metrics");
             }
         });
-        let (devices, series) = (node.devices, page.lines().filter(|line| !line.starts_with('#')).count());
+        let devices = node.devices;
+        let series = page.lines().filter(|line| !line.starts_with('#')).count();
         let percent = cpu.div_duration_f64(elapsed) * 100.0;
         row("CPU with defaults, scraped every 15 s", devices, percent, "% core").at_most(0.2).shared_by(series);
         row("resident memory", devices, family_megabytes(daemon.pid(), "VmRSS"), "MB").at_most(28.0);
@@ -51,12 +52,13 @@ pub fn sixteen_npus(bench: &Bench) {
 
 pub fn start_up(bench: &Bench) {
     for node in &bench.nodes {
-        let (site, address) = (Site::new(), free_address());
+        let site = Site::new();
+        let address = free_address();
         let url = format!("http://{address}/metrics");
         let is_whole = |page: String| page.matches("\naccel_power_watts").count() == node.devices;
         let mut rounds = (0..10).map(|_| {
-            let (mut command, mut daemon) =
-                (site.command(&["serve", "--log=error", "--http", &address, "--root"]), None);
+            let mut command = site.command(&["serve", "--log=error", "--http", &address, "--root"]);
+            let mut daemon = None;
             let elapsed = milliseconds(|| {
                 daemon = command.arg(&node.tree).spawn().ok();
                 while !http_get(&url).is_ok_and(|(_, page)| is_whole(page)) {

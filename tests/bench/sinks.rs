@@ -14,7 +14,8 @@ const SINKS: [&str; 5] = ["remote-write", "otlp", "influx", "jsonl", "csv"];
 /// Ten samples of each series a batch, as with the default periods, but ten times as often.
 pub fn pushes(bench: &Bench) {
     for (devices, sink) in bench.nodes.iter().flat_map(|node| SINKS.map(|sink| (node.devices, sink))) {
-        let (site, receiver) = (Site::new(), Receiver::start());
+        let site = Site::new();
+        let receiver = Receiver::start();
         site.configure(&format!("[sampling]\nevery = \"100ms\"\nhistory = \"5s\"\n[demo]\ndevices = {devices}"));
         site.put(&format!("{sink}.toml"), format!("every = \"1s\"\n[output]\nurl = {:?}", receiver.url));
         let daemon = site.serve(&["--demo"]);
@@ -37,7 +38,8 @@ pub fn record(bench: &Bench) {
     for (node, file) in
         bench.nodes.iter().flat_map(|node| ["out.pftrace", "out.csv", "out.jsonl"].map(|file| (node, file)))
     {
-        let (site, duration) = (Site::new(), format!("{}s", bench.duration.as_secs() + 2));
+        let site = Site::new();
+        let duration = format!("{}s", bench.duration.as_secs() + 2);
         let rate = if node.devices <= 16 { 1000 } else { 100 };
         let mut command = site.command(&[
             "record",

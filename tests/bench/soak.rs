@@ -22,12 +22,16 @@ const MEASURES: [(&str, &str); 6] = [
 ];
 
 pub fn reloads_under_load(_: &Bench) {
-    let (site, receiver, wasm) = (Site::new(), Receiver::start(), guest("misbehaving-derivation"));
+    let site = Site::new();
+    let receiver = Receiver::start();
+    let wasm = guest("misbehaving-derivation");
     site.configure("sampling.every = \"100ms\"\njobs.finished = 100");
     for sink in ["remote-write", "otlp", "webhook"] {
         site.put(&format!("{sink}.toml"), format!("every = \"1s\"\n[output]\nurl = {:?}", receiver.url));
     }
-    let (daemon, started, mut samples) = (site.serve(&["--demo"]), Instant::now(), Vec::new());
+    let daemon = site.serve(&["--demo"]);
+    let started = Instant::now();
+    let mut samples = Vec::new();
     for round in 0..ROUNDS {
         for plugin in 0..PLUGINS {
             site.put(&format!("p{plugin}.toml"), format!("[config]\nfield = \"p{plugin}\"\nvalue = {round}"));
@@ -64,7 +68,8 @@ pub fn reloads_under_load(_: &Bench) {
 }
 
 fn measure(site: &Site, daemon: &Daemon) -> [f64; MEASURES.len()] {
-    let (pid, files) = (daemon.pid(), |folder| std::fs::read_dir(folder).unwrap().flatten());
+    let pid = daemon.pid();
+    let files = |folder| std::fs::read_dir(folder).unwrap().flatten();
     let cached: u64 = files(site.path("state/cache")).flat_map(|file| file.metadata()).map(|file| file.len()).sum();
     [
         family_megabytes(pid, "RssAnon"),

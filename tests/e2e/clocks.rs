@@ -75,7 +75,8 @@ fn the_old_level_comes_back_however_the_run_ends() {
     assert_eq!(level(), "high");
 
     // Dropping it is a kill -9.
-    let (daemon, mut run) = (serve(), hold());
+    let daemon = serve();
+    let mut run = hold();
     drop(daemon);
     run.wait().unwrap();
     assert_eq!(level(), "profile_peak");
@@ -84,7 +85,8 @@ fn the_old_level_comes_back_however_the_run_ends() {
     assert_eq!(level(), "high");
 
     site.configure(ALLOWED);
-    let (daemon, mut run) = (serve(), hold());
+    let daemon = serve();
+    let mut run = hold();
     drop(daemon);
     run.wait().unwrap();
     site.write("root/proc/sys/kernel/random/boot_id", "after a reboot");

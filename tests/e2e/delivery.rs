@@ -49,7 +49,8 @@ pub fn delivered_times(text: &str) -> Vec<i64> {
 
 #[test]
 fn every_sample_arrives_once_and_in_order_through_an_outage_reloads_and_restarts() {
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     site.configure(FAST);
     push_power(&site, "push", "jsonl", &format!("url = {:?}", receiver.url));
     let mut daemon = site.serve(&["--demo"]);
@@ -80,7 +81,9 @@ fn every_sample_arrives_once_and_in_order_through_an_outage_reloads_and_restarts
 
 #[test]
 fn refusals_are_retried_or_final_as_the_protocol_says_and_redirects_are_not_followed() {
-    let (site, receiver, elsewhere) = (Site::new(), Receiver::start(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
+    let elsewhere = Receiver::start();
     let redirect = format!("307 Temporary Redirect\r\nlocation: {}", elsewhere.url);
     receiver.answer(&["400 Bad Request", "429 Too Many Requests\r\nretry-after: 3", &redirect, "200 OK"]);
     push_power(&site, "push", "remote-write", &format!("url = {:?}\nheaders.X-Scope-OrgID = \"lab\"", receiver.url));
@@ -102,7 +105,9 @@ fn refusals_are_retried_or_final_as_the_protocol_says_and_redirects_are_not_foll
 
 #[test]
 fn a_hung_receiver_fills_only_its_own_spool() {
-    let (site, hung, healthy) = (Site::new(), Receiver::start(), Receiver::start());
+    let site = Site::new();
+    let hung = Receiver::start();
+    let healthy = Receiver::start();
     site.configure(FAST);
     hung.answer(&["hang"]);
     push_power(&site, "hung", "jsonl", &format!("url = {:?}\nspool = \"16KiB\"\ntimeout = \"2s\"", hung.url));
@@ -119,7 +124,9 @@ fn a_hung_receiver_fills_only_its_own_spool() {
 
 #[test]
 fn credentials_reach_the_receiver_and_nothing_else() {
-    let (site, bearer, basic) = (Site::new(), Receiver::start(), Receiver::start());
+    let site = Site::new();
+    let bearer = Receiver::start();
+    let basic = Receiver::start();
     site.write("credentials/token", "\u{feff}s3cret-token\r\n");
     site.write("credentials/password", "s3cret-password\n");
     site.write("outside", "not a credential");
@@ -191,7 +198,8 @@ fn files_rotate_and_each_has_its_header() {
 
 #[test]
 fn a_webhook_hears_of_incidents_and_jobs_once_even_across_a_restart() {
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     site.put("webhook.toml", format!("every = \"1h\"\n[output]\nurl = {:?}", receiver.url));
     site.put("presence.toml", "[config]\nunresponsive_seconds = 0\nlasting_seconds = 1000");
     let daemon = site.serve(&["--demo"]);
@@ -235,7 +243,8 @@ fn an_idle_sink_starts_at_its_first_scrape_and_scrapes_can_be_gzipped() {
     );
     assert!(daemon.plugin("clash")["load_error"].as_str().unwrap().contains("sensor is already a label"));
 
-    let (mut stream, mut answer) = (std::net::TcpStream::connect(&daemon.address).unwrap(), Vec::new());
+    let mut stream = std::net::TcpStream::connect(&daemon.address).unwrap();
+    let mut answer = Vec::new();
     stream
         .write_all(b"GET /metrics HTTP/1.0\r\naccept-encoding: gzip\r\n\r\n")
         .and_then(|()| stream.read_to_end(&mut answer))
@@ -245,7 +254,8 @@ fn an_idle_sink_starts_at_its_first_scrape_and_scrapes_can_be_gzipped() {
 
 #[test]
 fn a_report_that_could_not_be_spooled_outlasts_a_kill_and_batches_return_to_the_disk() {
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     receiver.answer(&["503 Service Unavailable"]);
     site.configure(FAST);
     push_power(&site, "push", "jsonl", &format!("url = {:?}", receiver.url));

@@ -148,7 +148,8 @@ fn no_captured_card_raises_a_false_alarm() {
 #[test]
 fn process_names_are_shown_only_when_the_config_says_so() {
     let Some(captures) = optional_path("ACCELMON_CAPTURES") else { return };
-    let (site, root) = (Site::new(), captures.join("mi300x-vf-2gpu"));
+    let site = Site::new();
+    let root = captures.join("mi300x-vf-2gpu");
     site.install("probe", "probe", "[config]\nask = \"processes\"");
     for shown in [false, true] {
         site.configure(&format!("process_names = {shown}"));

@@ -43,7 +43,8 @@ fn one_call_gives_the_whole_node_and_another_a_history() {
     tree.set(1, "hwmon/hwmon0/power1_average", 250_000_000);
     eventually("the change", || daemon.latest(1, "power") == 250.0);
     let history = daemon.json("/api/v1/history?device=1&field=power");
-    let (times, watts) = (history["times"].as_array().unwrap(), history["values"].as_array().unwrap());
+    let times = history["times"].as_array().unwrap();
+    let watts = history["values"].as_array().unwrap();
     assert_eq!((&watts[0], watts.last().unwrap(), &history["unit"]), (&json!(210.0), &json!(250.0), &json!("watts")));
     assert!(times.len() == watts.len() && times.is_sorted_by(|a, b| a.as_f64() < b.as_f64()));
     let last = times.last().unwrap();
@@ -76,7 +77,8 @@ fn http_changes_nothing_and_outlasts_idle_connections() {
     let daemon = site.serve(&["--demo"]);
     let idle: Vec<_> = (0..400).map(|_| TcpStream::connect(&daemon.address).unwrap()).collect();
     for path in ["/api/v1/demo/inject", "/api/v1/diag", "/api/v1/watch"] {
-        let (mut stream, mut answer) = (TcpStream::connect(&daemon.address).unwrap(), String::new());
+        let mut stream = TcpStream::connect(&daemon.address).unwrap();
+        let mut answer = String::new();
         write!(stream, "POST {path} HTTP/1.1\r\nconnection: close\r\n\r\n").unwrap();
         stream.read_to_string(&mut answer).unwrap();
         assert!(answer.starts_with("HTTP/1.1 404"), "{answer}");

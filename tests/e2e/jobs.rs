@@ -40,7 +40,8 @@ fn a_report_has_each_device_and_a_summary() {
     }
     tree.set(1, "mem_info_vram_used", 1 << 30);
     let report = job(&site, &["stop", "train"]);
-    let (summary, first) = (&report["summary"], &report["devices"][0]);
+    let summary = &report["summary"];
+    let first = &report["devices"][0];
     assert_eq!((&report["running"], &first["index"]), (&json!(false), &json!(1)));
     let power = &summary["statistics"]["power"];
     assert_eq!(["min", "mean", "max", "deviation"].map(|key| number(&power[key])), [210.0, 215.0, 220.0, 0.0]);
@@ -80,7 +81,8 @@ fn jobs_survive_a_kill_and_a_restart_and_own_up_to_the_gap() {
     let report = job(&site, &["stop", "running"]);
     let device = &report["devices"][0];
     assert_eq!((&device["index"], &device["statistics"]["power"]["mean"]), (&json!(1), &json!(220.0)));
-    let (unobserved, joules) = (number(&device["unobserved_seconds"]), number(&device["energy"]["joules"]));
+    let unobserved = number(&device["unobserved_seconds"]);
+    let joules = number(&device["energy"]["joules"]);
     assert!(unobserved >= 0.5 && joules >= seen, "{report}");
     assert!(joules <= 220.0 * (number(&report["seconds"]) - unobserved + 0.01), "{report}");
 }

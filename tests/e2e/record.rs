@@ -40,7 +40,8 @@ fn it_records_the_chosen_devices_and_its_summary_adds_up() {
         "{series:?}"
     );
     assert_eq!(summary["samples"], rows.len());
-    let (device, seconds) = (&summary["devices"][0], summary["seconds"].as_f64().unwrap());
+    let device = &summary["devices"][0];
+    let seconds = summary["seconds"].as_f64().unwrap();
     let power = device["fields"].as_array().unwrap().iter().find(|field| field["name"] == "power").unwrap();
     assert_eq!([&power["min"], &power["mean"], &power["max"]], [210.0; 3]);
     assert_eq!(power["samples"], rows.iter().filter(|row| row[1] == "1" && row[3] == "power").count());

@@ -101,7 +101,8 @@ fn bad_files_are_explained_while_the_last_good_version_runs() {
 fn a_slow_copy_loads_when_it_is_whole() {
     let site = Site::new();
     let daemon = site.serve(&["--demo"]);
-    let (wasm, mut file) = (guest("misbehaving-sink"), File::create(site.path("plugins/Slow.WASM")).unwrap());
+    let wasm = guest("misbehaving-sink");
+    let mut file = File::create(site.path("plugins/Slow.WASM")).unwrap();
     let (head, tail) = wasm.split_at(wasm.len() / 2);
     file.write_all(head).unwrap();
     await_rejection(&daemon, "Slow", "truncated");

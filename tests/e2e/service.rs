@@ -30,7 +30,8 @@ fn a_reload_changes_what_it_can_and_a_bad_config_changes_nothing() {
 }
 
 fn status(address: &str, path: &str, authorization: &str) -> String {
-    let (mut stream, mut answer) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = std::net::TcpStream::connect(address).unwrap();
+    let mut answer = String::new();
     write!(stream, "GET {path} HTTP/1.0\r\nAuthorization: {authorization}\r\n\r\n").unwrap();
     stream.read_to_string(&mut answer).unwrap();
     answer.split(' ').nth(1).unwrap().into()

@@ -11,7 +11,8 @@ fn a_stranger_can_touch_no_job_load_no_device_plant_no_code_and_read_no_secret()
     if !is_root() {
         return;
     }
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     receiver.answer(&["400 Bad Request"]);
     site.write("credentials/token", "hunter2");
     let output = format!("url = \"{}/hunter2?key=hunter2\"\nbearer_token_file = \"token\"", receiver.url);

@@ -58,7 +58,8 @@ fn the_unit_stays_in_the_hosts_mount_namespace() {
 
 #[test]
 fn the_config_loads_as_it_is_and_with_its_settings_uncommented() {
-    let (site, config) = (Site::new(), shipped("config.toml"));
+    let site = Site::new();
+    let config = shipped("config.toml");
     let settings: Vec<_> =
         config.lines().filter_map(|line| line.strip_prefix('#')).filter(|line| !line.starts_with(' ')).collect();
     assert!(settings.contains(&"[sampling]"));
@@ -105,7 +106,9 @@ fn project(site: &Site, version: &str, files: &[(&str, &[u8])]) {
 
 #[test]
 fn the_daemon_sets_arguments_and_probes_work_and_plugins_load_from_a_config_map() {
-    let (site, manifest, probe) = (Site::new(), shipped("kubernetes/daemonset.yaml"), guest("probe"));
+    let site = Site::new();
+    let manifest = shipped("kubernetes/daemonset.yaml");
+    let probe = guest("probe");
     let values = |key: &'static str| manifest.lines().filter_map(move |line| line.trim().strip_prefix(key));
     let arguments = values("args: ").next().unwrap().replace("0.0.0.0:9477", "127.0.0.1:0");
     project(&site, "..2026_01_01", &[("check.wasm", &probe)]);
@@ -129,7 +132,8 @@ fn kubernetes_accepts_the_daemon_set_and_its_patches_and_they_stay_privileged() 
     if !tools.exists() {
         return skip("scripts/install-test-tools found no micromamba to install Kubernetes with");
     }
-    let (site, [store, peer, api]) = (Site::new(), [(); 3].map(|()| free_address()));
+    let site = Site::new();
+    let [store, peer, api] = [(); 3].map(|()| free_address());
     let tool = |name: &str, arguments: &str| {
         let mut command = Command::new(tools.join(name));
         command.args(arguments.split(' ')).current_dir(site.path("")).env_clear().env("HOME", site.path(""));

@@ -37,7 +37,8 @@ const MEMBERS: &[(&str, &[u64], &str, f64)] = &[
 #[test]
 fn the_library_and_the_driver_read_the_same_from_tables_1_4_to_1_8() {
     let Some(rig) = Rig::with("7.0.2") else { return };
-    let (site, prefix) = (rig.site("rx6900xt"), rig.library.ancestors().nth(2).unwrap().display());
+    let site = rig.site("rx6900xt");
+    let prefix = rig.library.ancestors().nth(2).unwrap().display();
     let mut cc = Command::new("cc");
     cc.args(["-Wall", "-Wextra", "-Werror", &format!("-isystem{prefix}/include"), &format!("-Wl,-rpath,{prefix}/lib")]);
     cc.arg(repository().join("tests/external/decode_metrics.c")).arg(&rig.library).arg("-Wl,--allow-shlib-undefined");
@@ -45,7 +46,8 @@ fn the_library_and_the_driver_read_the_same_from_tables_1_4_to_1_8() {
 
     let values: Values = &MEMBERS.iter().map(|member| (member.0, member.1)).collect::<Vec<_>>();
     for content in 4..=8 {
-        let (table, layout) = (pack(1, content, values), format!(" {}", members(1, content)));
+        let table = pack(1, content, values);
+        let layout = format!(" {}", members(1, content));
         let decoded = decode(&rig, &site, &table);
         let tree = Synthetic::with_card(&[]);
         tree.set("gpu_metrics", table);

@@ -45,8 +45,8 @@ fn every_vendors_plugin_and_dra_driver_is_understood() {
     let site = Site::new();
     let tree = AmdTree::create(&site.path("root"), 3);
     (0..3).for_each(|gpu| tree.add_compute_node(gpu, 0));
-    let (nvml, dcmi) =
-        (nvml_stand_in(&site.path("nvml")), stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]));
+    let nvml = nvml_stand_in(&site.path("nvml"));
+    let dcmi = stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]);
     site.write("nvml/gpus", "2");
     site.write("nvml/mig-1", "2");
     let libraries = format!("[nvml]\nlibrary = {nvml:?}\n[ascend]\ndcmi = {dcmi:?}");
@@ -57,8 +57,9 @@ fn every_vendors_plugin_and_dra_driver_is_understood() {
         let device = devices.as_array().unwrap().iter().rfind(fits).unwrap();
         [&device["id"], &device["attributes"]["kernel_names"]].map(|text| text.as_str().unwrap())
     };
-    let ([gpu, gpu_name], [mig, mig_name], [_, npu_name]) =
-        (find("nvidia", false), find("nvidia", true), find("huawei", false));
+    let [gpu, gpu_name] = find("nvidia", false);
+    let [mig, mig_name] = find("nvidia", true);
+    let [_, npu_name] = find("huawei", false);
     let _kubelet = kubelet(
         &site,
         json!([
@@ -93,7 +94,8 @@ fn amds_partitions_are_told_from_each_other_and_from_their_card() {
         allocated("second", "amd.com/cpx_nps4", "amdgpu_xcp_1"),
         claimed("third", "gpu.amd.com", "gpu-2-144", "k8s.gpu.amd.com/gpu=common"),
     ];
-    let (_kubelet, daemon) = (kubelet(&site, json!(pods)), site.serve(&["--root", "root"]));
+    let _kubelet = kubelet(&site, json!(pods));
+    let daemon = site.serve(&["--root", "root"]);
     let devices = daemon.json("/api/v1/devices");
     let pods: Vec<_> = (0..4).map(|device| devices[device]["owners"][0]["pod"].as_str()).collect();
     assert_eq!(pods, [None, Some("first"), Some("second"), Some("third")]);

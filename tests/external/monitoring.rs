@@ -18,7 +18,8 @@ fn promtool(arguments: &[&str]) -> Outcome {
 fn each_alert_fires_and_stays_quiet() {
     promtool(&["check", "rules", "--lint-fatal", "alerts.yml"]).expect(0, "SUCCESS");
     promtool(&["test", "rules", "alerts.test.yml"]).expect(0, "SUCCESS");
-    let (rules, tests) = (example("alerts.yml"), example("alerts.test.yml"));
+    let rules = example("alerts.yml");
+    let tests = example("alerts.test.yml");
     let tests = Vec::from_iter(tests.split_whitespace()).join(" ");
     let alerts: Vec<_> = rules.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect();
     assert!(!alerts.is_empty());

@@ -38,7 +38,8 @@ fn shows_the_whole_node_and_hostile_names_as_text() {
 
 #[test]
 fn shows_no_old_values_when_a_device_or_the_daemon_goes() {
-    let (site, address) = (Site::new(), free_address());
+    let site = Site::new();
+    let address = free_address();
     let tree = AmdTree::create(&site.path("root"), 2);
     let serve = || site.serve(&["--root", "root", "--http", &address]);
     let mut daemon = serve();

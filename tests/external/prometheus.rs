@@ -71,7 +71,8 @@ fn prometheus_scrapes_over_tls_with_a_token_and_sees_a_renewed_certificate() {
 
 #[test]
 fn a_pushed_owner_ends_with_its_job() {
-    let (site, address) = (Site::new(), accelmon_harness::free_address());
+    let site = Site::new();
+    let address = accelmon_harness::free_address();
     let prometheus = Server::prometheus(&site, &address, None);
     site.put("remote-write.toml", format!("every = \"1s\"\n[output]\nurl = \"http://{address}/api/v1/write\""));
     let _daemon = site.serve(&["--demo"]);

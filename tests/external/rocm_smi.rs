@@ -46,7 +46,8 @@ impl Rig {
     }
 
     fn serve(&self, site: &Site, driver: &str) -> Daemon {
-        let (plain, mut command) = (site.command(&["serve", "--amd-driver", driver]), self.within(site));
+        let plain = site.command(&["serve", "--amd-driver", driver]);
+        let mut command = self.within(site);
         command.arg(plain.get_program()).args(plain.get_args());
         command.envs(plain.get_envs().filter_map(|(name, value)| Some((name, value?))));
         site.serve_with(command)
@@ -54,7 +55,8 @@ impl Rig {
 
     /// Compares every field that the library gives, on every capture, with the sysfs driver's.
     fn compare(&self) {
-        let (mut compared, mut differences) = (0, Vec::new());
+        let mut compared = 0;
+        let mut differences = Vec::new();
         for capture in
             self.captures.read_dir().unwrap().flatten().filter(|entry| entry.path().join("sys/class/drm").exists())
         {

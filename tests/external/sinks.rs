@@ -41,7 +41,8 @@ fn decode(site: &Site, format: &str, file: &str) -> Value {
 
 #[test]
 fn prometheus_holds_every_sample_after_an_outage_and_a_restart() {
-    let (site, address) = (amd_site(), free_address());
+    let site = amd_site();
+    let address = free_address();
     site.put(
         "remote-write.toml",
         format!("every = \"1s\"\n[config]\nlabels.site = \"lab\"\n[output]\nurl = \"http://{address}/api/v1/write\""),
@@ -76,7 +77,8 @@ fn prometheus_holds_every_sample_after_an_outage_and_a_restart() {
 
 #[test]
 fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
-    let (site, address) = (Site::new(), free_address());
+    let site = Site::new();
+    let address = free_address();
     let tree = AmdTree::create(&site.path("root"), 2);
     site.configure("[sampling]\nevery = \"200ms\"");
     site.put("remote-write.toml", format!("every = \"1s\"\n[output]\nurl = \"http://{address}/api/v1/write\""));
@@ -102,7 +104,8 @@ fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
 
 #[test]
 fn a_private_authority_is_trusted_only_where_it_is_named() {
-    let (site, address) = (amd_site(), free_address());
+    let site = amd_site();
+    let address = free_address();
     Outcome::of(Command::new(repository().join("tests/external/rdc/make-certificates")).arg(site.path("credentials")))
         .expect(0, "");
     let files = "cert_file: credentials/server/certs/rdc_server_cert.pem, key_file: credentials/server/private/rdc_server_cert.key";
@@ -174,7 +177,8 @@ fn alertmanager_fires_and_resolves() {
 
 #[test]
 fn otlp_decodes_with_the_official_definitions() {
-    let (site, receiver) = (Site::new(), Receiver::start());
+    let site = Site::new();
+    let receiver = Receiver::start();
     site.put("otlp.toml", format!("every = \"500ms\"\n[output]\nurl = \"{}/v1/metrics\"", receiver.url));
     let _daemon = site.serve(&["--demo"]);
     site.run(&["demo", "inject", "7", "ecc"]).expect(0, "");
@@ -222,7 +226,8 @@ fn perfetto_decodes_a_recording_whose_times_are_on_the_boot_clock() {
     fs::remove_file(site.path("root/sys/class/drm/card1/device/hwmon/hwmon0/temp1_input")).unwrap();
     let before = uptime();
     let summary = site.run(&["record", "--root", "root", "-o", "out.pftrace", "--duration", "1s", "--json"]).json();
-    let (after, trace) = (uptime() + 0.01, decode(&site, "pftrace", "out.pftrace"));
+    let after = uptime() + 0.01;
+    let trace = decode(&site, "pftrace", "out.pftrace");
     for (track, unit, value) in [
         ("GPU Busy [0] (S)", "%", 50.0),
         ("GPU Temperature [0] (S)", "deg C", 40.0),
@@ -230,8 +235,8 @@ fn perfetto_decodes_a_recording_whose_times_are_on_the_boot_clock() {
         ("GPU Power [1] (S)", "watts", 210.0),
         ("GPU Memory Usage [0] (S)", "megabytes", 1073.741824),
     ] {
-        let (track, is_right) =
-            (&trace["tracks"][track], |sample: &Value| (sample[1].as_f64().unwrap() - value).abs() < 1e-9);
+        let track = &trace["tracks"][track];
+        let is_right = |sample: &Value| (sample[1].as_f64().unwrap() - value).abs() < 1e-9;
         assert!(track["unit"] == unit && track["samples"].as_array().unwrap().iter().all(is_right), "{track}");
         assert!((before..after).contains(&track["samples"][0][0].as_f64().unwrap()));
     }

@@ -63,7 +63,8 @@ impl Cluster {
         }
         let site = Site::new();
         site.configure("process_names = true\nhealth.clear_after = \"0s\"\n");
-        let (folder, hooks) = (site.path("").canonicalize().unwrap(), repository().join("deploy/slurm"));
+        let folder = site.path("").canonicalize().unwrap();
+        let hooks = repository().join("deploy/slurm");
         let write = |file: &str, text: &str| {
             let text = text.replace("SITE", folder.to_str().unwrap()).replace("HOOKS", hooks.to_str().unwrap());
             site.write(file, text);

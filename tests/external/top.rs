@@ -15,7 +15,8 @@ struct Terminal<'a>(&'a Site);
 
 impl<'a> Terminal<'a> {
     fn top(site: &'a Site, flags: &[&str]) -> Self {
-        let (terminal, top) = (Self(site), site.command(&[&["top"], flags].concat()));
+        let terminal = Self(site);
+        let top = site.command(&[&["top"], flags].concat());
         let mut tmux = terminal.tmux(&["-f", "/dev/null", "new-session", "-d", "-x", "80", "-y", "24"]);
         for (variable, value) in top.get_envs() {
             match value {
@@ -126,10 +127,12 @@ fn scrolls_through_64_devices_without_a_daemon_and_at_any_size() {
 
 /// Hangs the daemon, kills it and starts another, with `top` reading through the socket or through HTTP.
 fn outlives_the_daemon(over_http: bool) {
-    let (site, address) = (Site::new(), free_address());
+    let site = Site::new();
+    let address = free_address();
     let tree = AmdTree::create(&site.path("root"), 2);
     let serve = || site.serve(&["--root", "root", "--http", &address]);
-    let (daemon, url) = (serve(), ["--url", &address]);
+    let daemon = serve();
+    let url = ["--url", &address];
     let terminal = Terminal::top(&site, if over_http { &url } else { &[] });
     assert!(!terminal.shows(&["410 W", "2.0/64 GiB 210/300 W 41 C"]).contains("SIMULATED"));
     let shows_no_readings = |why| {
@@ -220,7 +223,8 @@ fn follows_a_node_with_tls_and_a_token() {
 
 #[test]
 fn refuses_what_it_cannot_do() {
-    let (site, nobody) = (Site::new(), free_address());
+    let site = Site::new();
+    let nobody = free_address();
     site.run(&["top", "--demo"]).expect(1, "top needs a terminal");
     site.write("empty", "\n");
     for (flags, code, text) in [

@@ -8,7 +8,7 @@ use accelmon_drivers::{ascend, opencl, vulkan};
 use std::sync::Arc;
 use std::time::Duration;
 
-const READ_PATIENCE: Duration = Duration::from_secs(1);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Hardware {
     pub ascend: ascend::Settings,
@@ -48,7 +48,7 @@ impl Provider for Demo {
 
     fn make_way(&self, devices: &[DeviceIndex]) -> Box<dyn Send> {
         let pause = self.simulator.pause_work(devices);
-        self.node.refresh(false, READ_PATIENCE);
+        self.node.refresh(false, READ_TIMEOUT);
         Box::new(pause)
     }
 }

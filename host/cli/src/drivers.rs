@@ -18,7 +18,8 @@ fn attach(node: &Arc<Node>, name: &'static str, driver: impl Fn() -> Arc<dyn Dri
 }
 
 pub fn attach_all(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, Option<Arc<Simulator>>) {
-    let (config, root) = (&settings.config, settings.root.clone());
+    let config = &settings.config;
+    let root = settings.root.clone();
     if settings.demo {
         let simulator = Arc::new(Simulator::new(config.demo.devices.0));
         let driver = simulator.clone();
@@ -29,7 +30,8 @@ pub fn attach_all(node: &Arc<Node>, settings: &Settings) -> (Arc<dyn Controls>, 
     let profiler = config.rocprofiler.clone();
     let library_reads = config.amd_driver == AmdDriver::RocmSmi || !wanted(DriverName::Amdgpu);
     if wanted(DriverName::RocmSmi) || wanted(DriverName::Amdgpu) && library_reads {
-        let (name, library) = (if library_reads { "rocm-smi" } else { "amdgpu" }, config.rocm_smi.clone());
+        let name = if library_reads { "rocm-smi" } else { "amdgpu" };
+        let library = config.rocm_smi.clone();
         attach(node, name, move || {
             Profiled::over(Arc::new(RocmSmi::new(&root, library.clone(), library_reads)), &root, &profiler)
         });

@@ -24,10 +24,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// NVML takes seconds to start on a node of eight GPUs without persistence mode.
-const DISCOVERY_PATIENCE: Duration = Duration::from_secs(15);
-const FIRST_READ_PATIENCE: Duration = Duration::from_secs(1);
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(15);
+const FIRST_READ_TIMEOUT: Duration = Duration::from_secs(1);
 /// The slowest read, `pcie_bw`, counts for a second.
-const SLOW_READ_PATIENCE: Duration = Duration::from_secs(3);
+const SLOW_READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// A device that gives errors is lost within this time, and one that hangs fails `presence`.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(9);
 /// Every user can write here on every distribution, and a service with a private `/tmp` still shares it.
@@ -53,7 +53,8 @@ impl Engine {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-        let (config, node) = (&settings.config, Node::new(node_settings(settings)));
+        let config = &settings.config;
+        let node = Node::new(node_settings(settings));
         let watches = configured_watches(&node, settings);
         let (controls, simulator) = drivers::attach_all(&node, settings);
         let compute: Arc<dyn Provider> = match simulator.clone() {
@@ -63,8 +64,8 @@ impl Engine {
         let injector = simulator.map(|simulator| -> Injector {
             Box::new(move |device, fault| simulator.inject(device, Fault::named(fault)?))
         });
-        node.start(DISCOVERY_PATIENCE);
-        node.refresh(false, FIRST_READ_PATIENCE);
+        node.start(DISCOVERY_TIMEOUT);
+        node.refresh(false, FIRST_READ_TIMEOUT);
 
         let saved = Arc::new(saved);
         let health = Health::start(&node, saved.clone(), config.health.clear_after).inspect_err(|_| node.stop())?;
@@ -76,8 +77,10 @@ impl Engine {
         let boot_id = kernel_log::boot_id(&settings.root);
         let jobs =
             Jobs::open(node.clone(), saved.clone(), boot_id.clone(), config.jobs).inspect_err(|_| node.stop())?;
-        let (root, policy) = (settings.root.clone(), config.plugin_policy.clone());
-        let (credentials, output) = (settings.credentials.clone(), settings.output.clone());
+        let root = settings.root.clone();
+        let policy = config.plugin_policy.clone();
+        let credentials = settings.credentials.clone();
+        let output = settings.output.clone();
         let runtime = accelmon_runtime::Settings {
             source,
             cache,
@@ -155,12 +158,13 @@ impl Engine {
     pub async fn read_everything(&self) {
         let is_read = || {
             self.host.node.devices().iter().all(|device| {
-                let (data, now) = (device.lock(), Moment::now());
+                let data = device.lock();
+                let now = Moment::now();
                 let mut fields = (0..catalog::HARDWARE_FIELDS as u16).map(FieldId);
                 !data.state.is_up() || fields.all(|field| data.latest(field, now) != Err(Absence::Stale))
             })
         };
-        let deadline = Instant::now() + SLOW_READ_PATIENCE;
+        let deadline = Instant::now() + SLOW_READ_TIMEOUT;
         while !is_read() && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
@@ -204,7 +208,8 @@ fn node_settings(settings: &Settings) -> NodeSettings {
 fn configured_watches(node: &Arc<Node>, settings: &Settings) -> Vec<Watch> {
     let watches = settings.config.sampling.watch.iter().map(|watch| {
         let fields = watch.fields.iter().flat_map(|fields| &fields.0).copied().collect();
-        let (devices, period) = (watch.devices.0.clone(), watch.every.0);
+        let devices = watch.devices.0.clone();
+        let period = watch.every.0;
         node.watch_as_configured(WatchSpec { devices, fields, period, retention: Retention::LATEST })
     });
     watches.collect()

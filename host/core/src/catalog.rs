@@ -246,7 +246,8 @@ impl Family {
 }
 
 const fn first_id(row: usize) -> FieldId {
-    let (mut earlier, mut id) = (0, 0);
+    let mut earlier = 0;
+    let mut id = 0;
     while earlier < row {
         id += if ROWS[earlier].label.is_some() { ROWS[earlier].members.len() } else { 1 };
         earlier += 1;
@@ -300,7 +301,8 @@ mod tests {
     #[test]
     fn names_and_rdc_ids_are_unique() {
         let fields = hardware_fields();
-        let (mut names, mut ids) = (HashSet::new(), HashSet::new());
+        let mut names = HashSet::new();
+        let mut ids = HashSet::new();
         for field in &fields {
             assert!(names.insert(&field.name), "{}", field.name);
             assert!(field.rdc_id.is_none_or(|id| ids.insert(id)), "{}", field.name);

@@ -57,7 +57,9 @@ impl WallClock {
         const STEP_MICROS: i64 = 2_000;
         static OFFSET: AtomicI64 = AtomicI64::new(0);
         loop {
-            let (before, wall, after) = (Moment::now().0, unix_micros(), Moment::now().0);
+            let before = Moment::now().0;
+            let wall = unix_micros();
+            let after = Moment::now().0;
             // Being preempted between the readings would look like a step.
             if after - before < STEP_MICROS / 2 {
                 if (wall - after).abs_diff(OFFSET.load(Relaxed)) > STEP_MICROS as u64 {

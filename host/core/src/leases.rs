@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// For a lease that is ending, or a write under way.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LeaseError {
@@ -66,7 +66,9 @@ impl Leases {
         boot_id: String,
         forbidden: Option<&'static str>,
     ) -> Arc<Self> {
-        let (forbidden, held, released) = (Mutex::new(forbidden), Mutex::default(), Condvar::new());
+        let forbidden = Mutex::new(forbidden);
+        let held = Mutex::default();
+        let released = Condvar::new();
         let leases = Arc::new(Self { node, saved, controls, boot_id, forbidden, held, released });
         let debts = leases.saved.load::<Debt>(Shelf::Leases).inspect_err(|error| tracing::error!("{error:#}"));
         for debt in debts.unwrap_or_default().into_iter().filter(|debt| debt.boot_id == leases.boot_id) {
@@ -85,7 +87,7 @@ impl Leases {
     pub fn take(self: &Arc<Self>, index: DeviceIndex, holder: &str) -> Result<Lease, LeaseError> {
         let device = self.node.device(index).with_context(|| format!("there is no device {index}"))?;
         let mut held = self.held.lock();
-        self.released.wait_while_for(&mut held, |held| held.contains_key(&index), PATIENCE);
+        self.released.wait_while_for(&mut held, |held| held.contains_key(&index), TIMEOUT);
         self.check_allowed()?;
         if let Some(other) = held.get(&index) {
             return Err(LeaseError::Held(other.holder.clone()));
@@ -115,7 +117,7 @@ impl Leases {
 
     fn end(&self, holding: &Holding) {
         // A write that hangs keeps its debt on disk, for the next start.
-        let Some(mut debt) = holding.debt.try_lock_for(PATIENCE) else { return };
+        let Some(mut debt) = holding.debt.try_lock_for(TIMEOUT) else { return };
         if let Some(debt) = debt.take() {
             self.repay(&holding.device, debt);
             self.release(holding.device.index);
@@ -156,7 +158,8 @@ impl Leases {
 impl Lease {
     /// May block.
     pub fn set(&self, knob: Knob, value: &str) -> Result<(), LeaseError> {
-        let (Leases { controls, .. }, device) = (&*self.leases, &self.holding.device);
+        let Leases { controls, .. } = &*self.leases;
+        let device = &self.holding.device;
         let mut debt = self.holding.debt.lock();
         let debt = debt.as_mut().ok_or_else(|| anyhow!("the lease has ended"))?;
         // The driver takes clock limits only at this level.

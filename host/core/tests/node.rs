@@ -12,7 +12,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 const HOUR: Duration = Duration::from_secs(3600);
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Quirk {
@@ -98,15 +98,15 @@ fn start(cards: &[(u8, Option<&'static str>, Quirk)]) -> (Arc<Node>, Arc<Script>
     let node = Node::new(NodeSettings { period: HOUR, ..NodeSettings::default() });
     let driver = Arc::new(Scripted(script.clone()));
     node.attach("scripted", move |report| Box::new(Sampler::start(driver.clone(), report)));
-    node.start(PATIENCE);
-    assert!(node.refresh(false, PATIENCE));
+    node.start(TIMEOUT);
+    assert!(node.refresh(false, TIMEOUT));
     (node, script)
 }
 
 fn eventually(what: &str, holds: impl Fn() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting for {what}");
         thread::sleep(Duration::from_millis(5));
     }
 }
@@ -120,7 +120,8 @@ fn states(node: &Node) -> Vec<DeviceState> {
 }
 
 fn watch_power(node: &Arc<Node>, devices: Option<Vec<DeviceIndex>>, millis: u64) -> accelmon_core::node::Watch {
-    let (fields, period) = (vec![POWER, ENERGY], Duration::from_millis(millis));
+    let fields = vec![POWER, ENERGY];
+    let period = Duration::from_millis(millis);
     node.watch(WatchSpec { devices, fields, period, retention: Retention::ALL })
 }
 
@@ -172,7 +173,8 @@ fn cards_that_fail_hang_or_panic_are_listed_and_spare_the_others() {
 fn a_series_follows_its_shortest_watch_and_only_what_is_due_is_read() {
     let (node, script) = start(&[(1, None, Quirk::None), (2, None, Quirk::None)]);
     let period = |device: usize, field| node.devices()[device].lock().series(field).unwrap().period().unwrap();
-    let (slow, fast) = (watch_power(&node, None, 50), watch_power(&node, Some(vec![DeviceIndex(1)]), 0));
+    let slow = watch_power(&node, None, 50);
+    let fast = watch_power(&node, Some(vec![DeviceIndex(1)]), 0);
     assert_eq!([period(0, POWER), period(1, POWER), period(1, ENERGY)].map(|period| period.as_millis()), [50, 1, 5000]);
     script.reads.lock().clear();
     eventually("many reads", || script.reads.lock().len() > 50);

@@ -107,7 +107,8 @@ mod tests {
 
     #[test]
     fn two_matches_or_a_partition_are_refused() {
-        let (one, mut ours) = (at(Address::Full, "0:03:00.0"), opening("amd", "0:03:00.0", &[]));
+        let one = at(Address::Full, "0:03:00.0");
+        let mut ours = opening("amd", "0:03:00.0", &[]);
         assert!(choose("OpenCL", &[one, one], &ours).unwrap_err().message.contains("2 of OpenCL's devices"));
         ours.device.partition = Some(1);
         assert!(choose("OpenCL", &[one], &ours).unwrap_err().message.contains("partitions"));

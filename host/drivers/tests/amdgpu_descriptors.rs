@@ -13,11 +13,14 @@ fn a_card_opens_whole_or_not_at_all_and_stays_listed() {
     tree.add_nodes(1);
     let driver = tree.driver();
     let whole = open_with(&driver).remove(0);
-    let (whole, cards) = ((whole.info().clone(), whole.fields()), driver.scan().cards);
-    let (usual, mut failures) = (getrlimit(Resource::Nofile), 0);
+    let whole = (whole.info().clone(), whole.fields());
+    let cards = driver.scan().cards;
+    let usual = getrlimit(Resource::Nofile);
+    let mut failures = 0;
     for limit in 0..64 {
         setrlimit(Resource::Nofile, Rlimit { current: Some(limit), ..usual }).unwrap();
-        let (scan, opened) = (driver.scan(), driver.open(&cards[0]));
+        let scan = driver.scan();
+        let opened = driver.open(&cards[0]);
         setrlimit(Resource::Nofile, usual).unwrap();
         assert_eq!(scan.cards, cards);
         match opened.map(|mut devices| Device(devices.remove(0))) {

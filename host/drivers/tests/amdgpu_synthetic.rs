@@ -30,7 +30,8 @@ fn files_read(tree: &Synthetic, action: impl FnOnce()) -> Vec<String> {
         inotify::add_watch(&watcher, tree.file(folder), inotify::WatchFlags::ACCESS).unwrap();
     }
     action();
-    let (mut buffer, mut names) = ([MaybeUninit::uninit(); 4096], Vec::new());
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut names = Vec::new();
     let mut events = inotify::Reader::new(&watcher, &mut buffer);
     while let Ok(event) = events.next() {
         let name = event.file_name().filter(|_| !event.events().contains(inotify::ReadFlags::ISDIR));
@@ -343,7 +344,8 @@ fn processes_count_once_and_only_where_they_work() {
     tree.write(&format!("{KFD}/proc/20/vram_100"), "0\n");
     tree.write(&format!("{KFD}/proc/20/vram_101"), "4000\n");
     let lists: Vec<_> = open_all(tree.root()).iter_mut().map(Device::processes).collect();
-    let (graphics, compute) = ((10, Some(1024)), (20, Some(4096)));
+    let graphics = (10, Some(1024));
+    let compute = (20, Some(4096));
     assert_eq!(lists, [vec![graphics, compute], vec![graphics], vec![compute]]);
 }
 

@@ -15,7 +15,8 @@ impl Api {
     fn read(folder: &Path) -> Self {
         let mut resolve = Resolve::default();
         let (package, _) = resolve.push_dir(folder).unwrap();
-        let (package, mut items) = (&resolve.packages[package], BTreeMap::new());
+        let package = &resolve.packages[package];
+        let mut items = BTreeMap::new();
         for (name, &id) in &package.interfaces {
             items.extend(
                 members(&resolve, &resolve.interfaces[id]).map(|(item, shape)| (format!("{name}.{item}"), shape)),
@@ -106,7 +107,8 @@ fn the_wit_keeps_every_release_working() {
 
 /// What the check says of the first release with one edit and a new version.
 fn breaches_after(old: &str, new: &str, version: &str) -> String {
-    let (release, edited) = (in_repository("tests/released-wit/1.0.0"), tempfile::tempdir().unwrap());
+    let release = in_repository("tests/released-wit/1.0.0");
+    let edited = tempfile::tempdir().unwrap();
     for file in fs::read_dir(&release).unwrap().flatten() {
         let text = fs::read_to_string(file.path()).unwrap().replace(old, new).replace("1.0.0", version);
         fs::write(edited.path().join(file.file_name()), text).unwrap();

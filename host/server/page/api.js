@@ -3,7 +3,7 @@
 /** @import {Device, Latest, Overview, Run, Snapshot} from "./types.js" */
 
 const FIELDS = "utilization,power,power_limit,temperature,memory_used,memory_total,clock_core,throttled";
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 const OVERVIEW_SECONDS = 5;
 /** One origin may be a proxy for many nodes, and none may get another's token. */
 const TOKEN_KEY = `accelmon token ${location.pathname}`;
@@ -21,7 +21,7 @@ export async function get(path) {
   const response = await fetch(`api/v1/${path}`, {
     headers: token.get() ? { Authorization: `Bearer ${token.get()}` } : {},
     cache: "no-store",
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch(() => {
     throw new Error("The daemon does not answer");
   });

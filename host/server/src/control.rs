@@ -89,7 +89,8 @@ impl ControlSocket {
     }
 
     pub async fn serve(&self, host: Arc<Host>) -> ! {
-        let (routes, mut open) = (api::control_routes(host), Connections::new(MAX_CONNECTIONS));
+        let routes = api::control_routes(host);
+        let mut open = Connections::new(MAX_CONNECTIONS);
         let stalls = Stalls::new();
         loop {
             let (stream, _) = connections::accept(|| self.listener.accept()).await;

@@ -13,7 +13,7 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 
 const MAX_CONNECTIONS: usize = 256;
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Default)]
 pub struct Security {
@@ -44,7 +44,7 @@ pub async fn serve(listener: &TcpListener, Security { tls, token }: Security, ho
         open.spawn(peer.ip(), async move {
             let Some(tls) = tls else { return connections::serve_http(stream, routes).await };
             let handshake = async { tls.acceptor().await.accept(stream).await };
-            if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_PATIENCE, handshake).await {
+            if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
                 connections::serve_http(stream, routes).await;
             }
         });

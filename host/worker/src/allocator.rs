@@ -38,7 +38,8 @@ pub fn unmap_own_code() {
         static __executable_start: u8;
         static etext: u8;
     }
-    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let start = &raw const __executable_start;
+    let end = &raw const etext;
     // SAFETY: linkers put all that is written or relocated after `etext`, so these pages come back the same.
     #[allow(unsafe_code)]
     unsafe {

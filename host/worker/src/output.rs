@@ -34,8 +34,10 @@ pub fn forward(role: &str, pipe: impl Read, mut keep: impl FnMut(String)) {
             tracing::info!("{role} worker: {} more lines were left out", lines - LINES_PER_WINDOW);
         }
     };
-    let (mut pipe, mut bytes) = (BufReader::new(pipe), Vec::new());
-    let (mut window_ends, mut lines) = (Moment::DAWN, 0);
+    let mut pipe = BufReader::new(pipe);
+    let mut bytes = Vec::new();
+    let mut window_ends = Moment::DAWN;
+    let mut lines = 0;
     while pipe.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|count| count > 0) {
         let line = String::from_utf8_lossy(&bytes).trim().replace(char::is_control, " ");
         bytes.clear();

@@ -62,7 +62,8 @@ impl Process {
         command.process_group(0);
 
         // The parent-death signal fires when the thread that spawned ends, so that thread stays to reap.
-        let (role, (started, outcome)) = (role.to_owned(), mpsc::channel());
+        let role = role.to_owned();
+        let (started, outcome) = mpsc::channel();
         thread::Builder::new().name("worker-reaper".into()).spawn(move || {
             let spawned = command.spawn();
             drop(command);
@@ -99,7 +100,8 @@ impl Process {
         self.kill();
         UNREAPED.lock().retain(|other| !Arc::ptr_eq(other, self));
         let mut state = self.state.lock();
-        (state.status, state.reaped) = (child.wait().ok(), true);
+        state.status = child.wait().ok();
+        state.reaped = true;
         self.changed.notify_all();
     }
 

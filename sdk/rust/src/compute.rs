@@ -73,7 +73,8 @@ impl Pattern {
 
 /// Allocates about `bytes` in pieces of at most `piece`. Each comes with its position in the whole.
 pub fn allocate_pieces(session: &Session, place: Place, bytes: u64, piece: u64) -> Result<Vec<(u64, Span)>> {
-    let (bytes, piece) = (bytes / GRAIN * GRAIN, piece.min(session.describe().largest_buffer) / GRAIN * GRAIN);
+    let bytes = bytes / GRAIN * GRAIN;
+    let piece = piece.min(session.describe().largest_buffer) / GRAIN * GRAIN;
     if bytes.min(piece) == 0 {
         let message = "too little memory is free, or host_memory under [diagnostics] is too low".into();
         return Err(ComputeError { kind: ErrorKind::OutOfMemory, message });

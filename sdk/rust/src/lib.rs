@@ -55,7 +55,8 @@ pub mod smi {
 
     /// A field's values over the last `seconds`, or just its current one if that is older. Never empty.
     pub fn recent(device: u32, field: &str, seconds: f64) -> Result<Vec<f64>, Absence> {
-        let (current, values) = (value(device, field)?, history(device, field, seconds).values);
+        let current = value(device, field)?;
+        let values = history(device, field, seconds).values;
         Ok(if values.is_empty() { vec![current] } else { values })
     }
 
@@ -184,7 +185,9 @@ impl Device {
 
 impl Field {
     pub fn gauge(name: &str, unit: &str, help: &str) -> Self {
-        let (name, unit, help) = (String::from(name), unit.into(), help.into());
+        let name = String::from(name);
+        let unit = unit.into();
+        let help = help.into();
         Self { family: name.clone(), name, labels: Vec::new(), unit, kind: FieldKind::Gauge, help }
     }
 

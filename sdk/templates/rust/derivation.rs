@@ -15,7 +15,8 @@ impl Derivation for MemoryFill {
     }
 
     fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>> {
-        let (used, total) = (row.value(0), row.value(1).filter(|&total| total > 0.0));
+        let used = row.value(0);
+        let total = row.value(1).filter(|&total| total > 0.0);
         Ok(vec![used.zip(total).map(|(used, total)| used / total)])
     }
 }

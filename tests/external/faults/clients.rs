@@ -27,7 +27,8 @@ pub fn change_readings(rig: &Rig, is_running: impl Fn() -> bool) {
 pub fn scrape(rig: &Rig, is_running: impl Fn() -> bool) -> usize {
     let mut checked = 0;
     while is_running() {
-        let (asked, page) = (now(), rig.get("/metrics").unwrap_or_default());
+        let asked = now();
+        let page = rig.get("/metrics").unwrap_or_default();
         let series = page.lines().filter_map(|line| line.strip_prefix("accel_memory_used_bytes{")?.split_once("\"} "));
         let scraped = series.map(|(labels, value)| (Rig::device_of(labels), value.parse().unwrap()));
         for (device, bytes) in scraped.chain(rig.memory()) {

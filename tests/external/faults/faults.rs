@@ -34,7 +34,8 @@ use Fault::*;
 
 impl Fault {
     pub fn strike(self, rig: &Rig, random: &mut fastrand::Rng) {
-        let (site, mut wasm) = (&rig.site, guest("misbehaving-derivation"));
+        let site = &rig.site;
+        let mut wasm = guest("misbehaving-derivation");
         match self {
             KillWorkers => signal_workers(rig, Signal::KILL),
             StopWorkers => signal_workers(rig, Signal::STOP),

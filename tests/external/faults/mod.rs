@@ -38,7 +38,9 @@ fn setting(variable: &str, default: u64) -> u64 {
 fn nothing_false_is_served_and_nothing_acknowledged_is_lost() {
     let seed = setting("ACCELMON_FAULT_SEED", 1);
     let rounds = setting("ACCELMON_FAULT_ROUNDS", 1);
-    let (rig, stopped, mut random) = (Rig::start(), AtomicBool::new(false), fastrand::Rng::with_seed(seed));
+    let rig = Rig::start();
+    let stopped = AtomicBool::new(false);
+    let mut random = fastrand::Rng::with_seed(seed);
     let (jobs, scraped, called) = std::thread::scope(|threads| {
         let stop = Stop(&stopped);
         let is_running = || !stopped.load(Relaxed);
@@ -74,7 +76,8 @@ fn nothing_false_is_served_and_nothing_acknowledged_is_lost() {
         let job = listed["jobs"].as_array().unwrap().iter().find(|job| job["id"] == *name);
         assert!(job.is_some_and(|job| !has_stopped || job["running"] == false), "job {name} is {job:?}");
     }
-    let (incidents, lines) = (rig.incidents.lock().unwrap().clone(), rig.spooled_lines.lock().unwrap().clone());
+    let incidents = rig.incidents.lock().unwrap().clone();
+    let lines = rig.spooled_lines.lock().unwrap().clone();
     assert!(incidents.is_subset(&rig.list_incidents()), "of {incidents:?}, only {:?} are left", rig.list_incidents());
     eventually("every spooled line and job report", || {
         let delivered = rig.receiver.accepted();

@@ -27,8 +27,10 @@ pub struct Rig {
 
 impl Rig {
     pub fn start() -> Self {
-        let (site, receiver) = (Site::new(), Receiver::start());
-        let (tree, nvml) = (AmdTree::create(&site.path("root"), 2), nvml_stand_in(&site.path("nvml")));
+        let site = Site::new();
+        let receiver = Receiver::start();
+        let tree = AmdTree::create(&site.path("root"), 2);
+        let nvml = nvml_stand_in(&site.path("nvml"));
         stand_in("clock/step.c", &site.path("step.so"), &[]);
         site.write("nvml/gpus", "2");
         site.write("root/dev/kmsg", "");
@@ -41,7 +43,8 @@ impl Rig {
         site.install("constant", "misbehaving-derivation", "");
         let disk = Disk::for_state(&site, &[]);
         let (daemon, truth, incidents, spooled_lines) = Default::default();
-        let (http, rdc) = (free_address(), free_address());
+        let http = free_address();
+        let rdc = free_address();
         let rig = Self { tree, receiver, rdc, daemon, truth, incidents, spooled_lines, disk, http, site };
         (0..DEVICES).for_each(|device| rig.set_memory(&mut rig.truth.lock().unwrap(), device, 1 << 30));
         rig.restart();

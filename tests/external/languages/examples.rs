@@ -52,7 +52,8 @@ fn infiniband_reads_ports_through_the_links_of_sysfs() {
 
 #[test]
 fn new_ecc_errors_remembers_across_a_reload_and_a_restart() {
-    let (site, name) = (Site::new(), "new-ecc-errors");
+    let site = Site::new();
+    let name = "new-ecc-errors";
     let tree = AmdTree::create(&site.path("root"), 1);
     tree.set(0, "ras/umc_err_count", "ue: 5\nce: 2");
     let mut daemon = site.serve(&["--root", "root"]);

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 /// A host with two GPUs, and the template dropped into it while it runs.
 fn host_with(kind: &str, language: &str) -> (Site, AmdTree, Daemon, String) {
-    let (site, name) = (Site::new(), format!("{language}-{kind}"));
+    let site = Site::new();
+    let name = format!("{language}-{kind}");
     let tree = AmdTree::create(&site.path("root"), 2);
     site.configure("[sampling]\nevery = \"100ms\"");
     let daemon = site.serve(&["--root", "root"]);

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
 OUR_PROTO = Path(__file__).resolve().parents[3] / "host/server/proto/rdc.proto"
-PATIENCE = 120
+TIMEOUT = 120
 
 
 @functools.cache
@@ -44,7 +44,7 @@ class Client:
         request, reply = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
         path = f"/{method.containing_service.full_name}/{name}"
         stub = self.channel.unary_unary(path, request.SerializeToString, reply.FromString)
-        setattr(self, name, lambda **fields: stub(request(**fields), timeout=PATIENCE))
+        setattr(self, name, lambda **fields: stub(request(**fields), timeout=TIMEOUT))
         return getattr(self, name)
 
     def group(self, *gpus):

@@ -1,6 +1,6 @@
 """7.0's health watches, policies and event fields."""
 
-from client import PATIENCE, ok
+from client import TIMEOUT, ok
 from google.protobuf import message_factory
 from support import BAD_PARAMETER, NOT_FOUND, SITE, Case, set_file, wait_for
 
@@ -23,7 +23,7 @@ class Tree(Case):
         method = self.rdc7.methods["RegisterPolicy"]
         request, reply = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
         call = self.rdc7.channel.unary_stream("/rdc.RdcAPI/RegisterPolicy", request.SerializeToString, reply.FromString)
-        return call(request(group_id=group), timeout=PATIENCE)
+        return call(request(group_id=group), timeout=TIMEOUT)
 
     def incidents(self, group):
         return ok(self.rdc7.CheckHealth(group_id=group)).response.incidents

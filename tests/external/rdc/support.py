@@ -5,7 +5,7 @@ import time
 import unittest
 from pathlib import Path
 
-from client import PATIENCE, Client
+from client import TIMEOUT, Client
 
 ADDRESS = os.environ["RDC_ADDRESS"]
 SITE = Path(os.environ["RDC_SITE"])
@@ -16,7 +16,7 @@ NAME, TEMPERATURE, POWER, UTILIZATION = 2, 201, 300, 500
 
 
 def wait_for(check):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (value := check()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.02)

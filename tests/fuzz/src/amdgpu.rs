@@ -17,7 +17,8 @@ static FIELDS: LazyLock<Vec<FieldInfo>> = LazyLock::new(hardware_fields);
 
 /// The input is two tables of one length: as the card is opened, and at the next read.
 pub fn gpu_metrics(bytes: &[u8]) {
-    let (root, (first, second)) = (card(), bytes.split_at(bytes.len() / 2));
+    let root = card();
+    let (first, second) = bytes.split_at(bytes.len() / 2);
     let file = root.path().join(CARD).join("gpu_metrics");
     write(&file, first);
     // Two partitions, which share the table out between them.
@@ -67,7 +68,8 @@ fn read_twice(root: &Path, change: impl FnOnce()) {
     let mut sources: Vec<_> = devices.flat_map(|device| device.sources).collect();
     let mut read = || {
         for source in &mut sources {
-            let (mut wanted, mut readings) = (source.fields(), Readings::default());
+            let mut wanted = source.fields();
+            let mut readings = Readings::default();
             wanted.sort_unstable();
             source.read(&wanted, &mut readings).ok();
             for (id, value) in readings.values {

@@ -23,10 +23,12 @@ impl Control for Deaf {
 }
 
 pub fn worker(bytes: &[u8]) {
-    let ((mut theirs, ours), (ends, end)) = (UnixStream::pair().unwrap(), mpsc::channel::<Arc<dyn Report>>());
+    let (mut theirs, ours) = UnixStream::pair().unwrap();
+    let (ends, end) = mpsc::channel::<Arc<dyn Report>>();
     theirs.write_all(&bytes[..bytes.len().min(1 << 16)]).unwrap();
     drop(theirs);
-    let (node, (_, mut receiver)) = (Node::new(NodeSettings::default()), channel::split(ours.into()));
+    let node = Node::new(NodeSettings::default());
+    let (_, mut receiver) = channel::split(ours.into());
     node.attach("fuzzed", move |end| ends.send(end).map(|()| Box::new(Deaf)).unwrap());
     node.start(Duration::ZERO);
     let end = end.recv().unwrap();

@@ -18,7 +18,7 @@ use std::sync::Once;
 use std::time::{Duration, Instant};
 
 /// Far more than anything needs, even on a busy machine. Speed is for the benchmarks to judge.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub fn binary() -> PathBuf {
     std::env::var_os("CARGO_BIN_EXE_accelmon").expect("cargo names the binary for its tests and benchmarks").into()
@@ -36,7 +36,7 @@ pub fn target_folder() -> PathBuf {
 /// Polls until `check` gives a value.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(value) = check() {
             return value;
@@ -86,7 +86,8 @@ pub fn stand_in(source: &str, library: &Path, flags: &[&str]) -> PathBuf {
 
 /// Python with grpcio, as `scripts/install-test-tools` sets it up, and with the RDC tests' modules at hand.
 pub fn rdc_python() -> Command {
-    let (python, modules) = (target_folder().join("tools/venv/bin/python"), repository().join("tests/external/rdc"));
+    let python = target_folder().join("tools/venv/bin/python");
+    let modules = repository().join("tests/external/rdc");
     assert!(python.exists(), "there is no {}; run scripts/install-test-tools", python.display());
     let mut command = Command::new(python);
     command.current_dir(&modules).env("PYTHONPATH", modules).env("PYTHONDONTWRITEBYTECODE", "1");

@@ -113,7 +113,8 @@ impl AmdTree {
     /// Makes a GPU an MI300 with a partition. Of GPU `n` and partition `p`, KFD's id is 1000+n+100p, the render node
     /// 128+n+8p, and past the first the platform device `amdgpu_xcp_p`.
     pub fn add_compute_node(&self, gpu: usize, partition: usize) {
-        let (id, render) = (1000 + gpu + 100 * partition, 128 + gpu + 8 * partition);
+        let id = 1000 + gpu + 100 * partition;
+        let render = 128 + gpu + 8 * partition;
         let node = self.root.join(format!("sys/class/kfd/kfd/topology/nodes/{id}"));
         let place = format!("domain 0\nlocation_id {}\ndrm_render_minor {render}", (0x20 + gpu) << 8 | partition);
         fs::create_dir_all(&node).unwrap();
@@ -121,7 +122,8 @@ impl AmdTree {
         fs::write(node.join("properties"), format!("simd_count 1216\ngfx_target_version 90402\n{place}\n")).unwrap();
         fs::write(node.join("gpu_id"), format!("{id}\n")).unwrap();
         let platform = self.root.join(format!("sys/devices/platform/amdgpu_xcp_{partition}"));
-        let (owner, name) = (if partition == 0 { self.device(gpu) } else { platform }, format!("renderD{render}"));
+        let owner = if partition == 0 { self.device(gpu) } else { platform };
+        let name = format!("renderD{render}");
         let folder = owner.join("drm").join(&name);
         fs::create_dir_all(&folder).unwrap();
         symlink(Path::new("../../..").join(owner.file_name().unwrap()), folder.join("device")).unwrap();

@@ -31,7 +31,7 @@ use tokio::net::UnixStream;
 use tower::ServiceExt;
 
 /// For the start of an answer. A stream may then run for as long as it needs.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The flags of every client command.
 #[derive(Clone, Debug, clap::Args)]
@@ -87,7 +87,8 @@ impl Client {
     }
 
     pub async fn start(common: &Common, settings: &Settings, source: Source, needs: Needs) -> anyhow::Result<Self> {
-        let (mut cache, mut scratch) = (Places::for_this_user().cache, None);
+        let mut cache = Places::for_this_user().cache;
+        let mut scratch = None;
         let saved = if common.state.is_some() {
             cache = settings.state.join("cache");
             SavedState::open(&settings.state)?
@@ -110,7 +111,7 @@ impl Client {
         if needs >= Needs::Health {
             engine.await_silent_devices().await;
             engine.host.health.events.flush();
-            engine.host.plugins.check_now(PATIENCE).await;
+            engine.host.plugins.check_now(TIMEOUT).await;
         }
         Ok(Self::InProcess { engine, _scratch: scratch })
     }
@@ -163,9 +164,9 @@ impl Client {
                     sender.ready().await?;
                     sender.send_request(request).await
                 };
-                let answer = tokio::time::timeout(PATIENCE, exchange).await;
+                let answer = tokio::time::timeout(TIMEOUT, exchange).await;
                 answer
-                    .map_err(|_| anyhow!("the daemon did not answer in {PATIENCE:?}"))?
+                    .map_err(|_| anyhow!("the daemon did not answer in {TIMEOUT:?}"))?
                     .context(HUNG_UP)?
                     .map(Body::new)
             }

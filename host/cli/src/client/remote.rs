@@ -10,7 +10,7 @@ use std::time::Duration;
 use ureq::Agent;
 
 /// A request goes on after its caller has given up, and holds a thread until then.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 pub struct RemoteOptions {
@@ -38,7 +38,7 @@ impl RemoteOptions {
         let Some(url) = &self.url else { return Ok(None) };
         let url = complete(url, self.ca.is_some())?;
         let authorities = self.ca.as_ref().map(std::fs::read_to_string).transpose().context("cannot read --ca")?;
-        let config = agent_config(authorities.as_deref()).context("--ca")?.timeout_global(Some(PATIENCE));
+        let config = agent_config(authorities.as_deref()).context("--ca")?.timeout_global(Some(TIMEOUT));
         let authorization = self.token_file.as_deref().map(bearer).transpose()?;
         Ok(Some(Remote { url, agent: config.build().into(), authorization }))
     }

@@ -37,6 +37,8 @@ pub fn print(devices: &[Device], as_json: bool) -> anyhow::Result<()> {
 fn row(device: &Device) -> Vec<String> {
     let place = device.parent.map(|parent| format!("part of {parent}")).or(device.pci_address.clone());
     let state = device.reason.as_ref().map_or(device.state.to_string(), |reason| format!("{}: {reason}", device.state));
-    let (vendor, model, id) = (device.vendor.clone(), device.model.clone(), device.id.clone());
+    let vendor = device.vendor.clone();
+    let model = device.model.clone();
+    let id = device.id.clone();
     vec![device.index.to_string(), vendor, model, place.unwrap_or("-".into()), id, state]
 }

@@ -24,7 +24,8 @@ pub struct Manual {
 
 impl Manual {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (mut program, mut text) = (public_commands(), Vec::new());
+        let mut program = public_commands();
+        let mut text = Vec::new();
         match self.completions {
             Some(shell) => clap_complete::generate(shell, &mut program, "accelmon", &mut text),
             None => man_page(program).to_writer(&mut text)?,
@@ -45,7 +46,8 @@ fn public_commands() -> Command {
 
 /// One page for all commands, with the flags that they share given once.
 fn man_page(program: Command) -> Roff {
-    let (mut program, mut shared) = (program.disable_help_subcommand(true), Common::augment_args(Command::new("")));
+    let mut program = program.disable_help_subcommand(true);
+    let mut shared = Common::augment_args(Command::new(""));
     program.build();
     shared.build();
     let mut page = Roff::new();

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// NVML may have to wake every card.
-const SEARCH_PATIENCE: Duration = Duration::from_secs(60);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -48,7 +48,8 @@ impl Release {
     }
 
     async fn show_found(&self) -> anyhow::Result<()> {
-        let (mut client, deadline) = (Client::daemon(&self.options.common).await?, Instant::now() + SEARCH_PATIENCE);
+        let mut client = Client::daemon(&self.options.common).await?;
+        let deadline = Instant::now() + SEARCH_TIMEOUT;
         loop {
             let devices: Vec<Device> = client.get("/api/v1/devices").await?;
             if devices.iter().all(|device| device.reason.as_deref() != Some(RELEASED)) || Instant::now() > deadline {

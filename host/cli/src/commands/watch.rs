@@ -40,7 +40,8 @@ impl Watch {
         let known: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
         let select = Selection { devices: self.devices, fields: Some(self.fields.clone()) };
         let mut rounds = client.stream("/api/v1/watch", &Request { select, every: self.every.into() }).await?;
-        let (mut columns, mut lines) = (Vec::new(), usize::MAX);
+        let mut columns = Vec::new();
+        let mut lines = usize::MAX;
         for round in 0..self.count.unwrap_or(u64::MAX) {
             let latest: Latest = rounds.next().await?;
             anyhow::ensure!(!latest.devices.is_empty(), "no devices were found; `accelmon doctor` says why");

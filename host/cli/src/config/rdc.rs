@@ -61,7 +61,8 @@ impl RdcFlags {
         if matches!(if has_part { self.rdc } else { listen }, Some(Listen(None))) {
             return Ok(None);
         }
-        let (unauth, pinned) = (self.unauth.unwrap_or(config.unauth), self.pinned || config.pinned);
+        let unauth = self.unauth.unwrap_or(config.unauth);
+        let pinned = self.pinned || config.pinned;
         let usual = SocketAddr::from((if unauth { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED }, DEFAULT_PORT));
         let whole = listen.and_then(|listen| listen.0).unwrap_or(usual);
         let address = SocketAddr::new(self.address.unwrap_or(whole.ip()), self.port.unwrap_or(whole.port()));

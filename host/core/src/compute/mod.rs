@@ -41,7 +41,8 @@ pub struct Route {
 
 impl Opening {
     pub fn of(node: &Node, device: &Device, options: Vec<String>) -> Self {
-        let (device, all) = (device.identity().info.clone(), node.devices());
+        let device = device.identity().info.clone();
+        let all = node.devices();
         let cards = all.iter().filter_map(|other| other.identity().info.pci);
         Self { other_cards: cards.filter(|&card| Some(card) != device.pci).collect(), device, options }
     }

@@ -61,7 +61,8 @@ impl Pattern {
     }
 
     pub(super) fn write(self, bytes: &mut [u8]) -> Duration {
-        let (began, mut position) = (Instant::now(), self.origin);
+        let began = Instant::now();
+        let mut position = self.origin;
         for word in bytes.as_chunks_mut().0 {
             *word = self.word(position).to_le_bytes();
             position = position.wrapping_add(8);
@@ -71,9 +72,11 @@ impl Pattern {
 
     /// Adds what it finds to `comparison`.
     pub(super) fn check(self, bytes: &mut [u8], invert: bool, comparison: &mut Comparison) {
-        let (began, mut position) = (Instant::now(), self.origin);
+        let began = Instant::now();
+        let mut position = self.origin;
         for word in bytes.as_chunks_mut().0 {
-            let (expected, found) = (self.word(position), u64::from_le_bytes(*word));
+            let expected = self.word(position);
+            let found = u64::from_le_bytes(*word);
             if found != expected {
                 comparison.wrong_words += 1;
                 comparison.wrong_bits |= expected ^ found;

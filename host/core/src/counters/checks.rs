@@ -88,10 +88,13 @@ pub fn into_passes(properties: &Properties, wanted: &[CounterId], streaming: boo
     Invalid.unless((1..=MAX_COUNTERS).contains(&wanted.len()), || {
         format!("a sample has from 1 to {MAX_COUNTERS} counters")
     })?;
-    let (mut passes, mut seen, mut used) = (Vec::<Vec<CounterId>>::new(), HashSet::new(), HashMap::new());
+    let mut passes = Vec::<Vec<CounterId>>::new();
+    let mut seen = HashSet::new();
+    let mut used = HashMap::new();
     for id in wanted {
         let block = block_of(properties, id)?;
-        let (name, slots) = (&block.block, if streaming { block.spm_counters } else { block.counters } as usize);
+        let name = &block.block;
+        let slots = if streaming { block.spm_counters } else { block.counters } as usize;
         for counter in instances(properties, id)?.filter(|counter| seen.insert(counter.clone())) {
             let taken = used.entry((name, counter.instance)).or_insert(0);
             Invalid.unless(slots > 0 && (!streaming || *taken < slots), || {

@@ -29,7 +29,8 @@ pub fn sample(backend: &mut dyn Backend, mut request: Request) -> Result<Sample>
             return Ok(Sample { scope, passes: 1, data: backend.pass(&request)? });
         }
     };
-    let (passes, mut counts) = (checks::into_passes(&properties, &wanted, false)?, HashMap::new());
+    let passes = checks::into_passes(&properties, &wanted, false)?;
+    let mut counts = HashMap::new();
     for pass in &passes {
         request.kind = Kind::Cumulative(pass.clone());
         match backend.pass(&request)? {

@@ -8,27 +8,30 @@ use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog};
 use std::sync::Arc;
 use std::time::Duration;
 
-const READ_PATIENCE: Duration = Duration::from_secs(2);
+const READ_TIMEOUT: Duration = Duration::from_secs(2);
 const READ_POLL: Duration = Duration::from_millis(2);
 const MAX_NAMED: usize = 8;
 
 impl Gate {
     /// The processes that hold a device, apart from our own workers.
     pub fn strangers(&self, device: &Device) -> Result<Vec<Process>, Absence> {
-        let (data, now) = (device.lock(), Moment::now());
-        let (seen, listed) = (data.latest(catalog::PROCESSES, now)?.at, data.processes(now)?);
+        let data = device.lock();
+        let now = Moment::now();
+        let seen = data.latest(catalog::PROCESSES, now)?.at;
+        let listed = data.processes(now)?;
         Ok(listed.iter().filter(|process| !self.own.had(process.pid, seen)).cloned().collect())
     }
 
     /// Waits a little for a list of processes that was read after this call began.
     pub fn look_afresh(&self, device: DeviceIndex) {
-        let (asked, relatives) = (Moment::now(), self.relatives(device));
+        let asked = Moment::now();
+        let relatives = self.relatives(device);
         self.node.refresh(true, Duration::ZERO);
         let is_old = |device: &Arc<Device>| match device.latest(catalog::PROCESSES) {
             Ok(sample) => sample.at < asked,
             Err(absence) => absence == Absence::Stale,
         };
-        while relatives.iter().any(is_old) && Moment::now() < asked + READ_PATIENCE {
+        while relatives.iter().any(is_old) && Moment::now() < asked + READ_TIMEOUT {
             std::thread::sleep(READ_POLL);
         }
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tempfile::NamedTempFile;
 
 /// The last holder's worker may still be ending.
-const PATIENCE: Duration = Duration::from_millis(2500);
+const TIMEOUT: Duration = Duration::from_millis(2500);
 const RETRY: Duration = Duration::from_millis(5);
 
 /// Each device that this process holds.
@@ -40,7 +40,7 @@ impl Locks {
     }
 
     pub fn take(&self, node: &Node, device: &Device) -> Result<Lock, Refusal> {
-        let deadline = Moment::now() + PATIENCE;
+        let deadline = Moment::now() + TIMEOUT;
         loop {
             match self.try_take(node, device) {
                 // Two processes that have both stepped back must not return at the same moment.
@@ -53,7 +53,7 @@ impl Locks {
     }
 
     pub fn wait_until_free(&self) {
-        let deadline = Moment::now() + PATIENCE;
+        let deadline = Moment::now() + TIMEOUT;
         while !self.held.lock().is_empty() && Moment::now() < deadline {
             std::thread::sleep(RETRY);
         }

@@ -20,7 +20,7 @@ use std::time::Duration;
 /// How often a claimed device is looked at. A driver whose list of processes is costly keeps its own slower pace.
 const LOOKOUT_PERIOD: Duration = Duration::from_millis(200);
 /// A driver answers late while it pins or clears gigabytes, and the work that causes that must not end for it.
-const LATE_PATIENCE: Duration = Duration::from_secs(10);
+const LATE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Refusal {
@@ -117,7 +117,8 @@ impl Claim {
 
     /// Calls `stop` from another thread, once, if the work must end.
     pub fn look_out(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<Lookout> {
-        let (claim, (alive, ended)) = (Arc::downgrade(self), mpsc::channel());
+        let claim = Arc::downgrade(self);
+        let (alive, ended) = mpsc::channel();
         std::thread::Builder::new().name("lookout".into()).spawn(move || {
             let mut last_clear = Moment::now();
             while ended.recv_timeout(LOOKOUT_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -126,7 +127,7 @@ impl Claim {
                     Ok(()) => last_clear = Moment::now(),
                     // The newcomer may be the worker of a test of ours, which has its own lookout.
                     Err(_) if claim.lock.is_none() && claim.gate.locks.is_held(claim.device) => {}
-                    Err(_) if claim.gate.is_late(claim.device) && Moment::now() < last_clear + LATE_PATIENCE => {}
+                    Err(_) if claim.gate.is_late(claim.device) && Moment::now() < last_clear + LATE_TIMEOUT => {}
                     Err(refusal) => return stop(refusal),
                 }
             }

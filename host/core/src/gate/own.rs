@@ -33,7 +33,8 @@ pub struct OwnWorker(Arc<Mutex<Known>>);
 
 impl OwnWorkers {
     pub fn add(&self, pid: u32) -> OwnWorker {
-        let (known, mut all) = (Arc::new(Mutex::new(Known { pids: vec![pid], ended: None })), self.0.lock());
+        let known = Arc::new(Mutex::new(Known { pids: vec![pid], ended: None }));
+        let mut all = self.0.lock();
         all.retain(|known| known.lock().ended.is_none_or(|ended| Moment::now() < ended + FORGET_AFTER));
         all.push(known.clone());
         OwnWorker(known)

@@ -50,7 +50,8 @@ pub(super) struct Running {
 
 impl Job {
     pub fn new(id: String, owner: Option<u32>, period: Duration, device_ids: Vec<String>, now: Moment) -> Self {
-        let (started, tallies) = (WallClock::now().unix_seconds(now), device_ids.into_iter().map(Tally::new).collect());
+        let started = WallClock::now().unix_seconds(now);
+        let tallies = device_ids.into_iter().map(Tally::new).collect();
         let (elapsed, processes) = Default::default();
         Self {
             id,
@@ -93,7 +94,9 @@ impl Job {
 
     pub fn report(self, with_names: bool) -> Report {
         let devices: Vec<_> = self.tallies.iter().map(|tally| tally.report(self.elapsed)).collect();
-        let (heading, summary, mut processes) = (self.heading(), report::summarize(&devices), self.processes);
+        let heading = self.heading();
+        let summary = report::summarize(&devices);
+        let mut processes = self.processes;
         // They may have been saved under an earlier config.
         processes.iter_mut().filter(|_| !with_names).for_each(|process| process.name = None);
         Report { heading, summary, devices, processes, more_processes: self.more_processes }
@@ -123,7 +126,8 @@ impl Running {
         self.revision = node.revision();
         self.job.tallies.iter_mut().filter(|tally| tally.devices().is_none()).for_each(|tally| tally.attach(node, now));
         let devices = self.job.tallies.iter().filter_map(Tally::devices).flatten().map(|device| device.index);
-        let (devices, fields) = (Some(devices.collect()), tally::gauge_fields());
+        let devices = Some(devices.collect());
+        let fields = tally::gauge_fields();
         self._watch = Some(node.watch(WatchSpec { devices, fields, period: self.job.period, retention: BACKLOG }));
     }
 
@@ -136,7 +140,8 @@ impl Running {
         if self.revision != node.revision() {
             self.find_devices(node, now);
         }
-        let (job, mut seen) = (&mut self.job, Vec::new());
+        let job = &mut self.job;
+        let mut seen = Vec::new();
         for tally in &mut job.tallies {
             tally.catch_up(job.period, now);
             seen.extend(tally.devices().and_then(|[device, _]| processes(device, self.since, now)));

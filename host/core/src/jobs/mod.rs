@@ -31,7 +31,7 @@ use std::time::Duration;
 
 const MAX_ID_BYTES: usize = 512;
 /// For the readings at each end of a job. A hung device costs no more than this.
-const READ_PATIENCE: Duration = Duration::from_millis(500);
+const READ_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -158,7 +158,7 @@ impl Jobs {
         self.publish(&table);
         drop(table);
         self.changed.notify_all();
-        self.node.refresh(false, READ_PATIENCE);
+        self.node.refresh(false, READ_TIMEOUT);
         if let Err(error) = self.saved.wait(ticket) {
             // A scheduler runs its job all the same, and stops it afterwards.
             if is_scheduled {
@@ -179,7 +179,7 @@ impl Jobs {
     /// The report is on disk before this returns.
     pub fn stop(&self, id: &str, actor: Actor) -> Result<Report, JobError> {
         check_length(id)?;
-        self.node.refresh(false, READ_PATIENCE);
+        self.node.refresh(false, READ_TIMEOUT);
         let mut table = self.table.lock();
         table.check_owner(id, actor)?;
         let running = table.running.get_mut(id).ok_or_else(|| JobError::Stopped(id.into()))?;

@@ -16,7 +16,8 @@ pub(super) struct Accumulator {
 impl Accumulator {
     pub fn add(&mut self, value: f64) {
         if self.count == 0 {
-            (self.min, self.max) = (value, value);
+            self.min = value;
+            self.max = value;
         }
         self.widen(value);
         self.count += 1;
@@ -27,7 +28,8 @@ impl Accumulator {
 
     /// Lets a value count for the extremes only.
     pub fn widen(&mut self, value: f64) {
-        (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
     }
 
     pub fn statistics(&self) -> Option<Statistics> {

@@ -122,7 +122,8 @@ impl Tally {
         };
         let identity = device.identity();
         let parent = identity.parent.and_then(|parent| node.device(parent));
-        (self.index, self.simulated) = (device.index.0, identity.info.simulated);
+        self.index = device.index.0;
+        self.simulated = identity.info.simulated;
         self.card = parent.as_ref().map(|card| card.identity().id.clone());
         self.meter.begin(now);
         let card = parent.unwrap_or_else(|| device.clone());
@@ -141,7 +142,8 @@ impl Tally {
         samples.sort_by_key(|&(at, position, _)| (at, position));
         let counter_lifetime = live.card.lock().series(ENERGY).map(|series| series.lifetime()).unwrap_or_default();
         for (at, position, value) in samples {
-            let (input, before) = (INPUTS[position].1, live.taken[position].replace(at));
+            let input = INPUTS[position].1;
+            let before = live.taken[position].replace(at);
             if input.shows_life() {
                 self.hear(&mut live, at, period);
             }
@@ -199,7 +201,8 @@ impl Tally {
             peak_memory_bytes: self.peak_memory,
             statistics: statistics.collect(),
         };
-        let (id, card) = (self.id.clone(), self.card.clone());
+        let id = self.id.clone();
+        let card = self.card.clone();
         DeviceReport { index: self.index(), id, card, simulated: self.simulated, usage }
     }
 }

@@ -116,7 +116,8 @@ impl Node {
     ) {
         let position = {
             let feeds = &mut self.wiring.lock().feeds.feeds;
-            let (end, connect) = (FeedEnd::new(self, feeds.len()), Some(Arc::new(connect) as _));
+            let end = FeedEnd::new(self, feeds.len());
+            let connect = Some(Arc::new(connect) as _);
             feeds.push(Feed { name, end, connect, control: None, findings: Vec::new(), discovered: false });
             feeds.len() - 1
         };

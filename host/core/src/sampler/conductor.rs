@@ -145,7 +145,8 @@ impl Conductor {
         }
         self.last_scan = None;
         // With the wiring it holds the feed, so that a release knows of it.
-        let (driver, wiring) = (self.driver.clone(), self.wiring.clone());
+        let driver = self.driver.clone();
+        let wiring = self.wiring.clone();
         spawn("scan", move || drop(wiring.events.send(Event::Scanned(contain(|| driver.scan())))));
         next
     }
@@ -169,7 +170,9 @@ impl Conductor {
                 self.replace(index, Vec::new(), Vec::new());
             } else if tracked.is_missing() && tracked.opening_since.is_none() {
                 tracked.opening_since = Some(now);
-                let (driver, wiring, card) = (self.driver.clone(), self.wiring.clone(), tracked.card.clone());
+                let driver = self.driver.clone();
+                let wiring = self.wiring.clone();
+                let card = tracked.card.clone();
                 spawn("open", move || {
                     let devices = contain(|| driver.open(&card)).unwrap_or_else(|| Err(anyhow!("the driver panicked")));
                     wiring.events.send(Event::Opened { card: index, revision: card.revision, devices }).ok();
@@ -208,7 +211,9 @@ impl Conductor {
             Some(DeviceState::Lost) => (DeviceState::Lost, "the driver reports it gone"),
             _ => (DeviceState::Up, ""),
         };
-        let (mut presences, mut tasks, mut announcements) = (Vec::new(), Vec::new(), Vec::new());
+        let mut presences = Vec::new();
+        let mut tasks = Vec::new();
+        let mut announcements = Vec::new();
         for OpenDevice { info, sources } in devices {
             let presence = self.new_presence(state);
             let mut fields = Vec::new();
@@ -238,7 +243,8 @@ impl Conductor {
     }
 
     fn list_unopened(&mut self, card: usize, state: DeviceState, reason: &str) {
-        let (presence, info) = (self.new_presence(state), self.cards[card].card.outline.clone());
+        let presence = self.new_presence(state);
+        let info = self.cards[card].card.outline.clone();
         let outline = Announcement { device: presence.handle, info, fields: Vec::new(), state, reason: reason.into() };
         self.wiring.report.notice(Notice::Opened(vec![outline]));
         self.replace(card, vec![presence], Vec::new());

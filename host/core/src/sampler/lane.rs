@@ -77,7 +77,9 @@ impl Drop for Lane {
 
 impl Shared {
     fn run(&self, wiring: &Wiring) {
-        let (mut tasks, mut turn, mut due) = (Vec::new(), Turn::default(), Moment::NEVER);
+        let mut tasks = Vec::new();
+        let mut turn = Turn::default();
+        let mut due = Moment::NEVER;
         loop {
             {
                 let mut assigned = self.tasks.lock();

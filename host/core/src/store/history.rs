@@ -111,7 +111,8 @@ impl History {
             budget.series.fetch_add(1, Relaxed);
         }
         budget.begun.fetch_add(1, Relaxed);
-        let (offsets, values) = ([0; CHUNK_SAMPLES], [value; CHUNK_SAMPLES]);
+        let offsets = [0; CHUNK_SAMPLES];
+        let values = [value; CHUNK_SAMPLES];
         self.chunks.push_back(Box::new(Chunk { start: at, first, len: 1, offsets, values }));
     }
 
@@ -119,7 +120,8 @@ impl History {
     pub fn trim(&mut self, now: Moment, retentions: &[Retention], budget: &Budget) {
         let end = self.end();
         while let Some(oldest) = self.chunks.front() {
-            let (age, newer) = (now.since(oldest.time(oldest.len - 1)), end - oldest.end());
+            let age = now.since(oldest.time(oldest.len - 1));
+            let newer = end - oldest.end();
             if retentions.iter().any(|kept| age <= kept.age && newer < kept.samples as u64) {
                 break;
             }
@@ -175,7 +177,9 @@ mod tests {
             samples in 1..300usize,
             age in 1..20_000_000_000u64,
         ) {
-            let (budget, mut history, mut list) = (Budget::new(1 << 20), History::default(), Vec::new());
+            let budget = Budget::new(1 << 20);
+            let mut history = History::default();
+            let mut list = Vec::new();
             let retention = Retention { age: Duration::from_micros(age), samples };
             let mut now = Moment(0);
             for gap in gaps {
@@ -194,7 +198,8 @@ mod tests {
     #[test]
     fn the_budget_holds_and_a_late_series_gets_its_share() {
         let budget = Budget::new(100 * CHUNK_BYTES);
-        let (mut early, mut late) = (History::default(), History::default());
+        let mut early = History::default();
+        let mut late = History::default();
         for at in 0..40_000 {
             early.push(Moment(at), 1.0, &[Retention::ALL], &budget);
             if at >= 20_000 {

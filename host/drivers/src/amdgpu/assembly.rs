@@ -114,7 +114,8 @@ impl<'a> Assembly<'a> {
         ];
         info.attributes.extend(attributes.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
 
-        let (mut target, drm_nodes) = (Target::new(Some(*address), nodes), probe.list(&device.join("drm")));
+        let mut target = Target::new(Some(*address), nodes);
+        let drm_nodes = probe.list(&device.join("drm"));
         name(&mut info, drm_nodes.iter().cloned().chain(nodes.first().and_then(ComputeNode::render_node)));
         target.drm_nodes.extend(drm_nodes);
         let mut sources = Vec::from_iter(self.census.source(target));
@@ -125,7 +126,8 @@ impl<'a> Assembly<'a> {
 
     /// Offers the origins from best to worst: hwmon measures a clock, where `pp_dpm_*` only names its level.
     fn fast_readings(&self, info: &mut DeviceInfo) -> Router {
-        let (device, probe) = (&self.site.device, self.probe);
+        let device = &self.site.device;
+        let probe = self.probe;
         let mut source = Router::fast(SleepGuard::new(device, probe));
         hwmon::add(device, probe, &mut source, info);
         let port = Port::find(device, probe);

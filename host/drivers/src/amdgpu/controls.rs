@@ -94,7 +94,8 @@ impl Controls for AmdControls {
             Knob::MemoryClockLimit => vec![format!("m 1 {value}\n"), "c\n".into()],
             _ => vec![format!("{value}\n")],
         };
-        let (file, takes_commands) = (self.file_of(device, knob)?, knob.is_clock_limit());
+        let file = self.file_of(device, knob)?;
+        let takes_commands = knob.is_clock_limit();
         let opened = File::options().write(true).append(takes_commands).truncate(!takes_commands).open(&file);
         let written =
             opened.and_then(|mut opened| writes.iter().try_for_each(|text| opened.write_all(text.as_bytes())));

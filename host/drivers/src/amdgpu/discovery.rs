@@ -72,7 +72,8 @@ pub struct Discovery {
 
 impl Discovery {
     pub fn new(root: &Path) -> Self {
-        let (models, unbound) = (Models::new(root), Unbound::default());
+        let models = Models::new(root);
+        let unbound = Unbound::default();
         Self { root: root.into(), cards: BTreeMap::new(), last_revision: 0, topology: None, models, unbound }
     }
 
@@ -123,7 +124,8 @@ impl Discovery {
     }
 
     fn find_cards(&mut self, findings: &mut Vec<Finding>) -> anyhow::Result<BTreeMap<String, Known>> {
-        let (drm, mut cards) = (self.root.join("sys/class/drm"), BTreeMap::new());
+        let drm = self.root.join("sys/class/drm");
+        let mut cards = BTreeMap::new();
         let names = match sysfs::list(&drm) {
             Ok(names) => names,
             Err(Errno::NOENT | Errno::NOTDIR) => {
@@ -140,7 +142,8 @@ impl Discovery {
         generation_probe.check()?;
         // Connectors, such as card1-DP-1, are listed beside the cards.
         for name in names.iter().filter(|name| name.strip_prefix("card").is_some_and(|n| n.parse::<u32>().is_ok())) {
-            let (card, probe) = (drm.join(name), Probe::default());
+            let card = drm.join(name);
+            let probe = Probe::default();
             match Uevent::read(&card.join("device"), &probe) {
                 Ok(uevent @ Uevent { address: Some(address), .. }) if uevent.is_bound_to_amdgpu() => {
                     cards.insert(address.to_string(), self.examine(&card, address, &uevent, generation, &probe));

@@ -93,6 +93,8 @@ impl Source for Throughput {
 fn parse_traffic(text: &str) -> Option<(f64, f64)> {
     let mut numbers = text.split_ascii_whitespace().map(|number| number.parse::<i64>().ok());
     let mut next = || Unit::COUNT.convert(numbers.next()?? as f64);
-    let (received, sent, packet_size) = (next()?, next()?, next()?);
+    let received = next()?;
+    let sent = next()?;
+    let packet_size = next()?;
     Some((received * packet_size, sent * packet_size))
 }

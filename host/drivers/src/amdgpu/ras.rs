@@ -117,7 +117,9 @@ impl Source for BadPages {
     }
 
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        let (mut buffer, mut offset, mut counts) = ([0; PAGE], 0, [0.0; PAGE_STATES.len()]);
+        let mut buffer = [0; PAGE];
+        let mut offset = 0;
+        let mut counts = [0.0; PAGE_STATES.len()];
         loop {
             let chunk = self.file.read_at(offset, &mut buffer).map_err(sysfs::absence)?;
             // The kernel fills each read with as many whole lines as fit, so only a nearly full one has a sequel.

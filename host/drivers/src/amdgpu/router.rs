@@ -187,7 +187,8 @@ mod tests {
 
     /// Reads a synthetic card whose power file fails, and whose memory file works.
     fn read_with(errno: Errno, wanted: &[FieldId]) -> Result<Vec<Result<Value, Absence>>, Absence> {
-        let (file, format) = (tempfile::NamedTempFile::new().unwrap(), Format::Integer(Unit::COUNT));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let format = Format::Integer(Unit::COUNT);
         std::fs::write(&file, "7\n").unwrap();
         let mut source = Router::fast(SleepGuard::default());
         source.offer_file(&Probe::default(), MEMORY_USED, file.path(), format);

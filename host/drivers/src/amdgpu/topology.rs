@@ -48,7 +48,8 @@ impl Properties {
 
 impl Topology {
     pub fn read(root: &Path, is_card: impl Fn(PciAddress) -> bool) -> anyhow::Result<Self> {
-        let (nodes, probe) = (root.join(FOLDER).join("nodes"), Probe::default());
+        let nodes = root.join(FOLDER).join("nodes");
+        let probe = Probe::default();
         let mut topology = Self::default();
         for name in probe.list(&nodes) {
             let folder = nodes.join(&name);
@@ -60,8 +61,8 @@ impl Topology {
             } else if let Some(address) = properties.address() {
                 // KFD puts a partition's number where the PCI function would be.
                 let card = if is_card(address) { address } else { PciAddress { function: 0, ..address } };
-                let (partition, gpu_id) =
-                    ((address.function - card.function).into(), probe.number(&folder.join("gpu_id")));
+                let partition = (address.function - card.function).into();
+                let gpu_id = probe.number(&folder.join("gpu_id"));
                 topology.peers.insert(number, Peer::Device(card));
                 topology.cards.entry(card).or_default().push(ComputeNode { folder, properties, partition, gpu_id });
             }

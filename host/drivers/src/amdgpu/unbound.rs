@@ -14,7 +14,8 @@ pub struct Unbound {
 
 impl Unbound {
     pub fn findings(&mut self, root: &Path, is_listed: impl Fn(&str) -> bool) -> Vec<Finding> {
-        let (bus, probe) = (root.join("sys/bus/pci/devices"), Probe::default());
+        let bus = root.join("sys/bus/pci/devices");
+        let probe = Probe::default();
         let addresses = probe.list(&bus);
         self.not_gpus.retain(|address| addresses.binary_search(address).is_ok());
         let mut by_driver = BTreeMap::<_, Vec<_>>::new();

@@ -55,7 +55,8 @@ pub unsafe extern "C" fn hear(module: u32, kind: u32, argument: *mut c_void, len
             }
             GREATEST_LENGTH if holds(size_of::<u32>()) => argument.cast::<u32>().write(MAX_DATA_BYTES as u32),
             HASH if holds(size_of::<Hashed>()) => {
-                let (hashed, mut hasher) = (&mut *argument.cast::<Hashed>(), DefaultHasher::new());
+                let hashed = &mut *argument.cast::<Hashed>();
+                let mut hasher = DefaultHasher::new();
                 report.data = bytes(&hashed.payload);
                 hasher.write(&report.data);
                 hashed.hash = hasher.finish();

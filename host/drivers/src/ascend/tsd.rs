@@ -48,8 +48,8 @@ impl Tsd {
     }
 
     fn call(&mut self, call: TsdCall) -> Result<()> {
-        let (device, pointer) =
-            (self.device, |text: &Option<CString>| text.as_ref().map_or(std::ptr::null(), |text| text.as_ptr()));
+        let device = self.device;
+        let pointer = |text: &Option<CString>| text.as_ref().map_or(std::ptr::null(), |text| text.as_ptr());
         let opened = match call {
             TsdCall::Open { rank_size, mode: None } => call!(self, "TsdOpen", device => u32, rank_size => u32),
             TsdCall::Open { rank_size, mode: Some(mode) } => {
@@ -77,13 +77,15 @@ impl Tsd {
                 let is_known = key == "RunMode" && ["PROCESS_MODE", "THREAD_MODE"].contains(&value.as_str());
                 Invalid.unless(is_known, || "the one attribute is RunMode, as PROCESS_MODE or THREAD_MODE".into())?;
                 Invalid.unless(!self.was_used, || "RunMode must be set before the device is first used".into())?;
-                let (key, value) = (c_text(key)?, c_text(value)?);
+                let key = c_text(key)?;
+                let value = c_text(value)?;
                 return call!(self, "TsdSetAttr", key.as_ptr() => *const c_char, value.as_ptr() => *const c_char);
             }
             TsdCall::Listen => return call!(self, "TsdSetMsprofReporterCallback", profiler::hear => profiler::Callback),
             TsdCall::Reports => return Ok(()),
         };
-        (self.is_open, self.was_used) = (self.is_open || opened.is_ok(), true);
+        self.is_open = self.is_open || opened.is_ok();
+        self.was_used = true;
         opened
     }
 }

@@ -94,7 +94,8 @@ fn thermal_time_field(gpu: &Gpu) -> u32 {
 
 fn memory_megabytes_per_second(gpu: &Gpu) -> Result<Option<f64>, NvmlError> {
     const TRANSFERS_PER_CYCLE: f64 = 2.0;
-    let (bits, megahertz) = (nonzero(gpu.memory_bus_width()?), nonzero(gpu.max_clock_info(Clock::Memory)?));
+    let bits = nonzero(gpu.memory_bus_width()?);
+    let megahertz = nonzero(gpu.max_clock_info(Clock::Memory)?);
     Ok(bits.zip(megahertz).map(|(bits, megahertz)| bits / 8.0 * megahertz * TRANSFERS_PER_CYCLE))
 }
 

@@ -14,7 +14,8 @@ const MIN_INTERVAL: Duration = Duration::from_millis(110);
 
 /// Each reading is the mean since the one before.
 pub fn calls(gpu: &Gpu) -> Vec<Call> {
-    let (fields, last) = ([SM_ACTIVITY, OCCUPANCY, TENSOR_ACTIVITY, DRAM_ACTIVITY], RefCell::new(None));
+    let fields = [SM_ACTIVITY, OCCUPANCY, TENSOR_ACTIVITY, DRAM_ACTIVITY];
+    let last = RefCell::new(None);
     let call = Call::new(&fields, move |gpu, readings| {
         let earlier: Option<(Instant, _)> = last.take();
         earlier.iter().for_each(|(at, _)| std::thread::sleep(MIN_INTERVAL.saturating_sub(at.elapsed())));

@@ -56,7 +56,8 @@ pub fn remapped_rows(gpu: &Gpu) -> Result<[u32; 4], NvmlError> {
 }
 
 pub fn jpeg_utilization(gpu: &Gpu) -> Result<u32, NvmlError> {
-    let (mut percent, mut period) = (0, 0);
+    let mut percent = 0;
+    let mut period = 0;
     call!(gpu, nvmlDeviceGetJpgUtilization(&mut percent, &mut period));
     Ok(percent)
 }
@@ -69,7 +70,8 @@ pub fn module_id(gpu: &Gpu) -> Result<u32, NvmlError> {
 
 /// The ids of a MIG device's GPU instance and compute instance.
 pub fn instance_ids(gpu: &Gpu) -> Result<(u32, u32), NvmlError> {
-    let (mut gpu_instance, mut compute_instance) = (0, 0);
+    let mut gpu_instance = 0;
+    let mut compute_instance = 0;
     call!(gpu, nvmlDeviceGetGpuInstanceId(&mut gpu_instance));
     call!(gpu, nvmlDeviceGetComputeInstanceId(&mut compute_instance));
     Ok((gpu_instance, compute_instance))

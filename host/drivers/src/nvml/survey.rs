@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A scan goes on without the rest once no GPU has answered for this long.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 /// A GPU that is only slow to wake has answered by then.
 const MISSING_AFTER: Duration = Duration::from_secs(8);
 
@@ -76,7 +76,7 @@ impl Survey {
             }
         }
         while asked.iter().any(|index| slots[index].asking) {
-            let timed_out = self.answered.wait_for(&mut slots, PATIENCE).timed_out();
+            let timed_out = self.answered.wait_for(&mut slots, TIMEOUT).timed_out();
             // Waking the first GPU can be slow, and a scan that finds none ends the worker.
             if timed_out && slots.values().any(|slot| slot.sighting.is_some()) {
                 break;
@@ -117,7 +117,8 @@ impl Survey {
 
 fn sight(nvml: &'static Nvml, index: u32) -> Result<Sighting, NvmlError> {
     let gpu = nvml.device_by_index(index)?;
-    let (uuid, pci) = (gpu.uuid()?, gpu.pci_info().ok().as_ref().and_then(address));
+    let uuid = gpu.uuid()?;
+    let pci = gpu.pci_info().ok().as_ref().and_then(address);
     let mig_enabled = gpu.mig_mode().is_ok_and(|mode| mode.current != 0);
     let instances = if mig_enabled { instances(&gpu) } else { Vec::new() };
 

@@ -66,12 +66,14 @@ impl Memory for OpenCl {
     }
 
     fn allocate(&mut self, id: BufferId, place: Place, bytes: u64) -> Result<()> {
-        let (size, flags) = (bytes as usize, if place == Place::Host { CL_MEM_ALLOC_HOST_PTR } else { 0 });
+        let size = bytes as usize;
+        let flags = if place == Place::Host { CL_MEM_ALLOC_HOST_PTR } else { 0 };
         // SAFETY: no host pointer is passed.
         let buffer = unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE | flags, size, null_mut()) };
         let mut held = Held { buffer: buffer.map_err(cannot("allocate a buffer"))?, mapping: None };
         if place == Place::Host {
-            let (mut start, access) = (null_mut(), CL_MAP_READ | CL_MAP_WRITE);
+            let mut start = null_mut();
+            let access = CL_MAP_READ | CL_MAP_WRITE;
             // SAFETY: the call blocks, and maps the buffer's own extent.
             unsafe { self.queue.enqueue_map_buffer(&held.buffer, CL_BLOCKING, access, 0, size, &mut start, &[]) }
                 .map_err(cannot("pin host memory"))?;
@@ -95,7 +97,8 @@ impl Memory for OpenCl {
     }
 
     fn fill(&mut self, span: Span, byte: u8) -> Result<Duration> {
-        let (mut buffer, range) = (self.alias(span.buffer), span.range());
+        let mut buffer = self.alias(span.buffer);
+        let range = span.range();
         // SAFETY: the session has checked the span, and the runtime copies the pattern.
         finish(
             unsafe { self.queue.enqueue_fill_buffer(&mut buffer, &[byte; 4], range.start, range.len(), &[]) },
@@ -104,8 +107,11 @@ impl Memory for OpenCl {
     }
 
     fn copy(&mut self, source: Span, target: Span) -> Result<Duration> {
-        let (from, mut to, queue) = (self.alias(source.buffer), self.alias(target.buffer), &self.queue);
-        let (read, written) = (source.range(), target.range());
+        let from = self.alias(source.buffer);
+        let mut to = self.alias(target.buffer);
+        let queue = &self.queue;
+        let read = source.range();
+        let written = target.range();
         // SAFETY: the session has checked both spans, the mappings live as long as `self`, and calls that use them block.
         let command = unsafe {
             match (self.buffers[&source.buffer].mapping, self.buffers[&target.buffer].mapping) {

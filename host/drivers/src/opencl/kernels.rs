@@ -44,8 +44,8 @@ impl OpenCl {
         let program =
             self.compile(include_str!("patterns.cl"), &options).map_err(|error| Failed.because(error.message))?;
         let prepare = || {
-            let (write, check) =
-                (Kernel::create(&program, "write_pattern")?, Kernel::create(&program, "check_pattern")?);
+            let write = Kernel::create(&program, "write_pattern")?;
+            let check = Kernel::create(&program, "check_pattern")?;
             let device = self.context.default_device();
             let group = GROUP.min(write.get_work_group_size(device)?).min(check.get_work_group_size(device)?);
             // SAFETY: no host pointer is passed.
@@ -80,8 +80,12 @@ impl OpenCl {
 
     fn run_pattern(&self, kernel: &Kernel, group: usize, span: Span, pattern: Pattern) -> Result<Duration> {
         use Argument::{U32, U64};
-        let (first, pairs) = (span.offset / 16, span.length / 16);
-        let (kind, seed, origin, mask) = (pattern.kind as u32, pattern.seed, pattern.origin, pattern.mask());
+        let first = span.offset / 16;
+        let pairs = span.length / 16;
+        let kind = pattern.kind as u32;
+        let seed = pattern.seed;
+        let origin = pattern.origin;
+        let mask = pattern.mask();
         let arguments =
             [Argument::Buffer(span.buffer), U64(first), U64(pairs), U32(kind), U64(seed), U64(origin), U64(mask)];
         let grid = (pairs.div_ceil(STEPS) as usize).next_multiple_of(group);
@@ -96,7 +100,8 @@ impl Kernels for OpenCl {
         let create = |name: &String| {
             Kernel::create(&program, name).map_err(|error| Invalid.because(format!("no kernel {name:?}: {error}")))
         };
-        let (kernels, first) = (names.iter().map(create).collect::<Result<Vec<_>>>()?, self.kernels.len());
+        let kernels = names.iter().map(create).collect::<Result<Vec<_>>>()?;
+        let first = self.kernels.len();
         self.kernels.extend(kernels);
         Ok((first..self.kernels.len()).map(|position| KernelId(position as u32)).collect())
     }
@@ -122,7 +127,8 @@ impl Kernels for OpenCl {
 
     fn check_pattern(&mut self, span: Span, pattern: Pattern, invert: bool) -> Result<Comparison> {
         self.with_patterns(|device, Patterns { check, group, report, .. }| {
-            let (queue, mut words) = (&device.queue, [0; REPORT_WORDS]);
+            let queue = &device.queue;
+            let mut words = [0; REPORT_WORDS];
             // SAFETY: the write blocks and has the report's size, and these are the kernel's last two parameters.
             let cleared = unsafe {
                 check

@@ -60,7 +60,8 @@ impl Rsmi {
     }
 
     fn gpus(&mut self) -> &Result<Vec<Option<PciAddress>>, String> {
-        let (library, flags) = (self.library, if self.avoids_lock { THREAD_ONLY_MUTEX } else { 0 });
+        let library = self.library;
+        let flags = if self.avoids_lock { THREAD_ONLY_MUTEX } else { 0 };
         self.gpus.get_or_insert_with(|| {
             match foreign!(library, "rsmi_init", flags => u64) {
                 Some(0) => {}
@@ -87,7 +88,8 @@ impl Rsmi {
 impl Gpu {
     /// For the many functions that take the GPU, up to two selectors, and one output.
     pub fn get(self, name: &str, selectors: &[u32]) -> Result<Out, Absence> {
-        let (mut out, Self { library, index, .. }) = (Out::new(), self);
+        let mut out = Out::new();
+        let Self { library, index, .. } = self;
         check(match *selectors {
             [] => foreign!(library, name, index => u32, &mut out => &mut Out),
             [only] => foreign!(library, name, index => u32, only => u32, &mut out => &mut Out),

@@ -73,7 +73,8 @@ impl RocmSmi {
     fn overlay(&self, card: &mut OpenDevice, switchboard: &Arc<Switchboard>, gpu: PciAddress) -> anyhow::Result<()> {
         let trial: Readings = switchboard.ask(&Question::Read(gpu, None))?;
         anyhow::ensure!(!trial.values.is_empty(), "ROCm-SMI does not list it");
-        let (catalog, mut names) = (catalog::hardware_fields(), Vec::new());
+        let catalog = catalog::hardware_fields();
+        let mut names = Vec::new();
         let overlay = |sysfs: Box<dyn Source>| -> Box<dyn Source> {
             let mut taken = sysfs.fields();
             taken.retain(|field| trial.values.iter().any(|(read, value)| read == field && value.is_ok()));
@@ -103,7 +104,8 @@ impl RocmSmi {
 
 impl Driver for RocmSmi {
     fn scan(&self) -> Scan {
-        let (mut scan, mut trial) = (self.sysfs.scan(), self.trial.lock());
+        let mut scan = self.sysfs.scan();
+        let mut trial = self.trial.lock();
         if !scan.cards.is_empty() && trial.switchboard.is_none() && Moment::now() >= trial.due {
             trial.finding = self.start(&mut trial);
             trial.due = Moment::now() + trial.backoff.next_delay();
@@ -115,7 +117,8 @@ impl Driver for RocmSmi {
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
-        let (mut devices, switchboard) = (self.sysfs.open(card)?, self.trial.lock().switchboard.clone());
+        let mut devices = self.sysfs.open(card)?;
+        let switchboard = self.trial.lock().switchboard.clone();
         let Some((switchboard, gpu)) = switchboard.zip(card.outline.pci) else {
             anyhow::ensure!(!self.gives_readings, "ROCm-SMI does not start; `accelmon doctor` says why");
             return Ok(devices);

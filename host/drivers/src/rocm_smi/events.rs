@@ -61,7 +61,8 @@ impl Events {
     /// Each call may give any GPU's event. It is asked for one at a time, since the size of a row differs by version.
     fn look(&mut self, gpu: Gpu) {
         for _ in 0..MAX_PER_LOOK {
-            let (mut event, mut count) = (Out::new(), 1);
+            let mut event = Out::new();
+            let mut count = 1;
             let status = foreign!(gpu.library, "rsmi_event_notification_get", 0 => i32, &mut count => &mut u32, &mut event => &mut Out);
             // Status 11 means that there are more.
             if !matches!(status, Some(0 | 11)) || count == 0 {

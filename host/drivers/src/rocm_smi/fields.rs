@@ -87,7 +87,8 @@ fn microwatts(gpu: Gpu) -> Reading {
     if !gpu.is_new_abi {
         return integer(gpu.get("rsmi_dev_power_ave_get", &[0])?);
     }
-    let (mut power, mut kind) = (Out::new(), 0);
+    let mut power = Out::new();
+    let mut kind = 0;
     check(
         foreign!(gpu.library, "rsmi_dev_power_get", gpu.index => u32, &mut power => &mut Out, &mut kind => &mut u32),
     )?;

@@ -29,7 +29,8 @@ impl Profiled {
         let attributes = &device.info.attributes;
         let architecture =
             attributes.get(ARCHITECTURE).filter(|name| INSTINCT.iter().any(|kind| name.starts_with(kind)))?;
-        let (gpu, architecture) = (attributes.get(KFD_ID)?.parse().ok()?, architecture.clone());
+        let gpu = attributes.get(KFD_ID)?.parse().ok()?;
+        let architecture = architecture.clone();
         Some(Box::new(Counters { rounds: self.rounds.clone(), gpu, architecture }))
     }
 }

@@ -44,7 +44,8 @@ pub fn lock(path: &Path, gpus: &[GpuId]) -> Result<(File, Vec<GpuId>), Failure> 
     let is_known = |&request: &u32| call(request, Arguments { operation: VERSION, ..Arguments::default() }).is_ok();
     let lacking =
         || Failure::Unsupported("this amdgpu driver has no profiler lock, and counts would be partial".into());
-    let (request, mut locked) = (REQUESTS.into_iter().find(is_known).ok_or_else(lacking)?, Vec::new());
+    let request = REQUESTS.into_iter().find(is_known).ok_or_else(lacking)?;
+    let mut locked = Vec::new();
     for &gpu_id in gpus {
         let lock = Arguments { operation: LOCK_COUNTERS, gpu_id, lock: 1, count_all_queues: 1, ..Arguments::default() };
         match call(request, lock) {

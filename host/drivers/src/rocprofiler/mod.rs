@@ -37,7 +37,8 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        let (every, timeout) = (Duration::from_secs(10), Duration::from_secs(30));
+        let every = Duration::from_secs(10);
+        let timeout = Duration::from_secs(30);
         Self { enabled: false, library: None, counters: None, every, timeout }
     }
 }

@@ -70,7 +70,8 @@ impl Rounds {
 
     /// The first GPU to ask in a period runs the round for all. `None` if there is nothing new.
     pub fn take(&self, gpu: GpuId) -> Option<Result<Counts, Absence>> {
-        let (state, asked) = (&mut *self.state.lock(), Moment::now());
+        let state = &mut *self.state.lock();
+        let asked = Moment::now();
         let backoff = Backoff::new(self.every * 2, self.every * 30);
         let is_due = state.off.is_none() && asked >= state.next_round;
         state.gpus.retain(|_, gpu| !is_due || gpu.unread.is_none());

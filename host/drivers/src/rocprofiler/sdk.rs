@@ -96,7 +96,9 @@ pub fn count(path: &Path, gpus: &[GpuId], passes: &[Vec<String>]) -> Result<BTre
 impl Agent {
     /// `None` if the hardware cannot count these at once.
     fn start(&self, library: Library, ids: &mut [Id]) -> Result<Option<Instant>, String> {
-        let (mut config, list, length) = (0, ids.as_mut_ptr(), ids.len());
+        let mut config = 0;
+        let list = ids.as_mut_ptr();
+        let length = ids.len();
         let created = call!(library, "rocprofiler_create_counter_config", self.id => Id, list => *mut Id, length => usize, &mut config => &mut Id);
         if created.is_err() {
             return Ok(None);
@@ -107,7 +109,9 @@ impl Agent {
 
     /// Each counter's sum, and the seconds that it ran for.
     fn stop(&self, library: Library, since: Instant, room: &mut [Record]) -> Result<(HashMap<Id, f64>, f64), String> {
-        let (mut filled, seconds, mut sums) = (room.len(), since.elapsed().as_secs_f64(), HashMap::new());
+        let mut filled = room.len();
+        let seconds = since.elapsed().as_secs_f64();
+        let mut sums = HashMap::new();
         call!(library, "rocprofiler_sample_device_counting_service", self.context => Id, 0 => u64, 0 => u32, room.as_mut_ptr() => *mut Record, &mut filled => &mut usize)?;
         call!(library, "rocprofiler_stop_context", self.context => Id)?;
         for record in room.iter().take(filled) {
@@ -147,7 +151,8 @@ fn prepare(library: Library, gpus: &[GpuId]) -> Result<Vec<Agent>, String> {
     let mut listed = Listed::new();
     call!(library, "rocprofiler_query_available_agents", VERSION_0 => u32, list as *const c_void => *const c_void, AGENT_BYTES => usize, &mut listed => &mut Listed)?;
     let agents = listed.into_iter().filter(|(gpu, _)| gpus.contains(gpu)).map(|(gpu, id)| {
-        let (mut context, config) = (0, &*Box::leak(Box::new(AtomicU64::new(0))));
+        let mut context = 0;
+        let config = &*Box::leak(Box::new(AtomicU64::new(0)));
         call!(library, "rocprofiler_create_context", &mut context => &mut Id)?;
         call!(library, "rocprofiler_configure_device_counting_service", context => Id, 0 => Id, id => Id, choose as *const c_void => *const c_void, config => &AtomicU64)?;
         Ok(Agent { gpu, id, context, config })

@@ -21,7 +21,8 @@ struct Simulated {
 pub fn run_worker() -> anyhow::Result<()> {
     accelmon_worker::counters::serve(|opening| {
         let block = |(name, instances, max_event, counters, spm_counters): (&str, _, _, u32, u32)| {
-            let (block, global_only_counters) = (name.into(), counters - spm_counters);
+            let block = name.into();
+            let global_only_counters = counters - spm_counters;
             BlockProperties { block, instances, max_event, global_only_counters, counters, spm_counters }
         };
         let no_traces = Some("a simulated device has no traces".to_owned());

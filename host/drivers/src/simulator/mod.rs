@@ -100,7 +100,8 @@ impl Simulator {
     }
 
     fn info(&self, position: usize) -> DeviceInfo {
-        let (hive, numa_node) = (position / HIVE_SIZE, (position % HIVE_SIZE / 4) as u32);
+        let hive = position / HIVE_SIZE;
+        let numa_node = (position % HIVE_SIZE / 4) as u32;
         let attributes = [
             (attribute::DRIVER_VERSION, "1.0".to_string()),
             (attribute::FIRMWARE_VERSION, "1.0".into()),

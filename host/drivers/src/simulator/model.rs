@@ -135,12 +135,15 @@ impl Model {
     /// Every field that the device has.
     pub fn read(&mut self, now: Moment, readings: &mut Readings) {
         self.advance(now);
-        let (load, hot, downgraded) = (self.load(now), self.has(Fault::Hot), self.has(Fault::PcieDowngrade));
+        let load = self.load(now);
+        let hot = self.has(Fault::Hot);
+        let downgraded = self.has(Fault::PcieDowngrade);
         let busy = load > 0.0;
         let held = if busy { (20 + 4 * (self.position as u64 % 8)) << 30 } else { 0 };
         let edge = if hot { 103.0 } else { (33.0 + (self.position % 3) as f64 + 34.0 * self.warmth).round() };
         let duty = if hot { 1.0 } else { (25.0 + 50.0 * self.warmth).round() / 100.0 };
-        let (corrected, uncorrected) = (12.0 * self.ecc_bursts, self.ecc_bursts);
+        let corrected = 12.0 * self.ecc_bursts;
+        let uncorrected = self.ecc_bursts;
         let link_share = if downgraded { 0.125 } else { 1.0 };
         let numbers = [
             (TEMPERATURE_EDGE, edge),
@@ -202,7 +205,9 @@ mod tests {
     #[test]
     fn a_healthy_device_stays_within_its_limits_and_its_energy_adds_up() {
         for position in 0..8 {
-            let (mut model, mut joules, mut readings) = (Model::new(position), 0.0, Readings::default());
+            let mut model = Model::new(position);
+            let mut joules = 0.0;
+            let mut readings = Readings::default();
             for tenth in 1..=3000 {
                 readings.clear();
                 model.read(model.started + Duration::from_millis(100 * tenth), &mut readings);

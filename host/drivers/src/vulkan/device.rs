@@ -105,8 +105,8 @@ fn has(instance: &Instance, physical: vk::PhysicalDevice, name: &CStr) -> bool {
 }
 
 fn identify(instance: &Instance, physical: vk::PhysicalDevice) -> Listed {
-    let (mut id, mut bus) =
-        (vk::PhysicalDeviceIDProperties::default(), vk::PhysicalDevicePCIBusInfoPropertiesEXT::default());
+    let mut id = vk::PhysicalDeviceIDProperties::default();
+    let mut bus = vk::PhysicalDevicePCIBusInfoPropertiesEXT::default();
     let has_address = has(instance, physical, ash::ext::pci_bus_info::NAME);
     let mut wanted = vk::PhysicalDeviceProperties2::default().push_next(&mut id);
     if has_address {
@@ -114,7 +114,9 @@ fn identify(instance: &Instance, physical: vk::PhysicalDevice) -> Listed {
     }
     // SAFETY: the handle is this instance's, and the chain has only what the device knows.
     unsafe { instance.get_physical_device_properties2(physical, &mut wanted) };
-    let (domain, slot, function) = (bus.pci_domain, bus.pci_device as u8, bus.pci_function as u8);
+    let domain = bus.pci_domain;
+    let slot = bus.pci_device as u8;
+    let function = bus.pci_function as u8;
     let address = has_address.then_some(Address::Full(PciAddress { domain, bus: bus.pci_bus as u8, slot, function }));
     Listed { uuid: Some(u128::from_be_bytes(id.device_uuid)), address }
 }

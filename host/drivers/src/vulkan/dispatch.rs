@@ -24,14 +24,16 @@ impl<'a> Work<'a> {
     pub fn prepare(gpu: &'a Gpu, dispatch: &Dispatch) -> VkResult<Self> {
         let mut work =
             Self { gpu, groups: dispatch.groups, commands: vk::CommandBuffer::null(), destructors: RefCell::default() };
-        let (device, buffer) = (&gpu.device, work.buffer(dispatch.buffer_bytes.max(4 * GROUP_SIZE))?);
+        let device = &gpu.device;
+        let buffer = work.buffer(dispatch.buffer_bytes.max(4 * GROUP_SIZE))?;
         let (pipeline, layout, set) =
             work.pipeline(&dispatch.spirv.clone().unwrap_or_else(shader::arithmetic), buffer)?;
         let pool = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.queue_family);
         let zeroed = vk::MemoryBarrier::default()
             .src_access_mask(vk::AccessFlags::TRANSFER_WRITE)
             .dst_access_mask(vk::AccessFlags::SHADER_READ | vk::AccessFlags::SHADER_WRITE);
-        let (from, to) = (vk::PipelineStageFlags::TRANSFER, vk::PipelineStageFlags::ALL_COMMANDS);
+        let from = vk::PipelineStageFlags::TRANSFER;
+        let to = vk::PipelineStageFlags::ALL_COMMANDS;
         // SAFETY: every handle is this device's and lives as long as `work`, and each structure outlives its call.
         unsafe {
             let pool = work.own(device.create_command_pool(&pool, None)?, Device::destroy_command_pool);
@@ -54,8 +56,8 @@ impl<'a> Work<'a> {
     }
 
     fn buffer(&self, bytes: u64) -> VkResult<vk::Buffer> {
-        let (device, usage) =
-            (&self.gpu.device, vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::TRANSFER_DST);
+        let device = &self.gpu.device;
+        let usage = vk::BufferUsageFlags::STORAGE_BUFFER | vk::BufferUsageFlags::TRANSFER_DST;
         // SAFETY: the memory is of a type and size that the buffer asks for.
         unsafe {
             let buffer = device.create_buffer(&vk::BufferCreateInfo::default().size(bytes).usage(usage), None)?;
@@ -81,7 +83,8 @@ impl<'a> Work<'a> {
         spirv: &[u32],
         buffer: vk::Buffer,
     ) -> VkResult<(vk::Pipeline, vk::PipelineLayout, vk::DescriptorSet)> {
-        let (device, stage) = (&self.gpu.device, vk::ShaderStageFlags::COMPUTE);
+        let device = &self.gpu.device;
+        let stage = vk::ShaderStageFlags::COMPUTE;
         let bindings =
             [vk::DescriptorSetLayoutBinding::default().descriptor_type(STORAGE).descriptor_count(1).stage_flags(stage)];
         let sizes = [vk::DescriptorPoolSize { ty: STORAGE, descriptor_count: 1 }];
@@ -137,7 +140,8 @@ impl<'a> Work<'a> {
 
     /// The daemon ends a worker that waits too long.
     pub fn submit_and_wait(&self) -> VkResult<()> {
-        let (Gpu { device, queue, .. }, commands) = (self.gpu, [self.commands]);
+        let Gpu { device, queue, .. } = self.gpu;
+        let commands = [self.commands];
         // SAFETY: the buffer is recording, and only this thread uses the queue.
         unsafe {
             device.end_command_buffer(self.commands)?;
@@ -148,7 +152,8 @@ impl<'a> Work<'a> {
 
     /// For a pool of `N` queries that give one number each.
     pub fn results<const N: usize>(&self, pool: vk::QueryPool) -> VkResult<[u64; N]> {
-        let (mut results, flags) = ([0; N], vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT);
+        let mut results = [0; N];
+        let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
         // SAFETY: the queries have been submitted.
         unsafe { self.gpu.device.get_query_pool_results(pool, 0, &mut results, flags) }.map(|()| results)
     }

@@ -121,8 +121,8 @@ pub fn describe(instance: &Instance, physical: vk::PhysicalDevice, properties: &
     properties.no_counters = lacks(features.counters, "counters");
     properties.no_spm = lacks(features.streaming, "streaming counters");
     properties.no_thread_trace = lacks(features.thread_traces, "thread traces");
-    (properties.max_thread_trace_bytes, properties.shader_engines) =
-        (found.max_thread_trace_bytes, found.shader_engines);
+    properties.max_thread_trace_bytes = found.max_thread_trace_bytes;
+    properties.shader_engines = found.shader_engines;
     let known = blocks.iter().take(found.block_count as usize).filter_map(|block| {
         let &Block { instances, max_event, global_only_counters, shared_counters, streaming_counters, .. } = block;
         let block = BLOCKS.get(block.number as usize)?.to_string();
@@ -163,8 +163,10 @@ impl Gpa {
 
     pub fn sample(&self, gpu: &Gpu, work: &Work, request: &Request) -> Result<Data> {
         let (mut info, counters) = sample_info(request, gpu.properties.shader_engines)?;
-        (info.counter_count, info.counters) = (counters.len() as u32, counters.as_ptr());
-        let (device, mut session) = (gpu.device.handle(), 0);
+        info.counter_count = counters.len() as u32;
+        info.counters = counters.as_ptr();
+        let device = gpu.device.handle();
+        let mut session = 0;
         // SAFETY: the session is destroyed once, after the queue has finished with it.
         let bytes = unsafe {
             (self.create)(device, &SessionInfo(Head::numbered(3), 0), 0, &mut session).result().map_err(failed)?;
@@ -187,7 +189,8 @@ impl Gpa {
         work: &Work,
         info: &SampleInfo,
     ) -> ash::prelude::VkResult<Vec<u8>> {
-        let (mut sample, mut size) = (0, 0);
+        let mut sample = 0;
+        let mut size = 0;
         // SAFETY: the session is fresh, the buffer is recording, and `bytes` has the size that the driver named.
         unsafe {
             (self.begin_session)(work.commands, session).result()?;
@@ -225,14 +228,16 @@ fn sample_info(Request { kind, options, .. }: &Request, engines: u32) -> Result<
     if let Kind::Trace { spm, thread_trace } = kind {
         info.is_trace = 1;
         if let Some(spm) = spm {
-            (counters, info.streaming_interval, info.streaming_limit) =
-                (&spm.counters, spm.interval_cycles, spm.memory_limit);
+            counters = &spm.counters;
+            info.streaming_interval = spm.interval_cycles;
+            info.streaming_limit = spm.memory_limit;
         }
         if let Some(trace) = thread_trace {
             Unsupported.unless([0, engines].contains(&trace.engine_mask.count_ones()), || {
                 "Vulkan traces every shader engine, so leave the mask at 0".into()
             })?;
-            (info.thread_trace, info.thread_trace_limit) = (vk::TRUE, trace.memory_limit);
+            info.thread_trace = vk::TRUE;
+            info.thread_trace_limit = trace.memory_limit;
             info.suppress_instruction_tokens = trace.suppress_instruction_tokens.into();
         }
     }

@@ -75,7 +75,9 @@ impl Synthetic {
     /// Gives the card at `ADDRESS` compute nodes, whose `gpu_id`s start at 100.
     pub fn add_nodes(&self, count: usize) {
         for n in 0..count {
-            let (node, place, minor) = (format!("{KFD}/topology/nodes/{}", n + 1), 0x300 + n, 128 + n);
+            let node = format!("{KFD}/topology/nodes/{}", n + 1);
+            let place = 0x300 + n;
+            let minor = 128 + n;
             let properties = format!("location_id {place}\ndrm_render_minor {minor}\nnum_xcc {}\n", 8 / count);
             self.write(&format!("{node}/properties"), format!("simd_count 152\nsimd_per_cu 4\n{properties}"));
             self.write(&format!("{node}/gpu_id"), (100 + n).to_string());

@@ -67,7 +67,8 @@ pub fn pack(format: u8, content: u8, values: Values) -> Vec<u8> {
     let mut table = vec![0, 0, format, content];
     for member in members(format, content).split_whitespace().chain(["_:8:0"]) {
         let parts: Vec<_> = member.split(':').collect();
-        let (width, count) = (parts[1].parse().unwrap(), parts.get(2).map_or(1, |count| count.parse().unwrap()));
+        let width = parts[1].parse().unwrap();
+        let count = parts.get(2).map_or(1, |count| count.parse().unwrap());
         table.resize(table.len().next_multiple_of(width), 0xff);
         push(&mut table, width, count, values_of(values, parts[0]));
     }

@@ -1,7 +1,7 @@
 //! What healthy GPUs and MIG instances report.
 
 use crate::rig::{Rig, number};
-use crate::support::{PATIENCE, Test, eventually, tests};
+use crate::support::{TIMEOUT, Test, eventually, tests};
 use accelmon_core::catalog::*;
 use accelmon_core::device::{LimitKind, Peer};
 use accelmon_core::reading::Process;
@@ -25,7 +25,7 @@ pub const TESTS: &[Test] = tests![
 fn readings(rig: &Rig, device: &Device) -> Vec<String> {
     let mut all = None;
     eventually(|| {
-        assert!(rig.node.refresh(true, PATIENCE));
+        assert!(rig.node.refresh(true, TIMEOUT));
         let fields = rig.node.fields();
         let supported = fields.iter().filter(|&(id, _)| device.lock().series(id).is_some());
         let entries = supported.map(|(id, field)| match device.latest(id).ok()?.value {
@@ -116,7 +116,7 @@ fn a_sentinel_is_absence() {
 fn a_link_that_sleeps_is_up_and_one_that_mig_shuts_down_has_no_state() {
     let rig = Rig::start(&[("asleep-0", "1")]);
     let link = |link| {
-        assert!(rig.node.refresh(true, PATIENCE));
+        assert!(rig.node.refresh(true, TIMEOUT));
         number(&rig.gpu(0), FABRIC_UP.of(link))
     };
     eventually(|| link("0") == Ok(1.0));
@@ -128,7 +128,11 @@ fn a_link_that_sleeps_is_up_and_one_that_mig_shuts_down_has_no_state() {
 fn throttle_reasons_are_grouped() {
     let rig = Rig::start(&[]);
     let throttled = || ["power", "thermal", "hardware"].map(|reason| number(&rig.gpu(0), THROTTLED.of(reason)));
-    let (idle, power_cap, hardware, thermal, brake) = (0x1, 0x4, 0x8, 0x20, 0x80);
+    let idle = 0x1;
+    let power_cap = 0x4;
+    let hardware = 0x8;
+    let thermal = 0x20;
+    let brake = 0x80;
     for (mask, expected) in [
         (power_cap, [1.0, 0.0, 0.0]),
         (thermal, [0.0, 1.0, 0.0]),
@@ -154,7 +158,8 @@ fn processes_are_listed_once_each() {
 fn mig_instances_are_partitions_and_follow_reconfiguration() {
     let rig = Rig::start(&[("mig-0", "2")]);
     eventually(|| rig.node.devices().len() == 3);
-    let (gpu, instance) = (rig.gpu(0), rig.node.devices()[2].clone());
+    let gpu = rig.gpu(0);
+    let instance = rig.node.devices()[2].clone();
     let identity = instance.identity();
     assert!(identity.id.starts_with("MIG-"));
     assert_eq!((identity.parent, identity.info.partition), (Some(gpu.index), Some(1)));
@@ -165,7 +170,8 @@ fn mig_instances_are_partitions_and_follow_reconfiguration() {
     assert_eq!(number(&gpu, UTILIZATION), Err(Absence::Unsupported));
 
     let states = || rig.node.devices().iter().map(|device| device.lock().state).collect::<Vec<_>>();
-    let (up, lost) = (DeviceState::Up, DeviceState::Lost);
+    let up = DeviceState::Up;
+    let lost = DeviceState::Lost;
     rig.set("mig-0", "1");
     eventually(|| states() == [up, lost, lost, up]);
     rig.clear("mig-0");

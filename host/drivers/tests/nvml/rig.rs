@@ -1,6 +1,6 @@
 //! A node with the NVML driver, and a copy of the stand-in library in a folder that steers it.
 
-use crate::support::{PATIENCE, eventually, pids_in};
+use crate::support::{TIMEOUT, eventually, pids_in};
 use accelmon_core::catalog::TEMPERATURE_EDGE;
 use accelmon_core::driver::FindingLevel;
 use accelmon_core::node::NodeSettings;
@@ -33,7 +33,7 @@ pub struct Rig {
 impl Rig {
     pub fn start(files: &[(&str, &str)]) -> Self {
         let rig = Self::attach(files);
-        rig.node.start(PATIENCE);
+        rig.node.start(TIMEOUT);
         rig
     }
 
@@ -86,7 +86,8 @@ impl Rig {
     /// Waits until the GPU is up, with a sample taken after this call.
     #[track_caller]
     pub fn await_sample(&self, index: u32) {
-        let (gpu, now) = (self.gpu(index), Moment::now());
+        let gpu = self.gpu(index);
+        let now = Moment::now();
         eventually(|| gpu.latest(TEMPERATURE_EDGE).is_ok_and(|sample| sample.at > now));
         self.await_state(index, DeviceState::Up);
     }

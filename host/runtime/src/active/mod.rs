@@ -85,7 +85,8 @@ impl Guest {
         role: &'static str,
     ) -> impl Future<Output = Result<ClaimedWorker, Stopped>> + use<> {
         let allowed = self.require_device(grant, device);
-        let (shared, force) = (self.sandbox.shared.clone(), self.terms.force);
+        let shared = self.sandbox.shared.clone();
+        let force = self.terms.force;
         async move {
             allowed.map_err(Stopped::Denied)?;
             ClaimedWorker::start(&shared.access, DeviceIndex(device), force, role).await

@@ -46,11 +46,13 @@ impl ClaimedWorker {
         force: bool,
         role: &'static str,
     ) -> Result<Self, Stopped> {
-        let (gate, call_timeout) = (access.gate.clone(), access.settings.call_timeout);
+        let gate = access.gate.clone();
+        let call_timeout = access.settings.call_timeout;
         off_thread(move || {
             let claim = Arc::new(gate.claim(device, force).map_err(Stopped::Refused)?);
             let worker = Worker::start(role).map_err(failed)?;
-            let (kill, own) = (worker.kill_switch(), gate.own(worker.pid()));
+            let kill = worker.kill_switch();
+            let own = gate.own(worker.pid());
             let parts = Some(Parts { worker: Mutex::new(worker), own, claim });
             Ok(Self {
                 _kill: kill,
@@ -68,7 +70,8 @@ impl ClaimedWorker {
             let Parts { worker, own, claim } = held.parts()?;
             claim.recognise(own);
             claim.check().map_err(Stopped::Refused)?;
-            let (kill, stopped) = (worker.lock().kill_switch(), held.stopped.clone());
+            let kill = worker.lock().kill_switch();
+            let stopped = held.stopped.clone();
             let stop = move |refusal| {
                 stopped.set(Stopped::Refused(refusal)).ok();
                 drop(kill);

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-const READ_PATIENCE: Duration = Duration::from_secs(1);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// An instance's leases. They end with it, on another thread, since a write to a sick device can hang.
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Host for Guest {
 }
 
 fn ratios(node: &Node, index: DeviceIndex) -> Ratios {
-    node.refresh(false, READ_PATIENCE);
+    node.refresh(false, READ_TIMEOUT);
     let read = |field| node.device(index)?.latest(field).ok()?.value.number();
     let ratio = |current, domain| Some(read(current)? / read(CLOCK_MAX.of(domain)).filter(|&top| top > 0.0)?);
     Ratios { memory: ratio(CLOCK_MEMORY, "memory"), engine: ratio(CLOCK_CORE, "core") }

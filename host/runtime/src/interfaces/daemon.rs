@@ -19,14 +19,16 @@ impl Host for Guest {
     }
 
     fn read_clocks(&mut self) -> ClockReadings {
-        let (now, boot) = (Moment::now(), clock_gettime(ClockId::Boottime));
+        let now = Moment::now();
+        let boot = clock_gettime(ClockId::Boottime);
         let since_boot = boot.tv_sec as f64 + boot.tv_nsec as f64 / 1e9;
         ClockReadings { unix: WallClock::now().unix_seconds(now), monotonic: now.0 as f64 / 1e6, since_boot }
     }
 
     fn metrics(&mut self) -> Vec<Metric> {
         let shared = &self.sandbox.shared;
-        let (node, budget) = (&shared.node, shared.node.budget());
+        let node = &shared.node;
+        let budget = shared.node.budget();
         let mut plugins = shared.list().plugins;
         plugins.retain(|plugin| {
             !matches!(plugin.state, PluginState::Disabled | PluginState::Idle | PluginState::Available)

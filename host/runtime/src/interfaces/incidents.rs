@@ -22,6 +22,8 @@ impl Host for Guest {
 
 pub fn describe(incident: health::Incident, indexes: &DeviceIndexes) -> Incident {
     let health::Trouble { severity, lasting, reason, action, .. } = incident.trouble;
-    let (id, device, severity) = (incident.id as f64, indexes.of(&incident.device_id), severity.to_string());
+    let id = incident.id as f64;
+    let device = indexes.of(&incident.device_id);
+    let severity = severity.to_string();
     Incident { id, check: incident.check, device, severity, lasting, reason, action, opened: incident.opened }
 }

@@ -73,7 +73,8 @@ impl Host for Guest {
 
     fn history(&mut self, device: u32, field: String, seconds: f64) -> Series {
         let age = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
-        let (view, clock) = (Retention { age, samples: MAX_HISTORY_SAMPLES }, WallClock::now());
+        let view = Retention { age, samples: MAX_HISTORY_SAMPLES };
+        let clock = WallClock::now();
         let stored = self.find_device(device).zip(self.find_field(&field)).and_then(|(device, field)| {
             let data = device.lock();
             let samples = data.series(field)?.history(Moment::DAWN, view, Moment::now());
@@ -95,7 +96,8 @@ impl Host for Guest {
 
     fn fans(&mut self, device: u32) -> Vec<Fan> {
         let Some(device) = self.find_device(device) else { return Vec::new() };
-        let (data, now) = (device.lock(), Moment::now());
+        let data = device.lock();
+        let now = Moment::now();
         let read = |field| data.latest(field, now).ok()?.value.number();
         let fans = (0..).zip(catalog::FAN_SPEED.members().zip(catalog::FAN_DUTY.members()));
         fans.filter(|(_, (speed, duty))| data.series(speed.1).or(data.series(duty.1)).is_some())

@@ -12,7 +12,8 @@ pub struct Flow {
 pub fn refuse<'a>(name: &str, flow: &'a Flow, others: impl Iterator<Item = (&'a str, &'a Flow)>) -> anyhow::Result<()> {
     let writers: HashMap<_, _> =
         others.flat_map(|other| other.1.outputs.iter().map(move |field| (field, other))).collect();
-    let (mut seen, mut pending) = (HashSet::new(), VecDeque::from([(flow, name.to_owned())]));
+    let mut seen = HashSet::new();
+    let mut pending = VecDeque::from([(flow, name.to_owned())]);
     while let Some((reader, path)) = pending.pop_front() {
         for input in &reader.inputs {
             anyhow::ensure!(!flow.outputs.contains(input), "there is a cycle: {path} reads {input} from {name}");

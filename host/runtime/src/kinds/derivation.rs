@@ -59,7 +59,8 @@ impl Derivation {
 
     /// Puts its fields in place of its predecessor's. If that fails, nothing has changed.
     pub fn publish(&self, sandbox: &Sandbox) -> anyhow::Result<()> {
-        let (node, mut outputs) = (&sandbox.shared.node, self.outputs.clone());
+        let node = &sandbox.shared.node;
+        let mut outputs = self.outputs.clone();
         let table = node.fields();
         for input in &self.inputs {
             let field = table.find(input).and_then(|id| table.get(id));
@@ -84,7 +85,9 @@ impl Derivation {
         let shared = &plugin.program.sandbox.shared;
         let outputs = self.ids.get().map_or(&[][..], Vec::as_slice);
         let mut watches_changed = shared.derived_watches.subscribe();
-        let (mut period, mut due, mut _input_watch) = (Duration::MAX, Moment::DAWN, None);
+        let mut period = Duration::MAX;
+        let mut due = Moment::DAWN;
+        let mut _input_watch = None;
         let mut settings = shared.node.settings();
         while let Some(wanted) = shared.node.watched_period(outputs).filter(|_| !*retired.borrow()) {
             if !Arc::ptr_eq(&settings, &shared.node.settings()) {
@@ -122,7 +125,8 @@ impl Derivation {
     /// If it fails, nothing is stored and its fields go stale.
     pub async fn derive_now(&self, plugin: &Plugin) -> Result<(), Fault> {
         let node = &plugin.program.sandbox.shared.node;
-        let (devices, now) = (node.devices(), Moment::now());
+        let devices = node.devices();
+        let now = Moment::now();
         let (frame, absences) = gather(&devices, &self.input_ids(node), now);
         let columns = self.resident.call(plugin, &Derive { frame, outputs: self.outputs.len() }).await?;
         let mut readings = Readings::default();
@@ -141,7 +145,8 @@ impl Derivation {
 fn gather(devices: &[Arc<Device>], inputs: &[Option<FieldId>], now: Moment) -> (Frame, Vec<Absence>) {
     let clock = WallClock::now();
     let blank = Column { times: vec![f64::NAN; devices.len()], values: vec![f64::NAN; devices.len()] };
-    let (mut columns, mut absences) = (vec![blank; inputs.len()], vec![Absence::Unsupported; devices.len()]);
+    let mut columns = vec![blank; inputs.len()];
+    let mut absences = vec![Absence::Unsupported; devices.len()];
     for (row, device) in devices.iter().enumerate() {
         let data = device.lock();
         for (column, input) in columns.iter_mut().zip(inputs) {
@@ -222,7 +227,9 @@ fn check_name(what: &str, name: &str) -> anyhow::Result<()> {
 }
 
 fn watch_outputs(sandbox: &Sandbox, outputs: &[FieldId]) -> Watch {
-    let (node, settings) = (&sandbox.shared.node, sandbox.shared.node.settings());
-    let (period, retention) = (sandbox.sidecar.every.unwrap_or(settings.period), Retention::for_age(settings.history));
+    let node = &sandbox.shared.node;
+    let settings = sandbox.shared.node.settings();
+    let period = sandbox.sidecar.every.unwrap_or(settings.period);
+    let retention = Retention::for_age(settings.history);
     node.watch_as_configured(WatchSpec { devices: None, fields: outputs.into(), period, retention })
 }

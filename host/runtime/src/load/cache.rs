@@ -50,7 +50,8 @@ struct Wanted(Mutex<Vec<Weak<blake3::Hash>>>);
 impl Wanted {
     /// The file is wanted for as long as the claim is held.
     fn claim(&self, hash: blake3::Hash) -> Arc<blake3::Hash> {
-        let (claim, mut claims) = (Arc::new(hash), self.0.lock());
+        let claim = Arc::new(hash);
+        let mut claims = self.0.lock();
         claims.retain(|claim| claim.strong_count() > 0);
         claims.push(Arc::downgrade(&claim));
         claim
@@ -104,7 +105,10 @@ impl Cache {
         if let Ok(component) = self.map(path) {
             return Ok(component);
         }
-        let (wasm, output, folder, wanted) = (wasm.clone(), path.to_owned(), self.folder.clone(), self.wanted.clone());
+        let wasm = wasm.clone();
+        let output = path.to_owned();
+        let folder = self.folder.clone();
+        let wanted = self.wanted.clone();
         let compiled = tokio::spawn(async move {
             let _turn = turn;
             tokio::task::spawn_blocking(move || evict(&folder)).await.ok();

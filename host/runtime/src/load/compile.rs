@@ -73,7 +73,9 @@ fn precompile(wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
 
 /// Walks the whole file, which also shows whether it is all there.
 fn top_level_names(wasm: &[u8]) -> anyhow::Result<(Vec<&str>, Vec<&str>)> {
-    let (mut imports, mut exports, mut depth) = (Vec::new(), Vec::new(), 0);
+    let mut imports = Vec::new();
+    let mut exports = Vec::new();
+    let mut depth = 0;
     for payload in Parser::new(0).parse_all(wasm) {
         match payload {
             Err(error) => bail!("the file is truncated or damaged: {error}"),

@@ -48,7 +48,8 @@ pub struct Limits {
 
 impl Default for Sidecar {
     fn default() -> Self {
-        let (config, limits) = (Config::new(serde_json::json!({})), Limits::default());
+        let config = Config::new(serde_json::json!({}));
+        let limits = Limits::default();
         Self {
             plugin: None,
             enabled: true,
@@ -111,7 +112,8 @@ impl Sidecar {
 
     /// Fails with the exact lines that would grant what is missing.
     pub fn check_needs(&self, name: &str, needs: &Needs) -> anyhow::Result<()> {
-        let (mut grants, mut read) = (self.grants.clone(), self.read.clone());
+        let mut grants = self.grants.clone();
+        let mut read = self.read.clone();
         for need in &needs.grants {
             let grant =
                 need.parse().ok().with_context(|| format!("it needs the grant {need:?}, unknown to this host"))?;

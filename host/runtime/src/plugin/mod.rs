@@ -150,8 +150,11 @@ impl Profile {
     pub fn describe(&self, status: &mut PluginStatus) {
         let Self { source, contract, version, summary, needs, details, .. } = self.clone();
         (status.kind, status.api_version) = contract.map(|contract| (contract.kind, contract.api_version)).unzip();
-        (status.source, status.version, status.summary) = (source, version, summary);
-        (status.needs, status.details) = (needs, details);
+        status.source = source;
+        status.version = version;
+        status.summary = summary;
+        status.needs = needs;
+        status.details = details;
     }
 }
 
@@ -163,7 +166,8 @@ async fn introduce<E: Exports>(
     let (instance, description) =
         started.map_err(|fault| anyhow!("it failed to start: {}", hide_values(&fault.message)))?;
     let about = E::about(&description);
-    (profile.version, profile.summary) = (Some(clip(&about.version, 64)), Some(clip(&about.summary, 200)));
+    profile.version = Some(clip(&about.version, 64));
+    profile.summary = Some(clip(&about.summary, 200));
     anyhow::ensure!(about.grants.len() + about.paths.len() <= MAX_NEEDS, "it declares more than {MAX_NEEDS} needs");
     let clipped = |needs: &[String]| needs.iter().map(|need| clip(need, 1024)).collect();
     profile.needs = Needs { grants: clipped(&about.grants), paths: clipped(&about.paths) };

@@ -85,8 +85,10 @@ impl Record {
 
     pub fn describe(&self, status: &mut PluginStatus) {
         let tally = self.0.lock();
-        (status.calls, status.failures) = (tally.calls, tally.failures);
-        (status.restarts, status.recycles) = (tally.restarts, tally.recycles);
+        status.calls = tally.calls;
+        status.failures = tally.failures;
+        status.restarts = tally.restarts;
+        status.recycles = tally.recycles;
         status.call_error = tally.fault.as_ref().map(|fault| fault.message.clone());
         status.retry_in_seconds = tally.retry_in().map(|wait| wait.as_secs_f64());
     }

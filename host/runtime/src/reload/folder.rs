@@ -80,7 +80,8 @@ pub fn list(source: &Source) -> anyhow::Result<BTreeMap<String, Files>> {
     let mut found = BTreeMap::<String, Files>::new();
     for entry in entries {
         let path = entry?.path();
-        let (name, extension) = (plugin_name(&path), path.extension().unwrap_or_default().to_ascii_lowercase());
+        let name = plugin_name(&path);
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
         // Hidden names are editors' and rsync's scratch files, and a ConfigMap's `..data`.
         match extension.to_str().filter(|_| !name.starts_with('.')) {
             Some("wasm") => found.entry(name).or_default().wasm = Some(Listed::new(path)),

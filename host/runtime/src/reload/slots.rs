@@ -92,7 +92,9 @@ impl Slots {
     pub(super) fn begin(&mut self, name: &str, source: &str, is_check: Option<bool>) -> u64 {
         self.tickets += 1;
         let slot = self.slots.entry(name.into()).or_default();
-        (slot.ticket, slot.candidate, slot.progress) = (self.tickets, Profile::new(source), Progress::Loading);
+        slot.ticket = self.tickets;
+        slot.candidate = Profile::new(source);
+        slot.progress = Progress::Loading;
         slot.candidate.is_check = is_check;
         self.tickets
     }
@@ -107,7 +109,8 @@ impl Slots {
         if slot.progress != Progress::Rejected(why.clone()) {
             tracing::warn!("plugin {} is not loaded: {}", printable(name), printable(&why));
         }
-        (slot.candidate, slot.progress) = (candidate.clone(), Progress::Rejected(why));
+        slot.candidate = candidate.clone();
+        slot.progress = Progress::Rejected(why);
     }
 
     /// Swaps a started plugin in. Calls in flight finish on the version that they began with.
@@ -139,7 +142,9 @@ impl Slots {
         if plugin.profile.source != BUILT_IN || slot.load_order > 0 {
             tracing::info!("plugin {name} is loaded from {}", printable(&plugin.profile.source));
         }
-        (slot.serving, slot.progress, slot.load_order) = (Some(plugin), progress, order);
+        slot.serving = Some(plugin);
+        slot.progress = progress;
+        slot.load_order = order;
         self.installs = order;
         Ok(())
     }

@@ -111,8 +111,8 @@ impl Sandbox {
     }
 
     pub fn new_store(self: &Arc<Self>) -> Store<Guest> {
-        let (stdout, stderr) =
-            (Console::new(self.log.clone(), Level::Info), Console::new(self.log.clone(), Level::Warn));
+        let stdout = Console::new(self.log.clone(), Level::Info);
+        let stderr = Console::new(self.log.clone(), Level::Warn);
         let mut wasi = WasiCtx::builder();
         wasi.stdout(stdout.clone()).stderr(stderr.clone()).max_random_size(MAX_RANDOM_BYTES);
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -127,7 +127,8 @@ impl Sandbox {
         let default_memory = DEFAULT_MEMORY_BYTES.min(self.shared.settings.policy.memory.0);
         let limit = self.sidecar.limits.memory.map_or(default_memory, |size| size.0) as usize;
         let memory = MemoryLimit { limit, used: 0, refused: false };
-        let (sandbox, wasi) = (self.clone(), wasi.build());
+        let sandbox = self.clone();
+        let wasi = wasi.build();
         let guest = Guest {
             sandbox,
             progress: None,
@@ -171,10 +172,12 @@ impl Sandbox {
     ) -> Result<T, Interruption> {
         let Limits { cpu, timeout, .. } = self.sidecar.limits;
         let allow = |default: Duration| default.saturating_add(extra).min(self.shared.settings.policy.timeout);
-        let (cpu, timeout) = (cpu.unwrap_or(allow(DEFAULT_CPU)), timeout.unwrap_or(allow(DEFAULT_TIMEOUT)));
+        let cpu = cpu.unwrap_or(allow(DEFAULT_CPU));
+        let timeout = timeout.unwrap_or(allow(DEFAULT_TIMEOUT));
         let file_pool = self.file_pool().map_err(|error| Interruption::Trap(error.into()))?;
         let _ticking = self.shared.ticker.keep_ticking();
-        let (mut call, mut used) = (pin!(call), Duration::ZERO);
+        let mut call = pin!(call);
+        let mut used = Duration::ZERO;
         let metered = std::future::poll_fn(|context| {
             // WASI does its reads on the blocking threads of whichever runtime is current.
             let _current = file_pool.as_ref().map(Handle::enter);

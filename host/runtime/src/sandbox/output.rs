@@ -47,7 +47,8 @@ impl PluginLog {
         if level == Level::Debug && !tracing::enabled!(tracing::Level::DEBUG) || !self.admit() {
             return;
         }
-        let (name, line) = (&self.name, printable(&clip(message, MAX_LINE_BYTES)));
+        let name = &self.name;
+        let line = printable(&clip(message, MAX_LINE_BYTES));
         match level {
             Level::Debug => tracing::debug!(target: "guest", "[{name}] {line}"),
             Level::Info => tracing::info!(target: "guest", "[{name}] {line}"),

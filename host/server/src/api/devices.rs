@@ -69,7 +69,8 @@ fn describe(node: &Node, device: &store::Device) -> Device {
         let data = device.lock();
         (data.identity.clone(), data.state, data.reason.clone(), data.processes(Moment::now()).map(<[_]>::to_vec))
     };
-    let (info, fields) = (&identity.info, node.fields());
+    let info = &identity.info;
+    let fields = node.fields();
     let limit = |limit: &device::Limit| {
         Some(Limit { field: fields.get(limit.field)?.name.clone(), kind: limit.kind, value: limit.value })
     };

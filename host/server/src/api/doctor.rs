@@ -48,11 +48,15 @@ pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
 }
 
 fn examine_devices(node: &Node) -> Vec<Finding> {
-    let (devices, table, now) = (node.devices(), node.fields(), Moment::now());
+    let devices = node.devices();
+    let table = node.fields();
+    let now = Moment::now();
     if devices.is_empty() {
         return vec![Finding::problem("no driver found a device", "see each driver above, or try --demo")];
     }
-    let (mut findings, mut denied, mut failing) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+    let mut findings = Vec::new();
+    let mut denied = BTreeSet::new();
+    let mut failing = BTreeSet::new();
     for device in devices.iter() {
         let data = device.lock();
         if !data.state.is_up() {

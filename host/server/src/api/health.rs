@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// A check may take long, and the caller need not wait for it.
-pub(super) const ROUND_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const ROUND_TIMEOUT: Duration = Duration::from_secs(2);
 /// The slowest read, `pcie_bw`, counts for a second.
 const FRESH_READ_TIMEOUT: Duration = Duration::from_millis(1500);
 const JOURNAL_TIMEOUT: Duration = Duration::from_millis(500);
@@ -91,7 +91,7 @@ pub(super) async fn check(State(host): State<Arc<Host>>, Extension(caller): Exte
     let journal = host.health.events.clone();
     tokio::time::timeout(JOURNAL_TIMEOUT, blocking::run(move || journal.flush())).await.ok();
     let had_lines = host.health.events.has_new_lines();
-    let has_finished = host.plugins.check_now(ROUND_PATIENCE).await;
+    let has_finished = host.plugins.check_now(ROUND_TIMEOUT).await;
     Ok(Json(Report { catching_up: had_lines && !has_finished, ..make_report(&host, true).await }))
 }
 
@@ -117,10 +117,11 @@ pub(super) async fn acknowledge(
     request: Result<Json<Acknowledgement>, JsonRejection>,
 ) -> Reply<Json<Incident>> {
     caller.must_be_privileged("acknowledge incidents")?;
-    let (id, health) = (request?.id, host.health.clone());
+    let id = request?.id;
+    let health = host.health.clone();
     let closed = blocking::run(move || health.incidents.acknowledge(id)).await??;
     // If the condition still holds, the caller's next look shows that.
-    host.plugins.check_now(ROUND_PATIENCE).await;
+    host.plugins.check_now(ROUND_TIMEOUT).await;
     Ok(Json(closed))
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,9 +31,10 @@ pub(super) async fn inject(
     let injector = host.injector.as_ref().context("this daemon reads real devices; faults need `serve --demo`")?;
     injector(injection.device, &injection.fault)?;
     // So that the caller's next command sees the fault.
-    let (node, events) = (host.node.clone(), host.health.events.clone());
-    tokio::task::spawn_blocking(move || (node.refresh(false, PATIENCE), events.flush())).await.ok();
-    tokio::time::timeout(PATIENCE, host.plugins.derive_now()).await.ok();
-    host.plugins.check_now(super::health::ROUND_PATIENCE).await;
+    let node = host.node.clone();
+    let events = host.health.events.clone();
+    tokio::task::spawn_blocking(move || (node.refresh(false, TIMEOUT), events.flush())).await.ok();
+    tokio::time::timeout(TIMEOUT, host.plugins.derive_now()).await.ok();
+    host.plugins.check_now(super::health::ROUND_TIMEOUT).await;
     Ok(Json(injection))
 }

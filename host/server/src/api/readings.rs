@@ -90,7 +90,8 @@ impl Selection {
 
 /// The fields that a list of names and families stands for, each once and in the order given.
 pub fn select_fields(table: &FieldTable, names: &str) -> anyhow::Result<Vec<FieldId>> {
-    let (mut fields, mut seen) = (Vec::new(), HashSet::new());
+    let mut fields = Vec::new();
+    let mut seen = HashSet::new();
     for name in names.split(',') {
         fields.extend(table.select(name)?.into_iter().filter(|&field| seen.insert(field)));
     }
@@ -99,13 +100,16 @@ pub fn select_fields(table: &FieldTable, names: &str) -> anyhow::Result<Vec<Fiel
 
 impl Selected {
     pub fn latest<'a>(&self, node: &Node, table: &'a FieldTable) -> Latest<'a> {
-        let (now, clock) = (Moment::now(), WallClock::now());
+        let now = Moment::now();
+        let clock = WallClock::now();
         let fields: Vec<_> = match &self.fields {
             Some(ids) => ids.iter().filter_map(|&id| Some((id, table.get(id)?))).collect(),
             None => table.iter().collect(),
         };
         let read = |device: &Arc<Device>| {
-            let (data, mut values, mut absent) = (device.lock(), Vec::new(), Vec::new());
+            let data = device.lock();
+            let mut values = Vec::new();
+            let mut absent = Vec::new();
             for &(id, field) in &fields {
                 let name = Cow::from(&field.name);
                 match data.latest(id, now) {
@@ -115,7 +119,9 @@ impl Selected {
                     Err(why) => absent.push((name, why)),
                 }
             }
-            let (id, simulated, state) = (data.identity.id.clone(), data.identity.info.simulated, data.state);
+            let id = data.identity.id.clone();
+            let simulated = data.identity.info.simulated;
+            let state = data.state;
             drop(data);
             DeviceValues {
                 index: device.index,
@@ -155,7 +161,9 @@ pub(super) async fn history(
     State(host): State<Arc<Host>>,
     query: Result<Query<HistoryQuery>, QueryRejection>,
 ) -> Reply<Json<History>> {
-    let (Query(query), table, clock) = (query?, host.node.fields(), WallClock::now());
+    let Query(query) = query?;
+    let table = host.node.fields();
+    let clock = WallClock::now();
     let device = host.node.device(query.device).with_context(|| format!("there is no device {}", query.device))?;
     let (id, field) = match table.select(&query.field)?[..] {
         [id] => table.get(id).filter(|field| field.kind != Kind::Text).map(|field| (id, field)),

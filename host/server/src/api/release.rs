@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// For reads to return, tests to notice, and workers to end.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Released {
@@ -28,7 +28,8 @@ pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Exten
         return Err(Refusal::new(StatusCode::CONFLICT, why));
     }
     let releasing = tokio::task::spawn_blocking(move || {
-        let (release, deadline) = (host.node.release()?, Instant::now() + PATIENCE);
+        let release = host.node.release()?;
+        let deadline = Instant::now() + TIMEOUT;
         let is_complete = || release.is_complete() && !accelmon_worker::any_but(accelmon_runtime::COMPILER_ROLE);
         while !is_complete() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));

@@ -36,7 +36,8 @@ pub(super) async fn stream(
 ) -> Reply<Response> {
     let Request { select, every: period } = request?.0;
     check_period(period, caller)?;
-    let (node, lag) = (host.node.clone(), (period / 2).min(MAX_LAG));
+    let node = host.node.clone();
+    let lag = (period / 2).min(MAX_LAG);
     let selected = select.resolve(&node)?;
     let fields = selected.fields.clone().unwrap_or_else(|| node.fields().iter().map(|(id, _)| id).collect());
     let watch =

@@ -20,7 +20,7 @@ pub const USUAL_SOCKET: &str = "var/lib/kubelet/pod-resources/kubelet.sock";
 const PERIOD: Duration = Duration::from_secs(5);
 /// On a node that has no kubelet, it may yet start.
 const SEARCH_PERIOD: Duration = Duration::from_secs(15);
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 /// The kubelet's restart should not break every series that has a pod's labels.
 const FAILURES_BORNE: u32 = 2;
 const MAX_ANSWER_BYTES: usize = 16 << 20;
@@ -39,7 +39,8 @@ struct Inquirer {
 /// Returns after the first look.
 pub async fn follow(node: Arc<Node>, socket: PathBuf) -> Follower {
     let mut inquirer = Inquirer { node, socket, failures: FAILURES_BORNE };
-    let (mut pause, mut task) = (inquirer.look().await, JoinSet::new());
+    let mut pause = inquirer.look().await;
+    let mut task = JoinSet::new();
     task.spawn(async move {
         loop {
             tokio::time::sleep(pause).await;
@@ -58,7 +59,7 @@ impl Inquirer {
         if is_missing && was == Pods::NoKubelet {
             return SEARCH_PERIOD;
         }
-        match tokio::time::timeout(PATIENCE, list(&self.socket)).await.context("no answer").flatten() {
+        match tokio::time::timeout(TIMEOUT, list(&self.socket)).await.context("no answer").flatten() {
             Ok(list) => {
                 self.failures = 0;
                 self.node.set_pods(Pods::Known(naming::owners(&self.node, &list)));
@@ -84,7 +85,8 @@ async fn list(socket: &Path) -> anyhow::Result<PodList> {
         .max_decoding_message_size(MAX_ANSWER_BYTES);
     let mut driving = JoinSet::new();
     driving.spawn(connection);
-    let (request, method) = (tonic::Request::new(()), "/v1.PodResourcesLister/List".try_into()?);
+    let request = tonic::Request::new(());
+    let method = "/v1.PodResourcesLister/List".try_into()?;
     let answer = client.unary(request, method, tonic_prost::ProstCodec::default()).await;
     Ok(answer.map_err(|status| anyhow::anyhow!("{} ({:?})", status.message(), status.code()))?.into_inner())
 }

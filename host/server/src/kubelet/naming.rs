@@ -8,7 +8,8 @@ use accelmon_core::{DeviceIndex, Node};
 use std::collections::BTreeSet;
 
 pub fn owners(node: &Node, list: &PodList) -> BTreeSet<(DeviceIndex, Owner)> {
-    let (names, mut owners) = (node.device_names(), BTreeSet::new());
+    let names = node.device_names();
+    let mut owners = BTreeSet::new();
     for pod in &list.pods {
         for container in &pod.containers {
             let [namespace, pod, name] = [&pod.namespace, &pod.name, &container.name].map(|name| Some(name.clone()));

@@ -21,7 +21,9 @@ macro_rules! calls {
             $(
                 #[allow(unused_variables, clippy::needless_update)]
                 async fn $call(&self, request: Request<$asks>) -> tonic::Result<Response<$reply>> {
-                    let ($rdc, $client, $request) = (self, Client::of(&request), request.into_inner());
+                    let $rdc = self;
+                    let $client = Client::of(&request);
+                    let $request = request.into_inner();
                     let outcome: Outcome<$reply> = $answer;
                     Ok(outcome.unwrap_or_else(|code| $reply { status: code as u32, ..Default::default() }).into())
                 }

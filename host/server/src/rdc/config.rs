@@ -37,16 +37,19 @@ impl GroupConfig {
 
 impl Rdc {
     pub(super) async fn set_config(&self, request: proto::NewConfig) -> Outcome<()> {
-        let (group, setting) = (request.group_id, request.setting.ok_or(Code::BadParameter)?);
+        let group = request.group_id;
+        let setting = request.setting.ok_or(Code::BadParameter)?;
         let kind =
             Type::try_from(setting.r#type).ok().filter(|_| setting.target_value > 0).ok_or(Code::BadParameter)?;
         let mut configs = self.configs.clone().lock_owned().await;
-        let (devices, leases) = (self.occupied_group(group)?, self.host.leases.clone());
+        let devices = self.occupied_group(group)?;
+        let leases = self.host.leases.clone();
         if !self.may_write_hardware() {
             return Err(Code::Permission);
         }
         let change = move || {
-            let (mut config, holder) = (configs.remove(&group).unwrap_or_default(), format!("RDC group {group}"));
+            let mut config = configs.remove(&group).unwrap_or_default();
+            let holder = format!("RDC group {group}");
             let before = config.settings.clone();
             config.settings.insert(kind, setting.target_value);
             let outcome = config.apply(&leases, &holder, &devices);

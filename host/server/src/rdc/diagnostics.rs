@@ -15,7 +15,8 @@ const MESSAGE_BYTES: usize = 4096;
 
 impl Rdc {
     pub(super) async fn run_level(&self, run: proto::LevelRun, client: Client) -> Outcome<proto::LevelReply> {
-        let (devices, level) = (Some(self.occupied_group(run.group_id)?), run.level.min(3) as u8);
+        let devices = Some(self.occupied_group(run.group_id)?);
+        let level = run.level.min(3) as u8;
         let mut results = Vec::new();
         if level > 0 {
             results = self.diagnose(&request(level, Vec::new(), devices, &run.config)).await?;
@@ -27,7 +28,8 @@ impl Rdc {
         }
         let place = |result: &TestResult| STANDARD_TESTS.iter().take_while(|(test, _)| *test != result.test).count();
         results.sort_by_key(place);
-        let (numbering, roster) = (Numbering::new(self.test_numbers, client), self.roster());
+        let numbering = Numbering::new(self.test_numbers, client);
+        let roster = self.roster();
         let mut cases: Vec<(i32, Vec<TestResult>)> = Vec::new();
         for result in results {
             let number = numbering.number(&result.test);
@@ -80,7 +82,8 @@ fn request(level: u8, tests: Vec<String>, devices: Option<Vec<DeviceIndex>>, con
 }
 
 fn missing(test: &str) -> TestResult {
-    let (verdict, reason) = (Verdict::Skip, "no plugin of this name is installed and enabled".into());
+    let verdict = Verdict::Skip;
+    let reason = "no plugin of this name is installed and enabled".into();
     TestResult {
         test: test.into(),
         device: None,

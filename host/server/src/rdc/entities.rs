@@ -33,7 +33,8 @@ impl Card {
 
 impl Roster {
     fn new(node: &Node) -> Self {
-        let (revision, devices) = (node.revision(), node.devices());
+        let revision = node.revision();
+        let devices = node.devices();
         let mut identified: Vec<_> = devices.iter().map(|device| (device.identity(), device)).collect();
         identified.sort_by_key(|(identity, device)| (identity.info.partition, device.index));
         let children = |parent| identified.iter().filter(move |(identity, _)| identity.parent == parent);

@@ -85,7 +85,8 @@ impl Rdc {
 
     /// A group's members that still exist, by the node's own indexes.
     pub(super) fn group_devices(&self, id: u32) -> Outcome<Vec<DeviceIndex>> {
-        let (members, roster) = (self.gpu_group(id)?.entity_ids, self.roster());
+        let members = self.gpu_group(id)?.entity_ids;
+        let roster = self.roster();
         Ok(members.into_iter().filter_map(|entity| Some(roster.device(entity).ok()?.index)).collect())
     }
 

@@ -38,7 +38,8 @@ impl Rdc {
 
     pub(super) fn health(&self, group: u32) -> Outcome<proto::HealthReply> {
         let watched = self.health_watches.lock().get(&group).copied().ok_or(Code::NotFound)?;
-        let (roster, members) = (self.roster(), self.gpu_group(group)?.entity_ids);
+        let roster = self.roster();
+        let members = self.gpu_group(group)?.entity_ids;
         let summary = self.host.plugins.health_summary();
         let open = summary.incidents.iter().map(|incident| {
             (&incident.check, incident.device_id.clone(), incident.trouble.severity, incident.trouble.reason.clone())
@@ -73,8 +74,8 @@ impl Rdc {
         }
         incidents.sort_by_key(|incident| std::cmp::Reverse(incident.health));
         incidents.truncate(MAX_INCIDENTS);
-        let (overall_health, incidents_count) =
-            (incidents.first().map_or(0, |worst| worst.health), incidents.len() as u32);
+        let overall_health = incidents.first().map_or(0, |worst| worst.health);
+        let incidents_count = incidents.len() as u32;
         Ok(proto::HealthReply {
             status: 0,
             response: Some(proto::Health { overall_health, incidents_count, incidents }),

@@ -23,7 +23,7 @@ use tower::Service;
 
 /// Of established connections; and again of those yet to prove themselves, which so cannot crowd the others out.
 const MAX_CONNECTIONS: usize = 256;
-const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CALLS_PER_CONNECTION: u32 = 16;
 /// The largest honest request is a diagnostic's config of a few KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
@@ -45,7 +45,8 @@ pub async fn serve(
     host: Arc<Host>,
 ) -> anyhow::Result<std::convert::Infallible> {
     let rdc = Arc::new(Rdc::new(host, test_numbers, tls.is_some()));
-    let (services, tls) = (Services::new(rdc.clone()).await?, tls.map(Arc::new));
+    let services = Services::new(rdc.clone()).await?;
+    let tls = tls.map(Arc::new);
     let mut enforcer = tokio::task::JoinSet::new();
     enforcer.spawn(async move { rdc.enforce_policies().await });
     let established = Arc::new(Mutex::new(Connections::new(MAX_CONNECTIONS)));
@@ -54,7 +55,7 @@ pub async fn serve(
         let (stream, peer) = connections::accept(|| listener.accept()).await;
         let admission = admit(stream, peer.ip(), tls.clone(), services.clone(), established.clone());
         arriving.spawn(peer.ip(), async move {
-            if let Ok(Err(error)) = tokio::time::timeout(HANDSHAKE_PATIENCE, admission).await {
+            if let Ok(Err(error)) = tokio::time::timeout(HANDSHAKE_TIMEOUT, admission).await {
                 tracing::debug!("the RDC client at {peer} was refused: {error:#}");
             }
         });

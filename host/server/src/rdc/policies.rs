@@ -91,7 +91,8 @@ impl Rdc {
 
     /// A refusal is the stream's only message.
     pub(super) fn listen_to_policies(&self, group: u32) -> Notices {
-        let ((sender, notices), exists) = (mpsc::channel(64), self.gpu_group(group));
+        let (sender, notices) = mpsc::channel(64);
+        let exists = self.gpu_group(group);
         let listeners = &mut self.policies.lock().listeners;
         listeners.retain(|(_, listener)| !listener.is_closed());
         match exists.and_then(|_| (listeners.len() < MAX_LISTENERS).then_some(()).ok_or(Code::LimitReached)) {
@@ -109,9 +110,12 @@ impl Rdc {
 
     /// Sleeps while there is no policy.
     pub(super) async fn enforce_policies(&self) -> ! {
-        let (changed, mut resets) = (self.policies.lock().changed.clone(), Resets::new());
+        let changed = self.policies.lock().changed.clone();
+        let mut resets = Resets::new();
         loop {
-            let (began, breaches, host) = (Moment::now(), self.find_breaches(), self.host.clone());
+            let began = Moment::now();
+            let breaches = self.find_breaches();
+            let host = self.host.clone();
             let is_idle = self.policies.lock().rules.is_empty();
             let acted = blocking::run(move || act(&host, breaches, began, resets)).await;
             resets = acted.unwrap_or_default();
@@ -121,7 +125,8 @@ impl Rdc {
 
     /// Has an entry for each device that some policy could be checked on. Tells the listeners as it goes.
     fn find_breaches(&self) -> BTreeMap<DeviceIndex, Option<Breaches>> {
-        let (rules, mut found) = (self.policies.lock().rules.clone(), BTreeMap::<_, Option<Breaches>>::new());
+        let rules = self.policies.lock().rules.clone();
+        let mut found = BTreeMap::<_, Option<Breaches>>::new();
         for ((group_id, kind), (threshold, action)) in rules {
             let (id, what) = match kind {
                 Type::CondMaxPageRetried => (550, "retired pages"),

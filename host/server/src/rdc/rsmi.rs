@@ -61,7 +61,8 @@ impl Rdc {
         let device = self.smi_device(query.dv_ind)?;
         let field = TEMPERATURE.of(SENSORS.get(query.sensor_type as usize).ok_or(SmiCode::BadArgument)?);
         let Some(limit) = (query.metric as usize).checked_sub(1) else { return read(&device, field) };
-        let (kind, identity) = (*LIMITS.get(limit).ok_or(SmiCode::BadArgument)?, device.identity());
+        let kind = *LIMITS.get(limit).ok_or(SmiCode::BadArgument)?;
+        let identity = device.identity();
         let limit = identity.info.limits.iter().find(|limit| (limit.field, limit.kind) == (field, kind));
         limit.map(|limit| limit.value).ok_or(SmiCode::NotSupported)
     }

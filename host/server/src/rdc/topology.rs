@@ -57,7 +57,10 @@ fn path(from: &DeviceInfo, to: &DeviceInfo) -> proto::Path {
     let peer_to_peer = direct.or_else(|| ends(|link| link.peer == Peer::Switch));
     let p2p_accessible = peer_to_peer.is_some();
     let Some(links) = peer_to_peer.or_else(|| ends(|link| matches!(link.peer, Peer::Cpu(_)))) else {
-        let (weight, min_bandwidth, max_bandwidth, hops) = (UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN);
+        let weight = UNKNOWN;
+        let min_bandwidth = UNKNOWN;
+        let max_bandwidth = UNKNOWN;
+        let hops = UNKNOWN;
         return proto::Path { weight, min_bandwidth, max_bandwidth, hops, ..Default::default() };
     };
     let narrowest = |of: fn(&Link) -> Option<f64>| {

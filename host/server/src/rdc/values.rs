@@ -13,8 +13,10 @@ use accelmon_core::{FieldId, Moment, Sample, Value, catalog};
 
 impl Rdc {
     pub(super) fn latest(&self, query: &proto::LatestQuery) -> Outcome<proto::LatestValue> {
-        let (meaning, roster) = (fields::meaning(&self.host.node, query.field_id)?, self.roster());
-        let (device, now) = (roster.device(query.gpu_index)?, Moment::now());
+        let meaning = fields::meaning(&self.host.node, query.field_id)?;
+        let roster = self.roster();
+        let device = roster.device(query.gpu_index)?;
+        let now = Moment::now();
         let closed = self
             .watches
             .lock()
@@ -42,8 +44,11 @@ impl Rdc {
     }
 
     pub(super) fn since(&self, query: &proto::SinceQuery) -> Outcome<proto::SinceValue> {
-        let (meaning, roster) = (fields::meaning(&self.host.node, query.field_id)?, self.roster());
-        let (device, now, clock) = (roster.device(query.gpu_index)?, Moment::now(), WallClock::now());
+        let meaning = fields::meaning(&self.host.node, query.field_id)?;
+        let roster = self.roster();
+        let device = roster.device(query.gpu_index)?;
+        let now = Moment::now();
+        let clock = WallClock::now();
         let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
         let moment = |millis: u64| clock.at_unix_micros(millis.saturating_mul(1000).try_into().unwrap_or(i64::MAX));
         let since = moment(query.since_time_stamp);
@@ -69,7 +74,8 @@ impl Rdc {
             }
         };
         use since_value::Value::*;
-        let ((r#type, value), ts) = (value.encode(LInt, Dbl, Str), unix_millis(clock, at));
+        let (r#type, value) = value.encode(LInt, Dbl, Str);
+        let ts = unix_millis(clock, at);
         let next_since_time_stamp = next.map_or(ts + 1, |next| unix_millis(clock, next));
         Ok(proto::SinceValue {
             status: 0,
@@ -84,7 +90,8 @@ impl Rdc {
 
     /// The events that fell in any of the windows, oldest first.
     fn events(&self, device: &Device, kind: &str, xid: Option<u32>, windows: &[Window]) -> Vec<(Moment, Wire)> {
-        let (id, clock) = (Some(device.identity().id.clone()), WallClock::now());
+        let id = Some(device.identity().id.clone());
+        let clock = WallClock::now();
         let is_watched = |at| windows.iter().any(|window| (window.opened..=window.end(Moment::NEVER)).contains(&at));
         let found = self.host.health.events.find(|event| {
             let is_kind = event.what.kind == kind || event.what.kind == XID && event.what.code == xid;

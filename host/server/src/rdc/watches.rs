@@ -16,9 +16,9 @@ use tokio::time::timeout;
 const MAX_WATCHES: usize = 512;
 /// How long samples outlast their watch, at most.
 const MAX_LINGER: Duration = Duration::from_secs(3600);
-const FIRST_READ_PATIENCE: Duration = Duration::from_millis(500);
+const FIRST_READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// The slowest read, `pcie_bw`, counts for a second.
-const UPDATE_PATIENCE: Duration = Duration::from_secs(3);
+const UPDATE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The part of a series that one watch asked for. The store may hold more, for other readers.
 #[derive(Clone, Copy)]
@@ -76,19 +76,23 @@ impl Rdc {
     pub(super) async fn watch(&self, request: proto::NewWatch) -> Outcome<()> {
         self.add_watch(request)?;
         // The first sample is there by the time that the client asks for it.
-        self.refresh(false, FIRST_READ_PATIENCE).await;
+        self.refresh(false, FIRST_READ_TIMEOUT).await;
         Ok(())
     }
 
     fn add_watch(&self, request: proto::NewWatch) -> Outcome<()> {
-        let (node, proto::NewWatch { group_id, field_group_id, max_keep_age, .. }) = (&self.host.node, request);
-        let (mut devices, mut ids) = (self.group_devices(group_id)?, self.field_group(field_group_id)?.field_ids);
+        let node = &self.host.node;
+        let proto::NewWatch { group_id, field_group_id, max_keep_age, .. } = request;
+        let mut devices = self.group_devices(group_id)?;
+        let mut ids = self.field_group(field_group_id)?.field_ids;
         if max_keep_age.is_nan() || max_keep_age < 0.0 {
             return Err(Code::BadParameter);
         }
         let age = Duration::try_from_secs_f64(max_keep_age).unwrap_or(Duration::MAX);
-        let (period, samples) = (period(request.update_freq), request.max_keep_samples as usize);
-        let (pair, mut watches) = (proto::GroupPair { group_id, field_group_id }, self.watches.lock());
+        let period = period(request.update_freq);
+        let samples = request.max_keep_samples as usize;
+        let pair = proto::GroupPair { group_id, field_group_id };
+        let mut watches = self.watches.lock();
         watches.make_room(pair)?;
         devices.sort_unstable();
         ids.sort_unstable();
@@ -109,15 +113,18 @@ impl Rdc {
 
     /// Sampling stops, and what was sampled can be read until it ages out.
     pub(super) fn unwatch(&self, pair: proto::GroupPair) -> Outcome<()> {
-        let (mut watches, now) = (self.watches.lock(), Moment::now());
+        let mut watches = self.watches.lock();
+        let now = Moment::now();
         let entry = watches.0.iter_mut().find(|entry| entry.pair == pair).ok_or(Code::NotFound)?;
         if entry.window.closed.is_some() {
             return Ok(());
         }
         entry.window.closed = Some(now);
         let Window { period, retention: Retention { age, samples }, .. } = entry.window;
-        let (linger, span) = (age.min(MAX_LINGER), period.saturating_mul(samples as u32));
-        let (devices, fields) = (Some(entry.devices.clone()), entry.fields.clone());
+        let linger = age.min(MAX_LINGER);
+        let span = period.saturating_mul(samples as u32);
+        let devices = Some(entry.devices.clone());
+        let fields = entry.fields.clone();
         let retention = Retention::for_age(age.min(span.saturating_add(linger)));
         entry._watch = self.host.node.watch(WatchSpec { devices, fields, period: Duration::MAX, retention });
         let all = Arc::downgrade(&self.watches);
@@ -140,7 +147,7 @@ impl Rdc {
                 entry.devices.iter().any(|&index| entry.fields.iter().any(|&field| is_slow(index, field)))
             };
             let slow = self.watches.lock().open().any(has_slow);
-            self.refresh(slow, UPDATE_PATIENCE).await;
+            self.refresh(slow, UPDATE_TIMEOUT).await;
         }
         Ok(())
     }

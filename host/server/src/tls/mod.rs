@@ -16,7 +16,7 @@ use std::time::Duration;
 use tokio_rustls::{TlsAcceptor, rustls};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const READ_PATIENCE: Duration = Duration::from_secs(1);
+const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct CertificateFiles {
     pub certificate: PathBuf,
@@ -47,7 +47,8 @@ impl CertificateFiles {
 
     fn read(&self) -> anyhow::Result<Contents> {
         let read = |path| read_capped(path, MAX_FILE_BYTES);
-        let (certificate, key) = (read(self.certificate.as_path())?, read(&self.key)?);
+        let certificate = read(self.certificate.as_path())?;
+        let key = read(&self.key)?;
         Ok(Contents { certificate, key, trusted: self.trusted.as_deref().map_or(Ok(Vec::new()), read)? })
     }
 
@@ -60,7 +61,8 @@ impl CertificateFiles {
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(path) = &self.trusted {
-            let (trusted, mut roots) = (certificates(&contents.trusted, path)?, RootCertStore::empty());
+            let trusted = certificates(&contents.trusted, path)?;
+            let mut roots = RootCertStore::empty();
             for certificate in &trusted {
                 roots.add(certificate.clone()).with_context(|| format!("cannot trust {}", path.display()))?;
             }
@@ -100,7 +102,8 @@ struct Seen {
 impl Tls {
     pub fn load(files: CertificateFiles) -> anyhow::Result<Self> {
         let contents = files.read()?;
-        let (acceptor, seen) = (files.acceptor(&contents)?.into(), Seen { contents, complaint: String::new() });
+        let acceptor = files.acceptor(&contents)?.into();
+        let seen = Seen { contents, complaint: String::new() };
         Ok(Self { files, acceptor, seen: Arc::new(seen.into()) })
     }
 
@@ -111,7 +114,7 @@ impl Tls {
             let mut seen = tls.seen.clone().lock_owned().await;
             tokio::task::spawn_blocking(move || tls.look(&mut seen)).await
         };
-        tokio::time::timeout(READ_PATIENCE, looking).await.ok();
+        tokio::time::timeout(READ_TIMEOUT, looking).await.ok();
         self.acceptor.lock().clone()
     }
 

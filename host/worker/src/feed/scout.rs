@@ -35,7 +35,8 @@ impl Scout {
     }
 
     pub fn recall(&mut self) {
-        (self.session, self.due) = (None, Moment::NEVER);
+        self.session = None;
+        self.due = Moment::NEVER;
     }
 
     /// The fault that the delay grew for is over.
@@ -46,13 +47,15 @@ impl Scout {
     /// Returns whether a fresh worker would reach a device that `current` does not.
     pub fn attend(&mut self, current: &Census, start: impl FnOnce() -> Option<Session>) -> bool {
         self.expected.extend(current.places());
-        let (up, now) = (current.up(), Moment::now());
+        let up = current.up();
+        let now = Moment::now();
         if !current.discovered || (up == self.expected && current.problems().next().is_none()) {
             self.recall();
             return false;
         }
         if self.session.is_none() && now >= self.due {
-            (self.session, self.due) = (start(), Moment::NEVER);
+            self.session = start();
+            self.due = Moment::NEVER;
         }
         let mut reaches_more = false;
         if let Some(session) = &mut self.session {

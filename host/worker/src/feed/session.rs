@@ -34,9 +34,11 @@ pub struct Session {
 
 impl Session {
     pub fn start(role: &str, settings: &impl Serialize, patience: &Patience) -> anyhow::Result<Self> {
-        let (mut worker, now) = (Worker::start(role)?, Moment::now());
+        let mut worker = Worker::start(role)?;
+        let now = Moment::now();
         worker.sender.send(settings, now + patience.scan).map_err(|fault| worker.explain(fault))?;
-        let (census, patience) = (Census::default(), patience.clone());
+        let census = Census::default();
+        let patience = patience.clone();
         Ok(Self { worker, census, patience, heard: now, pinged: None, scanning: Some(now), all_down: None })
     }
 
@@ -55,7 +57,8 @@ impl Session {
         let now = Moment::now();
         self.worker.receiver.fill()?;
         while let Some(update) = self.worker.receiver.take()? {
-            (self.heard, self.pinged) = (now, None);
+            self.heard = now;
+            self.pinged = None;
             match update {
                 Update::Readings(device, at, readings) => report.readings(device, at, &readings),
                 Update::TickDone => report.tick_done(),

@@ -25,7 +25,8 @@ pub fn connect(
     report: Arc<dyn Report>,
 ) -> Box<dyn Control> {
     let start = || {
-        let (mailbox, report) = (Arc::new(Mailbox::new()?), report.clone());
+        let mailbox = Arc::new(Mailbox::new()?);
+        let report = report.clone();
         let scout = Scout::new(patience.scout.clone());
         let supervisor = Supervisor { role, settings, patience, report, mailbox: mailbox.clone(), scout };
         let thread = thread::Builder::new().name(format!("{role}-feed")).spawn(move || supervisor.run())?;
@@ -97,7 +98,8 @@ impl<Settings: Serialize> Supervisor<Settings> {
                     Duration::ZERO
                 }
                 Err(error) => {
-                    let (reason, delay) = (format!("{error:#}"), self.patience.restart.next_delay());
+                    let reason = format!("{error:#}");
+                    let delay = self.patience.restart.next_delay();
                     tracing::warn!("{reason}; trying again in {delay:?}");
                     let advice = "it is restarted by itself; if this lasts, look for driver errors in the kernel log";
                     problems.push(Finding::problem(&reason, advice));

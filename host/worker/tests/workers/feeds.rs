@@ -1,7 +1,7 @@
 //! A remote feed's deadlines, with a one-card driver that files in a folder steer.
 
 use crate::requests::signal;
-use crate::support::{PATIENCE, Test, eventually, exists, pids_in, tests};
+use crate::support::{TIMEOUT, Test, eventually, exists, pids_in, tests};
 use accelmon_core::catalog::POWER;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::node::NodeSettings;
@@ -96,7 +96,7 @@ impl Rig {
         };
         let folder = rig.folder.path().to_owned();
         rig.node.attach(ROLE, move |report| feed::connect(ROLE, folder.clone(), patience.clone(), report));
-        rig.node.start(PATIENCE);
+        rig.node.start(TIMEOUT);
         rig
     }
 
@@ -145,7 +145,7 @@ fn a_quiet_feed_is_kept() {
     let rig = Rig::start(&[], Duration::from_secs(3600));
     let first = rig.reader_after(0);
     std::thread::sleep(Duration::from_secs(7));
-    assert!(rig.node.refresh(true, PATIENCE));
+    assert!(rig.node.refresh(true, TIMEOUT));
     assert_eq!((rig.pids(), rig.state()), (vec![first], DeviceState::Up));
 }
 

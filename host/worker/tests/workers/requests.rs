@@ -1,6 +1,6 @@
 //! Requests and responses, and each way for a worker to end.
 
-use crate::support::{PATIENCE, Test, eventually, exists, tests};
+use crate::support::{TIMEOUT, Test, eventually, exists, tests};
 use accelmon_worker::{Parent, Worker, call};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
@@ -103,11 +103,11 @@ fn started(role: &str) -> Worker {
 }
 
 fn ask(worker: &mut Worker, task: Task) -> usize {
-    worker.request(&task, PATIENCE).unwrap()
+    worker.request(&task, TIMEOUT).unwrap()
 }
 
 fn failure(task: Task) -> String {
-    call::<_, usize>(ONCE, &task, PATIENCE).unwrap_err().to_string()
+    call::<_, usize>(ONCE, &task, TIMEOUT).unwrap_err().to_string()
 }
 
 /// An orphan is not ours to reap, so a zombie counts.
@@ -116,11 +116,11 @@ fn has_ended(pid: usize) -> bool {
 }
 
 fn printing_and_reading_do_not_disturb_the_channel() {
-    assert_eq!(call::<_, usize>(ONCE, &Task::Chatter(3), PATIENCE).unwrap(), 0);
+    assert_eq!(call::<_, usize>(ONCE, &Task::Chatter(3), TIMEOUT).unwrap(), 0);
 }
 
 fn the_largest_request_passes_and_a_larger_one_is_refused() {
-    assert_eq!(call::<_, usize>(ONCE, &Task::Measure("x".repeat(256 << 20)), PATIENCE).unwrap(), 256 << 20);
+    assert_eq!(call::<_, usize>(ONCE, &Task::Measure("x".repeat(256 << 20)), TIMEOUT).unwrap(), 256 << 20);
     assert!(failure(Task::Measure("x".repeat(258 << 20))).contains("the limit is"));
 }
 
@@ -163,7 +163,8 @@ fn a_worker_has_its_own_name_and_process_group() {
 
 fn dropping_a_worker_ends_it_and_its_children() {
     let mut worker = started(SESSION);
-    let (pid, child) = (worker.pid(), ask(&mut worker, Task::StartChild));
+    let pid = worker.pid();
+    let child = ask(&mut worker, Task::StartChild);
     drop(worker);
     eventually(|| !exists(pid) && has_ended(child));
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub type Test = (&'static str, fn());
 
@@ -33,9 +33,9 @@ pub fn run(tests: &[Test]) -> ! {
 
 #[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while !condition() {
-        assert!(Instant::now() < deadline, "it did not happen within {PATIENCE:?}");
+        assert!(Instant::now() < deadline, "it did not happen within {TIMEOUT:?}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -52,7 +52,8 @@ impl Derivation for Formula {
                 "[config] is empty; add a line such as: watts_per_percent = \"power / (100 * utilization)\"".into()
             );
         }
-        let (mut inputs, mut outputs) = (Vec::<String>::new(), Vec::<Field>::new());
+        let mut inputs = Vec::<String>::new();
+        let mut outputs = Vec::<Field>::new();
         while !pending.is_empty() {
             let is_known =
                 |name: &String| !self.definitions.contains_key(name) || outputs.iter().any(|field| field.name == *name);
@@ -107,7 +108,8 @@ fn parse(name: &str, definition: &Definition) -> Result<(Field, FlatEx<f64>)> {
 fn braced(text: &str) -> String {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
-    let (mut rest, mut result) = (text.as_str(), String::new());
+    let mut rest = text.as_str();
+    let mut result = String::new();
     while let Some(first) = rest.chars().next() {
         let (piece, after) = rest.split_at(rest.find(|letter| is_word(letter) != is_word(first)).unwrap_or(rest.len()));
         match first.is_ascii_lowercase() && !after.trim_start().starts_with('(') {

@@ -58,7 +58,8 @@ mod tests {
 
     fn derive(device: FakeDevice) -> Vec<Option<f64>> {
         let device = device.limit("temperature_edge", "critical", 100.0).limit("temperature_memory", "critical", 90.0);
-        let (index, mut headroom) = (device.install(), Headroom::default());
+        let index = device.install();
+        let mut headroom = Headroom::default();
         let inputs = headroom.describe().unwrap().inputs;
         let values: Vec<_> = inputs.iter().map(|name| smi::value(index, name).ok()).collect();
         headroom.derive(Frame::of(index, &values).row(0)).unwrap()

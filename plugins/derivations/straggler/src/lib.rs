@@ -42,7 +42,8 @@ impl Derivation for Straggler {
         }
         let peers = self.models[&row.device()].as_ref().and_then(|model| self.peers.get(model));
         let distances = readings(row).into_iter().enumerate().map(|(quantity, own)| {
-            let (own, median) = (own?, median_without(&peers?[quantity], own?)?);
+            let median = median_without(&peers?[quantity], own?)?;
+            let own = own?;
             if quantity == 2 { Some(own - median) } else { (median > 0.0).then(|| (own - median) / median) }
         });
         Ok(distances.collect())
@@ -77,7 +78,8 @@ fn readings(row: Row) -> [Option<f64>; 3] {
 }
 
 fn median_without(sorted: &[f64], own: f64) -> Option<f64> {
-    let (skipped, others) = (sorted.partition_point(|&value| value < own), sorted.len().checked_sub(1)?);
+    let skipped = sorted.partition_point(|&value| value < own);
+    let others = sorted.len().checked_sub(1)?;
     let nth = |rank: usize| sorted[rank + usize::from(rank >= skipped)];
     Some(nth(others.checked_sub(1)? / 2).midpoint(nth(others / 2)))
 }

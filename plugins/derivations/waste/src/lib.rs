@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn only_time_that_is_both_held_and_idle_counts() {
-        let (device, mut waste) = (FakeDevice::new().install(), Waste::default());
+        let device = FakeDevice::new().install();
+        let mut waste = Waste::default();
         let mut at = |time: f64, processes, load, watts| {
             let mut frame = Frame::of(device, &[processes, Some(load), watts]);
             frame.inputs[1].times[0] = time;

@@ -33,9 +33,12 @@ impl Diagnostic for AscendModel {
 
 /// One stream uploads the input. The other waits for that, copies it within the device, and downloads it.
 fn build(runtime: &Runtime, input: &Buffer, output: &Buffer) -> ascend::Result<Model> {
-    let (model, uploaded) = (runtime.create_model()?, runtime.create_event()?);
-    let (arrival, departure) = (runtime.device_buffer(DATA_BYTES)?, runtime.device_buffer(OUTPUT_BYTES)?);
-    let (download, upload) = (runtime.create_stream(true)?, runtime.create_stream(true)?);
+    let model = runtime.create_model()?;
+    let uploaded = runtime.create_event()?;
+    let arrival = runtime.device_buffer(DATA_BYTES)?;
+    let departure = runtime.device_buffer(OUTPUT_BYTES)?;
+    let download = runtime.create_stream(true)?;
+    let upload = runtime.create_stream(true)?;
     model.bind_stream(&download, true)?;
     model.bind_stream(&upload, true)?;
 
@@ -54,10 +57,14 @@ fn build(runtime: &Runtime, input: &Buffer, output: &Buffer) -> ascend::Result<M
 
 fn replay(run: &Run) -> ascend::Result<Outcome> {
     let runtime = Runtime::open(run.device())?;
-    let (input, output) = (runtime.host_buffer(DATA_BYTES)?, runtime.host_buffer(OUTPUT_BYTES)?);
+    let input = runtime.host_buffer(DATA_BYTES)?;
+    let output = runtime.host_buffer(OUTPUT_BYTES)?;
     let model = build(&runtime, &input, &output)?;
-    let (stream, start, end) = (runtime.create_stream(false)?, runtime.create_event()?, runtime.create_event()?);
-    let (replays, mut seconds) = (REPLAYS[usize::from(run.level.clamp(1, 3)) - 1], 0.0);
+    let stream = runtime.create_stream(false)?;
+    let start = runtime.create_event()?;
+    let end = runtime.create_event()?;
+    let replays = REPLAYS[usize::from(run.level.clamp(1, 3)) - 1];
+    let mut seconds = 0.0;
     for round in 1..=replays {
         run.progress(f64::from(round - 1) / f64::from(replays), "replaying");
         // New data each time, so that a copy that ran while it was being recorded cannot pass.

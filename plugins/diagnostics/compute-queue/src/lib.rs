@@ -34,7 +34,8 @@ impl Diagnostic for ComputeQueue {
 
 fn launch_and_check(session: &Session, launches: u32) -> compute::Result<Outcome> {
     let kernel = session.build(SOURCE, &["scramble".into()])?[0];
-    let (results, mut seconds) = (Span::allocate(session, Place::Device, u64::from(ITEMS) * 4)?, 0.0);
+    let results = Span::allocate(session, Place::Device, u64::from(ITEMS) * 4)?;
+    let mut seconds = 0.0;
     for _ in 0..launches {
         let seed = Pattern::random().seed as u32;
         seconds +=
@@ -43,7 +44,8 @@ fn launch_and_check(session: &Session, launches: u32) -> compute::Result<Outcome
         let found = (0..).zip(bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
         let mut wrong = found.filter(|&(item, found)| found != expected(item, seed));
         if let Some((item, found)) = wrong.next() {
-            let (count, right) = (1 + wrong.count(), expected(item, seed));
+            let count = 1 + wrong.count();
+            let right = expected(item, seed);
             let reason =
                 format!("{count} of {ITEMS} results are wrong: item {item} is {found:#010x} for {right:#010x}");
             return Ok(compute::hardware_fault(reason, "drain the device, and run level 2 to narrow it down"));

@@ -31,8 +31,8 @@ impl Diagnostic for Counters {
 }
 
 fn check(profiler: &Profiler) -> compute::Result<Outcome> {
-    let (about, options) =
-        (profiler.describe(), Options { internal_operations: false, flush_caches: false, shaders: None });
+    let about = profiler.describe();
+    let options = Options { internal_operations: false, flush_caches: false, shaders: None };
     let has_cycles = about.no_counters.is_none() && about.blocks.iter().any(|block| block.block == CYCLES.block);
     let samples = [
         about
@@ -42,12 +42,15 @@ fn check(profiler: &Profiler) -> compute::Result<Outcome> {
         about.no_query.is_none().then_some(SampleKind::Query),
         has_cycles.then(|| SampleKind::Cumulative(vec![CYCLES])),
     ];
-    let (mut measured, mut faults) = (Vec::new(), Vec::new());
+    let mut measured = Vec::new();
+    let mut faults = Vec::new();
     for kind in samples.into_iter().flatten() {
-        let (started, dispatch) = (Instant::now(), Dispatch { spirv: None, groups: (GROUPS, 1, 1), buffer_bytes: 0 });
+        let started = Instant::now();
+        let dispatch = Dispatch { spirv: None, groups: (GROUPS, 1, 1), buffer_bytes: 0 };
         match profiler.sample(&kind, options, &dispatch)?.data {
             Data::Timestamps(stamps) => {
-                let (seconds, waited) = ((stamps.end - stamps.begin) as f64 * stamps.tick_seconds, started.elapsed());
+                let seconds = (stamps.end - stamps.begin) as f64 * stamps.tick_seconds;
+                let waited = started.elapsed();
                 let is_simulated = about.scope == counters::Scope::Simulated;
                 if seconds <= 0.0 || seconds > waited.as_secs_f64() && !is_simulated {
                     faults.push(format!("its timestamps are {seconds} s apart, in a call that took {waited:.1?}"));

@@ -44,7 +44,9 @@ impl SdmaQueue {
         let allocate = |place| compute::allocate_pieces(session, place, bytes, bytes).map(|pieces| pieces[0].1);
         let stops =
             [allocate(Place::Host)?, allocate(Place::Device)?, allocate(Place::Device)?, allocate(Place::Host)?];
-        let (began, seconds, mut best) = (Instant::now(), run.duration(SECONDS, SECONDS, LONG_SECONDS), [0.0_f64; 3]);
+        let began = Instant::now();
+        let seconds = run.duration(SECONDS, SECONDS, LONG_SECONDS);
+        let mut best = [0.0_f64; 3];
         loop {
             let pattern = Pattern::random();
             session.write_pattern(stops[0], pattern)?;
@@ -85,7 +87,8 @@ impl SdmaQueue {
 /// What the PCIe link carries each way, as it was during the copies.
 fn link_rate(device: u32) -> Option<f64> {
     let highest = |field| smi::recent(device, field, SECONDS).ok()?.into_iter().reduce(f64::max);
-    let (speed, lanes) = (highest("pcie_speed")?, highest("pcie_width")?);
+    let speed = highest("pcie_speed")?;
+    let lanes = highest("pcie_width")?;
     let payload = if speed < 8e9 { 8.0 / 10.0 } else { 128.0 / 130.0 };
     Some(speed * lanes * payload / 8.0).filter(|&rate| rate > 0.0)
 }

@@ -74,9 +74,12 @@ enum Ending {
 
 impl Stress {
     fn carry_out(&self, plan: &Plan, seconds: f64, session: &Session, run: &Run) -> compute::Result<Outcome> {
-        let (kernels, began) = (Kernels::build(session)?, Instant::now());
-        let (mut findings, mut conditions) = (Findings::on(run.device()), Conditions::before(run.device()));
-        let (mut products, mut summary) = (0, Vec::new());
+        let kernels = Kernels::build(session)?;
+        let began = Instant::now();
+        let mut findings = Findings::on(run.device());
+        let mut conditions = Conditions::before(run.device());
+        let mut products = 0;
+        let mut summary = Vec::new();
         for action in &plan.actions {
             std::thread::sleep(Duration::from_secs_f64(action.wait_seconds));
             let product = action.shape.map_or_else(|| kernels.prepare_fitting(), |shape| kernels.prepare(shape))?;
@@ -105,7 +108,8 @@ impl Stress {
                     break;
                 }
             };
-            let (rate, Shape { m, n, k }) = (format!("{}{:.0} GFLOP/s", name(": "), mean / 1e9), product.shape);
+            let rate = format!("{}{:.0} GFLOP/s", name(": "), mean / 1e9);
+            let Shape { m, n, k } = product.shape;
             if mean < action.least_rate {
                 let reason = format!("{rate} is below the {:.0} that the target allows", action.least_rate / 1e9);
                 findings.add(Outcome::fail(reason).action(COOLING));
@@ -139,7 +143,8 @@ fn sustain(
     mut go_on: impl FnMut() -> bool,
 ) -> compute::Result<Ending> {
     let ramp = action.ramp_seconds.unwrap_or(seconds * DEFAULT_RAMP).min(seconds / 2.0);
-    let (began, mut stretches) = (Instant::now(), [(0.0, 0.0); STRETCHES + 1]);
+    let began = Instant::now();
+    let mut stretches = [(0.0, 0.0); STRETCHES + 1];
     for (position, (operations, device_seconds)) in stretches.iter_mut().enumerate() {
         let end = ramp + (seconds - ramp) * position as f64 / STRETCHES as f64;
         while *operations == 0.0 || began.elapsed().as_secs_f64() < end {

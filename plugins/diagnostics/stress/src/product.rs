@@ -46,7 +46,9 @@ impl<'a> Kernels<'a> {
     }
 
     pub fn prepare(&self, shape: Shape) -> Result<Product<'_>> {
-        let (session, [generate, weigh_b, weigh_product, ..], Shape { m, n, k }) = (self.session, self.ids, shape);
+        let session = self.session;
+        let [generate, weigh_b, weigh_product, ..] = self.ids;
+        let Shape { m, n, k } = shape;
         let allocate = |words: u32| Span::allocate(session, Place::Device, u64::from(words) * 4);
         let buffers = [k * m, k * n, m * n, k, m, 2].into_iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let [a, b, _, b_sums, sums] = std::array::from_fn(|position| Buffer(buffers[position].buffer));
@@ -60,7 +62,8 @@ impl<'a> Kernels<'a> {
 
     /// The smallest square product that keeps this device busy, or the largest that fits.
     pub fn prepare_fitting(&self) -> Result<Product<'_>> {
-        let (limits, mut size) = (self.session.describe(), TILE);
+        let limits = self.session.describe();
+        let mut size = TILE;
         loop {
             let product = self.prepare(Shape { m: size, n: size, k: size })?;
             // The first launch may also compile.
@@ -84,7 +87,8 @@ impl Product<'_> {
 
     /// Gives the device's time.
     pub fn multiply(&self) -> Result<f64> {
-        let (Shape { m, n, k }, [.., multiply, _]) = (self.shape, self.kernels.ids);
+        let Shape { m, n, k } = self.shape;
+        let [.., multiply, _] = self.kernels.ids;
         let [a, b, c] = std::array::from_fn(|position| Buffer(self.buffers[position].buffer));
         let arguments = [Uint32(m), Uint32(n), Uint32(k), a, b, c];
         self.kernels.session.launch(multiply, &arguments, &[n / TILE * 256, m / TILE], &[256, 1])
@@ -92,7 +96,9 @@ impl Product<'_> {
 
     /// Checks every entry of the last product.
     pub fn verify(&self) -> Result<Option<Wrong>> {
-        let (session, [.., verify], tally) = (self.kernels.session, self.kernels.ids, self.buffers[5]);
+        let session = self.kernels.session;
+        let [.., verify] = self.kernels.ids;
+        let tally = self.buffers[5];
         let [_, _, c, _, sums] = std::array::from_fn(|position| Buffer(self.buffers[position].buffer));
         session.fill(tally, 0)?;
         session.launch(verify, &[Uint32(self.shape.n), c, sums, Buffer(tally.buffer)], &[self.shape.m * 64], &[64])?;

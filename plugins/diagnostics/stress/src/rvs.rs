@@ -65,7 +65,11 @@ impl Plan {
         }
         only("module", &yaml["module"], "gst")?;
         let mut action = Action { name: name.into(), ..Action::default() };
-        let (mut count, mut target, mut tolerance, mut square, mut sizes) = (1, 0.0, 0.05, None, [None; 3]);
+        let mut count = 1;
+        let mut target = 0.0;
+        let mut tolerance = 0.05;
+        let mut square = None;
+        let mut sizes = [None; 3];
         for (key, value) in keys {
             let word = key.as_str().unwrap_or_default();
             let number = |least: f64, most: f64| {
@@ -112,7 +116,10 @@ impl Plan {
 
 /// The loader recurses without limit, and copies whatever an alias names.
 fn check_extent(text: &str) -> Result<(), String> {
-    let (mut parser, mut values, mut open, mut sizes) = (Parser::new_from_str(text), 0, Vec::new(), BTreeMap::new());
+    let mut parser = Parser::new_from_str(text);
+    let mut values = 0;
+    let mut open = Vec::new();
+    let mut sizes = BTreeMap::new();
     while open.len() <= MAX_DEPTH && values <= MAX_VALUES {
         match parser.next_token().map_err(|error| error.to_string())?.0 {
             Event::StreamEnd => return Ok(()),
@@ -158,7 +165,8 @@ mod tests {
     #[test]
     fn an_action_is_read_in_base_units_however_the_file_was_saved() {
         let plan = Plan::parse(GST).unwrap();
-        let (seconds, shape) = (Some(1.5), Some(Shape { m: 1024, n: 1024, k: 256 }));
+        let seconds = Some(1.5);
+        let shape = Some(Shape { m: 1024, n: 1024, k: 256 });
         let action = Action { name: "burn".into(), seconds, shape, least_rate: 5e11, ..Action::default() };
         assert_eq!(plan, Plan { actions: vec![action; 2], unused_keys: ["parallel".into()].into() });
         assert_eq!(

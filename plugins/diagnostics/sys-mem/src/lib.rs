@@ -31,7 +31,8 @@ fn exchange(session: &Session, run: &Run) -> compute::Result<Outcome> {
     let pieces = compute::allocate_pieces(session, Place::Host, room.min(run.by_level(BYTES)), piece)?;
     // The device's end of every exchange.
     let window = Span::allocate(session, Place::Device, pieces[0].1.length)?;
-    let (addresses, random) = (Pattern::new(PatternKind::Address, 0), Pattern::random());
+    let addresses = Pattern::new(PatternKind::Address, 0);
+    let random = Pattern::random();
 
     type Step<'a> = &'a dyn Fn(u64, Span, Span) -> compute::Result<Comparison>;
     let steps: [(&str, Step); STEPS] = [

@@ -63,8 +63,8 @@ impl Topology {
         let links = fabric(card);
         let mut fail = |reason: String| findings.report(self.severity.missing_link, reason, FABRIC_ACTION);
         for other in others {
-            let (peer, to) =
-                (other.index, |links: &[Link], end| links.iter().find(|link| link.peer_device == Some(end)).cloned());
+            let peer = other.index;
+            let to = |links: &[Link], end| links.iter().find(|link| link.peer_device == Some(end)).cloned();
             match (to(&links, peer), to(&fabric(other), card.index)) {
                 (Some(_), None) => fail(format!("device {peer} has no link back")),
                 (None, Some(_)) => fail(format!("the link that device {peer} has to it is missing here")),
@@ -83,7 +83,8 @@ impl Topology {
         }
         let twins = || others.iter().filter(|other| other.model == card.model && other.attribute("hive") == hive);
         // A card with no bridge at all is a choice. One with fewer links than its twins has lost some.
-        let (up, most) = (links_up(card), twins().map(|twin| links_up(twin)).max().unwrap_or_default());
+        let up = links_up(card);
+        let most = twins().map(|twin| links_up(twin)).max().unwrap_or_default();
         if up > 0 && up < most {
             fail(format!("{up} of its links are up, and {most} on a device of the same model"));
         }

@@ -54,8 +54,11 @@ impl Vram {
         let further = (0..64).cycle().flat_map(|bit| {
             [("walking-bit", Pattern::new(PatternKind::Constant, 1 << bit)), ("random", Pattern::random())]
         });
-        let (began, seconds, least) = (Instant::now(), run.duration(0.0, 0.0, LONG_SECONDS), first_round.len());
-        let (bytes, mut patterns) = (memory.bytes(), 0);
+        let began = Instant::now();
+        let seconds = run.duration(0.0, 0.0, LONG_SECONDS);
+        let least = first_round.len();
+        let bytes = memory.bytes();
+        let mut patterns = 0;
         for (name, pattern) in first_round.into_iter().chain(further) {
             let done = (patterns as f64 / least as f64).min(began.elapsed().as_secs_f64() / seconds);
             if done >= 1.0 {
@@ -73,7 +76,8 @@ impl Vram {
             }
             patterns += 1;
         }
-        let (tested, free) = (compute::size_text(bytes), compute::size_text(limits.device_memory));
+        let tested = compute::size_text(bytes);
+        let free = compute::size_text(limits.device_memory);
         Ok(Outcome::pass(format!("{patterns} patterns verify over {tested} of the {free} free"))
             .measured("tested", bytes as f64, "bytes")
             .measured("bandwidth", memory.moved as f64 / memory.seconds, "bytes_per_second"))

@@ -29,7 +29,8 @@ impl Sink for Csv {
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
-        let (mut rows, mut digits) = (String::new(), zmij::Buffer::new());
+        let mut rows = String::new();
+        let mut digits = zmij::Buffer::new();
         for row in batch.rows_by_time() {
             let sample = batch.sample(layout, row);
             rows.extend([

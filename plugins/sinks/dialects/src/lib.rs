@@ -55,7 +55,8 @@ impl Sink for Dialects {
         let parents: BTreeSet<_> = layout.devices.iter().filter_map(|device| device.parent).collect();
         let labels = layout.devices.iter().map(|device| {
             let card = layout.device(device.parent).unwrap_or(device);
-            let (card_number, is_partitioned) = (cards.binary_search(&card.index).ok()?, parents.contains(&card.index));
+            let card_number = cards.binary_search(&card.index).ok()?;
+            let is_partitioned = parents.contains(&card.index);
             let mut labels = (dialect.labels)(&Place { device, card, card_number, is_partitioned })?;
             labels.retain(|(name, value)| !value.is_empty() && !self.labels.contains_key(name));
             Some(text::labels(&[labels, self.statics.clone()].concat()).trim_start_matches(',').into())
@@ -72,8 +73,9 @@ impl Sink for Dialects {
         let owned = ownership::labels(self.dialect.dialect(), layout, &self.labels);
         let shown = self.shown_devices(batch).into_iter();
         let shown: Vec<_> = shown.map(|(device, labels)| (device, [labels, &owned[device]].concat())).collect();
-        let (mut page, mut last_name, mut column) =
-            (String::with_capacity(batch.values.len() * 256), "", vec![None; count]);
+        let mut page = String::with_capacity(batch.values.len() * 256);
+        let mut last_name = "";
+        let mut column = vec![None; count];
         for row in &self.rows {
             let input = |nth: usize, device: usize| {
                 Some(values[(*row.inputs.get(nth)?)? * count + device]).filter(|value| !value.is_nan())

@@ -33,8 +33,12 @@ impl Sink for Jsonl {
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         for sample in batch.rows_by_time().into_iter().map(|row| batch.sample(layout, row)) {
-            let (device, field, time, value) = (sample.device, sample.field, sample.time, sample.value);
-            let (uuid, unit) = (&device.id, &field.unit);
+            let device = sample.device;
+            let field = sample.field;
+            let time = sample.time;
+            let value = sample.value;
+            let uuid = &device.id;
+            let unit = &field.unit;
             push(
                 &mut lines,
                 &SampleLine { r#type: "sample", time, device: device.index, uuid, field: &field.name, value, unit },

@@ -81,7 +81,8 @@ fn metrics(layout: &Layout, batch: &Batch) -> Metrics {
     let statuses = incidents::health();
     for rows in batch.series() {
         let first = batch.sample(layout, rows.start);
-        let (index, device) = (first.device.index, conventions::of_device(first.device, &layout.devices));
+        let index = first.device.index;
+        let device = conventions::of_device(first.device, &layout.devices);
         let samples = rows.map(|row| (batch.times[row], batch.values[row]));
         if let ("memory_used", Ok(total @ 1.0..)) = (first.field.name.as_str(), smi::value(index, "memory_total")) {
             let shares = samples.clone().map(|(time, used)| (time, used / total));
@@ -108,7 +109,8 @@ fn log_records(layout: &Layout, news: &News) -> Vec<Vec<u8>> {
         |name: &str, time, (severity_number, severity): (i32, &str), device, body: &str, own: Vec<KeyValue>| {
             let device =
                 layout.device(device).map(|device| conventions::of_device(device, &layout.devices)).unwrap_or_default();
-            let (body, attributes) = (Some(Text { text: Some(body.into()) }), [device, own].concat());
+            let body = Some(Text { text: Some(body.into()) });
+            let attributes = [device, own].concat();
             LogRecord {
                 time: nanos(time),
                 severity_number,

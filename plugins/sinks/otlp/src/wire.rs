@@ -113,7 +113,8 @@ pub enum Instrument {
 
 impl Metric {
     pub fn new(name: String, unit: String, instrument: Instrument, points: Vec<Vec<u8>>) -> Self {
-        let (is_gauge, is_monotonic) = (instrument == Instrument::Gauge, instrument == Instrument::Counter);
+        let is_gauge = instrument == Instrument::Gauge;
+        let is_monotonic = instrument == Instrument::Counter;
         let data = Some(Points { points, temporality: if is_gauge { 0 } else { CUMULATIVE }, is_monotonic });
         let (gauge, sum) = if is_gauge { (data, None) } else { (None, data) };
         Self { name, unit, gauge, sum }

@@ -32,7 +32,8 @@ impl Sink for Pftrace {
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
-        let (clocks, mut trace) = (daemon::read_clocks(), Vec::new());
+        let clocks = daemon::read_clocks();
+        let mut trace = Vec::new();
         let mut push =
             |packet: Packet| prost::encoding::message::encode(1, &Packet { sequence: SEQUENCE, ..packet }, &mut trace);
         if self.tracks.is_empty() && !batch.values.is_empty() {

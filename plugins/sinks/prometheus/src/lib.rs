@@ -52,7 +52,8 @@ impl Sink for Prometheus {
             layout.devices.iter().map(|device| text::labels(&native::device_labels(device))[1..].to_owned() + &node);
         let mut fields: Vec<PreparedField> = Vec::new();
         for (position, field) in layout.fields.iter().enumerate() {
-            let (name, is_text) = (native::name(field), field.kind == FieldKind::Text);
+            let name = native::name(field);
+            let is_text = field.kind == FieldKind::Text;
             let continues = position > 0 && layout.fields[position - 1].family == field.family;
             fields.push(PreparedField {
                 family: if continues { fields[position - 1].family } else { position },

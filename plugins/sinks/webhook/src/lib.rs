@@ -60,7 +60,8 @@ impl Sink for Webhook {
 
 impl Webhook {
     fn alerts(&mut self, layout: &Layout, news: &News) -> Vec<Value> {
-        let (now, mut alerts) = (daemon::read_clocks().unix, Vec::new());
+        let now = daemon::read_clocks().unix;
+        let mut alerts = Vec::new();
         for change in &news.incidents {
             // Severity is a label, so an alert that had another one must be ended.
             if let Some(severity) = change.previous_severity.clone().filter(|told| *told != change.incident.severity) {

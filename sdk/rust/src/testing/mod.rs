@@ -38,7 +38,9 @@ pub fn change(device: u32, change: impl FnOnce(FakeDevice) -> FakeDevice) {
 /// Adds an event that happened at `time`.
 pub fn raise(device: u32, time: f64, fault: FaultClass, message: &str) {
     NODE.with_borrow_mut(|node| {
-        let (id, kind, message) = (node.events.len() as f64, "test".into(), message.into());
+        let id = node.events.len() as f64;
+        let kind = "test".into();
+        let message = message.into();
         node.events.push(Event { id, time, device: Some(device), kind, code: None, fault, message });
     });
 }
@@ -109,7 +111,9 @@ pub struct FakeDevice {
 
 impl Default for FakeDevice {
     fn default() -> Self {
-        let (id, vendor, model) = (String::new(), "simulated".into(), "Test GPU".into());
+        let id = String::new();
+        let vendor = "simulated".into();
+        let model = "Test GPU".into();
         let attributes = Vec::new();
         Self {
             device: Device {
@@ -179,7 +183,8 @@ impl FakeDevice {
     pub fn install(mut self) -> u32 {
         NODE.with_borrow_mut(|node| {
             let index = node.devices.len() as u32;
-            (self.device.index, self.device.id) = (index, format!("TEST-{index}"));
+            self.device.index = index;
+            self.device.id = format!("TEST-{index}");
             node.devices.push(self);
             index
         })

@@ -31,10 +31,13 @@ fn refused<T>(kind: FaultKind, outcome: ascend::Result<T>) {
 }
 
 fn model(runtime: &Runtime, trap: bool) -> ascend::Result<()> {
-    let (model, buffer) = (runtime.create_model()?, runtime.device_buffer(64)?);
-    let (notify, label) = (runtime.create_notify()?, runtime.create_label()?);
-    let (head, second, plain) =
-        (runtime.create_stream(true)?, runtime.create_stream(true)?, runtime.create_stream(false)?);
+    let model = runtime.create_model()?;
+    let buffer = runtime.device_buffer(64)?;
+    let notify = runtime.create_notify()?;
+    let label = runtime.create_label()?;
+    let head = runtime.create_stream(true)?;
+    let second = runtime.create_stream(true)?;
+    let plain = runtime.create_stream(false)?;
     model.bind_stream(&head, true)?;
     model.bind_stream(&second, false)?;
     model.set_executor(Executor::TaskScheduler)?;
@@ -65,8 +68,11 @@ fn model(runtime: &Runtime, trap: bool) -> ascend::Result<()> {
 }
 
 fn mistakes(runtime: &Runtime) -> ascend::Result<()> {
-    let (model, host, device) = (runtime.create_model()?, runtime.host_buffer(64)?, runtime.device_buffer(64)?);
-    let (kept, plain) = (runtime.create_stream(true)?, runtime.create_stream(false)?);
+    let model = runtime.create_model()?;
+    let host = runtime.host_buffer(64)?;
+    let device = runtime.device_buffer(64)?;
+    let kept = runtime.create_stream(true)?;
+    let plain = runtime.create_stream(false)?;
     for (offset, length) in [(64, 4), (0, 68), (u64::MAX - 3, 8), (0, 0), (1, 4)] {
         refused(Invalid, device.read(offset, length));
         refused(Invalid, plain.copy(&host, 0, length, &device, offset));

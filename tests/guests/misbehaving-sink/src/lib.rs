@@ -18,7 +18,8 @@ struct Misbehaving {
 
 impl Sink for Misbehaving {
     fn describe(&mut self) -> Result<Description> {
-        let (fields, headers) = (self.fields.clone(), self.headers.clone());
+        let fields = self.fields.clone();
+        let headers = self.headers.clone();
         Ok(Description { fields, headers, ..Description::new("Misbehaves on request", "text/plain") })
     }
 

@@ -14,7 +14,8 @@ pub fn hold(session: &Session) -> Result<String> {
 
 /// The error that each mistake gives, and then what a sound write reads back as.
 pub fn misuse_memory(session: &Session) -> Result<String> {
-    let (span, gone) = (Span::allocate(session, Place::Device, 2 << 20)?, Span::allocate(session, Place::Host, 64)?);
+    let span = Span::allocate(session, Place::Device, 2 << 20)?;
+    let gone = Span::allocate(session, Place::Host, 64)?;
     session.release(gone.buffer)?;
     let part = |offset, length| Span { offset, length, ..span };
     let errors = [
@@ -36,9 +37,10 @@ pub fn misuse_memory(session: &Session) -> Result<String> {
 }
 
 pub fn misuse_kernels(session: &Session) -> Result<String> {
-    let (source, names) =
-        ("kernel void set(ulong to, global ulong *all) { all[get_global_id(0)] = to; }", ["set".into()]);
-    let (kernel, span) = (session.build(source, &names)?[0], Span::allocate(session, Place::Device, 8)?);
+    let source = "kernel void set(ulong to, global ulong *all) { all[get_global_id(0)] = to; }";
+    let names = ["set".into()];
+    let kernel = session.build(source, &names)?[0];
+    let span = Span::allocate(session, Place::Device, 8)?;
     let sound = [Argument::Uint64(7), Argument::Buffer(span.buffer)];
     let errors = [
         session.build("kernel void set() { nonsense; }", &names).err(),

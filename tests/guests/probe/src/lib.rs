@@ -24,7 +24,8 @@ struct Probe {
 impl Diagnostic for Probe {
     fn describe(&mut self) -> Result<Description> {
         let mut description = Description::new("Repeats what the host says");
-        (description.about.grants, description.about.paths) = (self.grants.clone(), self.paths.clone());
+        description.about.grants = self.grants.clone();
+        description.about.paths = self.paths.clone();
         description.scope = if self.node { Scope::Node } else { Scope::Device };
         description.level = self.level.unwrap_or(1);
         description.expected_seconds =

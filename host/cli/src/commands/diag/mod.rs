@@ -65,7 +65,8 @@ impl RunOptions {
         let read = |path: &Path| read_config(path).with_context(|| format!("cannot read {}", path.display()));
         let config = self.test_config.as_deref().map(read).transpose()?;
         let request = Request { level: self.level, tests, devices: self.devices.0.clone(), force: self.force, config };
-        let (mut events, mut results) = (client.stream("/api/v1/diag", &request).await?, Vec::new());
+        let mut events = client.stream("/api/v1/diag", &request).await?;
+        let mut results = Vec::new();
         let mut progress = Progress::new();
         loop {
             match events.next().await? {

@@ -27,7 +27,8 @@ impl Progress {
 
     pub fn advance(&mut self, test: &str, device: Option<DeviceIndex>, fraction: f64, message: &str) {
         if self.test != test {
-            (self.test, self.fractions) = (test.into(), HashMap::new());
+            self.test = test.into();
+            self.fractions = HashMap::new();
         }
         self.fractions.insert(device, fraction);
         let mean = self.fractions.values().sum::<f64>() / self.fractions.len() as f64;

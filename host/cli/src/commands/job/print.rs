@@ -38,7 +38,9 @@ pub fn list(list: &JobList) {
 
 pub fn report(report: &Report, verbose: bool) {
     let job = &report.heading;
-    let (name, began, lasted) = (printable(&job.id), time(job.started), span(job.seconds));
+    let name = printable(&job.id);
+    let began = time(job.started);
+    let lasted = span(job.seconds);
     let simulated = if report.devices.iter().any(|device| device.simulated) { ", on simulated devices" } else { "" };
     let run = if job.run > 1 { format!(" (run {})", job.run) } else { String::new() };
     output::lines(&format!("job {name}{run}: {}, {lasted} from {began}{simulated}\n", state(job)));

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
 /// For a daemon that is restarting just as the command ends.
-const DAEMON_PATIENCE: Duration = Duration::from_secs(5);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -52,7 +52,7 @@ impl Run {
 async fn finish(mut client: Client, common: &Common, name: String) -> anyhow::Result<Report> {
     // The connection does not outlast a long command.
     if matches!(client, Client::Daemon(_)) {
-        let deadline = Instant::now() + DAEMON_PATIENCE;
+        let deadline = Instant::now() + DAEMON_TIMEOUT;
         client = loop {
             match Client::daemon(common).await {
                 Err(_) if Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(100)).await,

@@ -34,7 +34,8 @@ fn row(plugin: &PluginStatus) -> Vec<String> {
         state => state.to_string(),
     };
     let file = plugin.source.rsplit('/').next().unwrap_or_default().into();
-    let (kind, version) = (or_dash(plugin.kind.map(|kind| kind.to_string())), or_dash(plugin.version.clone()));
+    let kind = or_dash(plugin.kind.map(|kind| kind.to_string()));
+    let version = or_dash(plugin.version.clone());
     vec![plugin.name.clone(), kind, version, state, file, or_dash(plugin.summary.clone())]
 }
 

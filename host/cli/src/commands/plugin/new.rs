@@ -25,7 +25,8 @@ pub struct New {
 
 impl New {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let (folder, shown) = (&self.folder, self.folder.display());
+        let folder = &self.folder;
+        let shown = self.folder.display();
         fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {shown}"))?;
         let mut entries = fs::read_dir(folder).with_context(|| format!("cannot read {shown}"))?.flatten();
         // A repository that was just made or cloned has nothing to overwrite.

@@ -55,7 +55,8 @@ fn kind_of(path: &Path) -> Option<PluginKind> {
 
 /// Each file with its path from `folder`.
 fn files_under(root: &'static Dir, folder: &str) -> Vec<(&'static Path, &'static File<'static>)> {
-    let (mut files, mut pending) = (Vec::new(), Vec::from_iter(root.entries()));
+    let mut files = Vec::new();
+    let mut pending = Vec::from_iter(root.entries());
     while let Some(entry) = pending.pop() {
         match entry {
             DirEntry::Dir(inner) => pending.extend(inner.entries()),

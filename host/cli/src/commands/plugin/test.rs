@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Long enough for a hung device to be noticed, and for its readings to go stale.
-const HANG_PATIENCE: Duration = Duration::from_millis(3500);
+const HANG_TIMEOUT: Duration = Duration::from_millis(3500);
 /// Between two frames, so that a derivation of rates has a difference to work on.
 const FRAME_GAP: Duration = Duration::from_millis(250);
 
@@ -85,7 +85,7 @@ impl Test {
             devices.into_iter().try_for_each(|device| inject(device, &fault.to_string()))?;
         }
         if !self.faults.is_empty() {
-            host.node.refresh(false, HANG_PATIENCE);
+            host.node.refresh(false, HANG_TIMEOUT);
             host.plugins.derive_now().await;
         }
         Ok(())

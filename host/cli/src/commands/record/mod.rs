@@ -62,7 +62,8 @@ pub struct Record {
 impl Record {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         ensure!((0.01..=1000.0).contains(&self.rate), "the rate is from 0.01 to 1000 samples a second");
-        let (mut pause, mut resume) = (signal(SignalKind::user_defined1())?, signal(SignalKind::user_defined2())?);
+        let mut pause = signal(SignalKind::user_defined1())?;
+        let mut resume = signal(SignalKind::user_defined2())?;
         let (client, mut session) = self.prepare().await?;
         let mut signals = Signals::catch()?;
         if !self.paused {

@@ -13,7 +13,7 @@ use std::time::Duration;
 /// How long samples wait in the store for a slow disk. This is what bounds memory.
 const BUFFER: Duration = Duration::from_secs(20);
 /// For the last tick's readings to arrive, from a worker too.
-const LAST_READ_PATIENCE: Duration = Duration::from_millis(200);
+const LAST_READ_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Session {
     node: Arc<Node>,
@@ -62,7 +62,7 @@ impl Session {
             return self.recording.write(&self.file, Moment::DAWN).await.map(drop);
         };
         let now = Moment::now();
-        self.node.refresh(false, LAST_READ_PATIENCE);
+        self.node.refresh(false, LAST_READ_TIMEOUT);
         let written = self.write_until(now).await;
         self.tallies.iter_mut().for_each(|tally| tally.end_stretch(since, now));
         self.recorded += now.since(since);

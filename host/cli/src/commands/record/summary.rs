@@ -105,8 +105,10 @@ impl Tally {
             let Some(stored) = data.series(series.field) else { continue };
             let samples = stored.history(Moment(series.reached.0 + 1), Retention::ALL, until);
             for (at, value) in samples.take_while(|&(at, _)| at < until) {
-                (series.count, series.sum) = (series.count + 1, series.sum + value);
-                (series.min, series.max) = (series.min.min(value), series.max.max(value));
+                series.count = series.count + 1;
+                series.sum = series.sum + value;
+                series.min = series.min.min(value);
+                series.max = series.max.max(value);
                 series.integrate(at, value, stored.period().unwrap_or_default());
             }
         }
@@ -123,7 +125,8 @@ impl Tally {
 
     pub fn summarise(&self, table: &FieldTable) -> DeviceSummary {
         let fields = self.series.iter().filter(|series| series.count > 0).filter_map(|series| {
-            let (field, &Series { min, max, sum, count, .. }) = (table.get(series.field)?, series);
+            let field = table.get(series.field)?;
+            let &Series { min, max, sum, count, .. } = series;
             Some(FieldSummary {
                 name: field.name.clone(),
                 unit: field.unit.clone(),

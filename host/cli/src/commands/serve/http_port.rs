@@ -30,7 +30,8 @@ impl HttpPort {
     /// Takes up the settings, or on an error keeps the old ones. [`HttpPort::serve`] must follow either way.
     pub async fn configure(&mut self, settings: &Settings) -> anyhow::Result<()> {
         let files = &settings.config.http_security;
-        let (asked, security) = (self.flag.or(settings.config.http).unwrap_or(DEFAULT).0, files.load()?);
+        let asked = self.flag.or(settings.config.http).unwrap_or(DEFAULT).0;
+        let security = files.load()?;
         if (asked, files, &security.token) == (self.asked, &self.files, &self.security.token) {
             return Ok(());
         }
@@ -44,7 +45,9 @@ impl HttpPort {
                 return Err(error);
             }
         }
-        (self.asked, self.files, self.security) = (asked, files.clone(), security);
+        self.asked = asked;
+        self.files = files.clone();
+        self.security = security;
         Ok(())
     }
 
@@ -58,7 +61,9 @@ impl HttpPort {
     /// Starts answering, unless it already does.
     pub fn serve(&mut self, host: &Arc<Host>) -> anyhow::Result<()> {
         let Some(listener) = self.listener.clone().filter(|_| self.serving.is_empty()) else { return Ok(()) };
-        let (address, security, host) = (listener.local_addr()?, self.security.clone(), host.clone());
+        let address = listener.local_addr()?;
+        let security = self.security.clone();
+        let host = host.clone();
         if !address.ip().is_loopback() && security.token.is_some() && security.tls.is_none() {
             warn!("without TLS, the token crosses the network in the clear");
         }

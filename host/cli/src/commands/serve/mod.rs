@@ -22,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::{info, warn};
 
 /// For the sinks' last batches. What is not delivered by then waits in the spool.
-const FLUSH_PATIENCE: std::time::Duration = std::time::Duration::from_secs(3);
+const FLUSH_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
 const FIRST_CHECKS_TIMEOUT: std::time::Duration = std::time::Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -39,7 +39,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         output::start_log(self.common.log.unwrap_or(tracing::Level::INFO), true);
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let mut engine = None;
         tokio::select! {
             failed = self.serve(&mut engine) => return failed,
@@ -50,7 +51,7 @@ impl Serve {
         if let Some(engine) = engine {
             // Before any connection has ended, since the end of a release would open the devices again.
             engine.host.node.stop();
-            engine.host.plugins.flush(FLUSH_PATIENCE).await;
+            engine.host.plugins.flush(FLUSH_TIMEOUT).await;
         }
         info!("stopped");
         Ok(ExitCode::SUCCESS)
@@ -64,15 +65,18 @@ impl Serve {
         let saved = SavedState::open(&settings.state)?;
         let mut http = HttpPort::new(self.http);
         http.configure(&settings).await?;
-        let (rdc_port, test_numbers) = (self.rdc.open(&settings.config.rdc).await?, settings.config.rdc.test_numbers);
+        let rdc_port = self.rdc.open(&settings.config.rdc).await?;
+        let test_numbers = settings.config.rdc.test_numbers;
         let socket = ControlSocket::bind(&settings.socket).await?;
-        let (plugins, socket_path) = (settings.plugins.clone(), settings.socket.clone());
+        let plugins = settings.plugins.clone();
+        let socket_path = settings.socket.clone();
         if let Err(error) = std::fs::DirBuilder::new().recursive(true).mode(0o755).create(&plugins) {
             warn!("cannot create the plugin folder {}: {error}", plugins.display());
         }
 
         let spool = Some(settings.state.join("spool"));
-        let (source, cache) = (Source::Folder(plugins.clone()), settings.state.join("cache"));
+        let source = Source::Folder(plugins.clone());
+        let cache = settings.state.join("cache");
         let start = move || Engine::start(&settings, saved, source, cache, spool).map(|engine| (engine, settings));
         let (engine, settings) = tokio::task::spawn_blocking(start).await??;
         let engine = started.insert(engine);
@@ -109,7 +113,8 @@ fn log_devices(node: &Node) {
     }
     for driver in node.drivers() {
         for finding in driver.findings {
-            let (name, message) = (&driver.name, printable(&finding.message));
+            let name = &driver.name;
+            let message = printable(&finding.message);
             match finding.level {
                 FindingLevel::Ok => info!("{name}: {message}"),
                 FindingLevel::Absent if !found_none => {}

@@ -48,7 +48,8 @@ fn share_out(count: usize, files: Vec<String>) -> anyhow::Result<Vec<Vec<String>
 }
 
 fn choose(gpus: &[Vec<String>], indexes: &str, visible: &str) -> anyhow::Result<Vec<String>> {
-    let (mut names, mut visible) = (Vec::new(), visible.split(','));
+    let mut names = Vec::new();
+    let mut visible = visible.split(',');
     for index in indexes.split(',') {
         if let Some(uuid) = visible.next().filter(|name| name.starts_with("MIG-") || name.starts_with("GPU-")) {
             names.push(uuid.into());

@@ -19,7 +19,7 @@ const LATEST: &str =
 const PERIOD: Duration = Duration::from_secs(1);
 const OVERVIEW_PERIOD: Duration = Duration::from_secs(3);
 /// Also how long the last readings stay on the screen when the daemon hangs.
-const PATIENCE: Duration = Duration::from_secs(4);
+const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Serialize)]
 pub struct Snapshot {
@@ -75,8 +75,8 @@ impl Feed {
     }
 
     pub async fn snapshot(&mut self) -> anyhow::Result<Snapshot> {
-        let answer = timeout(PATIENCE, self.ask()).await;
-        let snapshot = answer.unwrap_or_else(|_| Err(anyhow!("the daemon did not answer in {PATIENCE:?}")));
+        let answer = timeout(TIMEOUT, self.ask()).await;
+        let snapshot = answer.unwrap_or_else(|_| Err(anyhow!("the daemon did not answer in {TIMEOUT:?}")));
         self.has_failed = snapshot.is_err();
         snapshot
     }

@@ -53,7 +53,9 @@ impl Top {
 }
 
 async fn follow(feed: Feed, mut timeline: Timeline) -> anyhow::Result<ExitCode> {
-    let (source, mut navigation, mut signals) = (feed.source(), Navigation::default(), Signals::catch()?);
+    let source = feed.source();
+    let mut navigation = Navigation::default();
+    let mut signals = Signals::catch()?;
     let mut snapshots = std::pin::pin!(feed.snapshots());
     let mut screen = Screen::enter().context("cannot set up the terminal")?;
     loop {

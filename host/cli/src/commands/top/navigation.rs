@@ -33,7 +33,8 @@ pub struct Navigation {
 impl Navigation {
     /// Breaks if the key means to quit.
     pub fn press(&mut self, key: KeyEvent) -> ControlFlow<()> {
-        let (page, panes) = (self.page as isize, Pane::ALL.len());
+        let page = self.page as isize;
+        let panes = Pane::ALL.len();
         match key.code {
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => return ControlFlow::Break(()),
             KeyCode::Char('q') => return ControlFlow::Break(()),
@@ -59,6 +60,7 @@ impl Navigation {
     }
 
     fn open(&mut self, position: usize) {
-        (self.pane, self.first_line) = (Pane::ALL[position], 0);
+        self.pane = Pane::ALL[position];
+        self.first_line = 0;
     }
 }

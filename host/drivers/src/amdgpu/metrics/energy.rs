@@ -22,7 +22,8 @@ impl Energy {
         if let Some((before, then)) = self.last.replace((joules, now))
             && joules < before
         {
-            let (gap, used_if_wrapped) = (now.since(then), LAP_JOULES - before + joules);
+            let gap = now.since(then);
+            let used_if_wrapped = LAP_JOULES - before + joules;
             let is_plausible = used_if_wrapped <= MOST_WATTS * gap.max(SHORTEST_GAP).as_secs_f64();
             let wrapped = before < LAP_JOULES && gap <= LONGEST_GAP && is_plausible;
             self.carried = if wrapped { self.carried + LAP_JOULES } else { 0.0 };

@@ -54,11 +54,15 @@ const MEMBERS: [(u64, u64, Meaning); 32] = [
 
 /// Stops at the first tag that makes no sense, since nothing after it can be found.
 pub fn layout(table: &[u8]) -> Layout {
-    let (mut layout, count) = (Layout::default(), Span::new(4, 4).signed(true));
+    let mut layout = Layout::default();
+    let count = Span::new(4, 4).signed(true);
     let mut next = count.end();
     for _ in 0..count.value(table).unwrap_or(0) {
         let Some(tag) = Span::new(next, 8).value(table) else { break };
-        let (length, id, kind, unit) = (tag & 0x3ff, tag >> 10 & 0x3ff, tag >> 20 & 0xf, tag >> 24 & 0xff);
+        let length = tag & 0x3ff;
+        let id = tag >> 10 & 0x3ff;
+        let kind = tag >> 20 & 0xf;
+        let unit = tag >> 24 & 0xff;
         // Types go from 8 to 64 bits, each unsigned and then signed.
         let span = Span::new(next + 8, 1 << (kind / 2)).times(length as usize).signed(kind % 2 == 1);
         next = span.end();

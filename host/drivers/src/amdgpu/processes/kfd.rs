@@ -12,7 +12,8 @@ pub type Usage = BTreeMap<u32, BTreeMap<u32, Option<u64>>>;
 
 /// `None` if the folder cannot tell.
 pub fn usage(folder: &Path) -> Result<Option<Usage>, Absence> {
-    let (probe, mut usage) = (Probe::default(), Usage::new());
+    let probe = Probe::default();
+    let mut usage = Usage::new();
     let names = match sysfs::list(folder) {
         Ok(names) => names,
         Err(errno) if is_exhaustion(errno) => return Err(Absence::Error),

@@ -48,7 +48,8 @@ pub struct Census {
 
 impl Census {
     pub fn new(root: &Path) -> Self {
-        let (folders, is_partial) = ([root.join("proc"), root.join(kfd::FOLDER)], Arc::<AtomicBool>::default());
+        let folders = [root.join("proc"), root.join(kfd::FOLDER)];
+        let is_partial = Arc::<AtomicBool>::default();
         let survey = Survey {
             folders: folders.clone(),
             walker: Walker::default(),

@@ -46,7 +46,8 @@ macro_rules! about {
 macro_rules! readers {
     ($($name:ident($($selector:ident)?): $v1:literal $v2:literal;)+) => {$(
         pub fn $name(self $(, $selector: i32)?) -> Result<Out> {
-            let (v1, v2) = (concat!("dcmi_get_device_", $v1, "\0"), concat!("dcmiv2_get_device_", $v2, "\0"));
+            let v1 = concat!("dcmi_get_device_", $v1, "\0");
+            let v2 = concat!("dcmiv2_get_device_", $v2, "\0");
             filled(|out| about!(self, v1, v2 $(, $selector => i32)?, out => &mut Out))
         }
     )+};
@@ -78,7 +79,9 @@ impl Dcmi {
 
     /// Each chip, or why a card shows none.
     pub fn list(self) -> Vec<std::result::Result<Chip, Finding>> {
-        let (mut ids, mut count, room) = (Out::new(), 0, MAX_CARDS as i32);
+        let mut ids = Out::new();
+        let mut count = 0;
+        let room = MAX_CARDS as i32;
         let listed = match self.is_v2 {
             true => {
                 foreign!(self.library, "dcmiv2_get_device_list", &mut ids => &mut Out, &mut count => &mut i32, room => i32)
@@ -162,32 +165,39 @@ impl Npu {
     }
 
     pub fn product_type(self) -> Option<String> {
-        let (v1, v2) = ("dcmi_get_product_type", NOT_IN_V2);
+        let v1 = "dcmi_get_product_type";
+        let v2 = NOT_IN_V2;
         filled(|out| about!(self, v1, v2, out => &mut Out, 64 => i32)).ok()?.text(0, 64)
     }
 
     pub fn serial(self) -> Option<String> {
-        let (v1, v2) = ("dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info");
+        let v1 = "dcmi_get_device_elabel_info";
+        let v2 = "dcmiv2_get_device_elabel_info";
         filled(|out| about!(self, v1, v2, out => &mut Out<4096>)).ok()?.text(1024, 256)
     }
 
     pub fn error_codes(self) -> Result<Vec<u32>> {
-        let (v1, v2, mut count) = ("dcmi_get_device_errorcode_v2", "dcmiv2_get_device_error_code_list", 0);
+        let v1 = "dcmi_get_device_errorcode_v2";
+        let v2 = "dcmiv2_get_device_error_code_list";
+        let mut count = 0;
         let room = MAX_ERROR_CODES as u32;
         let codes = filled(|out| about!(self, v1, v2, &mut count => &mut i32, out => &mut Out<2048>, room => u32))?;
         Ok(clamped(count, MAX_ERROR_CODES).map(|position| codes.u32(4 * position)).collect())
     }
 
     pub fn error_text(self, code: u32) -> Option<String> {
-        let (v1, v2) = ("dcmi_get_device_errorcode_string", "dcmiv2_get_device_error_info");
+        let v1 = "dcmi_get_device_errorcode_string";
+        let v2 = "dcmiv2_get_device_error_info";
         filled(|out| about!(self, v1, v2, code => u32, out => &mut Out, 256 => i32)).ok()?.text(0, 256)
     }
 
     /// Each process's id and bytes.
     pub fn processes(self) -> Result<Vec<(i32, u64)>> {
         type Table = Out<{ MAX_PROCESSES * PROCESS_BYTES }>;
-        let (v1, v2) = ("dcmi_get_device_resource_info", "dcmiv2_get_device_proc_mem_info");
-        let (mut table, mut count) = (Table::new(), 0);
+        let v1 = "dcmi_get_device_resource_info";
+        let v2 = "dcmiv2_get_device_proc_mem_info";
+        let mut table = Table::new();
+        let mut count = 0;
         about!(self, v1, v2, &mut table => &mut Table, &mut count => &mut i32)?;
         let rows = clamped(count, MAX_PROCESSES).map(|row| row * PROCESS_BYTES);
         Ok(rows.map(|row| (table.i32(row), table.u64(row + 8))).collect())
@@ -195,7 +205,8 @@ impl Npu {
 
     /// `size` is that of the structure that the subcommand fills, which the library insists on.
     pub fn hccs(self, subcommand: u32, mut size: u32) -> Result<Out<2048>> {
-        let (v1, v2) = ("dcmi_get_device_info", "dcmiv2_get_device_info");
+        let v1 = "dcmi_get_device_info";
+        let v2 = "dcmiv2_get_device_info";
         filled(
             |out| about!(self, v1, v2, HCCS_COMMAND => i32, subcommand => u32, out => &mut Out<2048>, &mut size => &mut u32),
         )

@@ -35,7 +35,8 @@ impl From<Failure> for anyhow::Error {
 }
 
 pub fn describe(npu: Npu) -> Result<Description, Failure> {
-    let (chip, board) = (npu.chip, npu.board().ok());
+    let chip = npu.chip;
+    let board = npu.board().ok();
     let names = npu.chip_info().or_else(|_| npu.older_chip_info());
     let names = names.map_err(|status| match fields::health(npu) {
         // A chip that another container holds gives internal errors too.

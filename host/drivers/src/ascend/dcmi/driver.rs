@@ -94,7 +94,8 @@ impl DcmiDriver {
 
     /// A chip that was lost is looked for by a fresh worker, since the running one may never take it back.
     fn describe(&self, chip: Chip, switchboards: &[Arc<Switchboard>; 2]) -> anyhow::Result<Description> {
-        let (question, now) = (Question::Describe(chip), Moment::now());
+        let question = Question::Describe(chip);
+        let now = Moment::now();
         let is_first = match self.reopening.lock().entry(chip.key()) {
             Entry::Vacant(entry) => {
                 entry.insert(Reopening::starting(now));

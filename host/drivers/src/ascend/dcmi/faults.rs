@@ -39,7 +39,8 @@ pub fn subscribe(library: Library, is_v2: bool) {
 
 extern "C" fn hear(event: Option<&[u8; EVENT_BYTES]>) {
     let Some(event) = event.copied().map(Out::copy_of).filter(|event| event.i32(0) == 0) else { return };
-    let (severity, is_cleared) = (event.u8(18).into(), event.u8(19) == 0);
+    let severity = event.u8(18).into();
+    let is_cleared = event.u8(19) == 0;
     let mut waiting = WAITING.lock();
     if waiting.len() == MAX_WAITING {
         waiting.pop_front();

@@ -39,7 +39,8 @@ pub fn run_worker() -> anyhow::Result<()> {
         Question::List => daemon.send(&dcmi.list()),
         Question::Describe(chip) => daemon.send(&describe::describe(dcmi.npu(chip))),
         Question::Read(chip, family, wanted) => {
-            let (npu, mut report) = (dcmi.npu(chip), fields::Report::default());
+            let npu = dcmi.npu(chip);
+            let mut report = fields::Report::default();
             report.down = fields::read(npu, family, &wanted, &mut report).err();
             report.faults = faults::take(npu);
             daemon.send(&report)

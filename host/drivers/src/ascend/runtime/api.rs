@@ -80,7 +80,8 @@ impl Api {
     pub fn capabilities(self, host_memory: u64) -> Result<Capabilities> {
         // HBM, and where there is none DDR.
         let free = |kind| {
-            let (mut free, mut total) = (0, 0);
+            let mut free = 0;
+            let mut total = 0;
             call!(self, "rtMemGetInfoEx" | "aclrtGetMemInfo", kind => i32, &mut free => &mut u64, &mut total => &mut u64).map(|()| free)
         };
         let device_memory = free(1).ok().filter(|&free| free > 0).map_or_else(|| free(0), Ok)?;
@@ -95,7 +96,8 @@ impl Api {
     }
 
     pub fn allocate(self, place: Place, bytes: u64) -> Result<Stretch> {
-        let (mut address, module) = (0, APPLICATION_MODULE);
+        let mut address = 0;
+        let module = APPLICATION_MODULE;
         match place {
             Place::Device => {
                 call!(self, "rtMalloc" | "aclrtMalloc", &mut address => &mut usize, bytes => u64, 0 => u32, module => u16)
@@ -118,7 +120,10 @@ impl Api {
     /// Without a stream, this and `fill` return when the work is done.
     pub fn copy(self, source: Stretch, target: Stretch, stream: Option<Handle>) -> Result<()> {
         let kind = i32::from(target.place == Place::Device) + 2 * i32::from(source.place == Place::Device);
-        let (to, room, from, bytes) = (target.address, target.bytes, source.address, source.bytes);
+        let to = target.address;
+        let room = target.bytes;
+        let from = source.address;
+        let bytes = source.bytes;
         match stream {
             None => {
                 call!(self, "rtMemcpy" | "aclrtMemcpy", to => usize, room => u64, from => usize, bytes => u64, kind => i32)
@@ -130,7 +135,9 @@ impl Api {
     }
 
     pub fn fill(self, target: Stretch, byte: u8, stream: Option<Handle>) -> Result<()> {
-        let (at, bytes, value) = (target.address, target.bytes, byte.into());
+        let at = target.address;
+        let bytes = target.bytes;
+        let value = byte.into();
         match stream {
             None => call!(self, "rtMemset" | "aclrtMemset", at => usize, bytes => u64, value => u32, bytes => u64),
             Some(on) => {
@@ -246,7 +253,8 @@ impl Api {
 
     /// The task's id and its stream's.
     pub fn last_task(self, model: Handle) -> Result<(u32, u32)> {
-        let (mut task, mut stream) = (0, u32::MAX);
+        let mut task = 0;
+        let mut stream = u32::MAX;
         call!(self, "rtModelGetTaskId", model => Handle, &mut task => &mut u32, &mut stream => &mut u32)?;
         Unsupported.unless(stream != u32::MAX, || "this rtModelGetTaskId tells no stream".into())?;
         Ok((task, stream))

@@ -20,7 +20,8 @@ struct NpuMemory {
 
 pub fn open(opening: Opening) -> Result<Box<dyn Memory>> {
     let api = Api::open(&opening)?;
-    let (stream, events) = (api.create(Thing::Stream)?, [api.create(Thing::Event)?, api.create(Thing::Event)?]);
+    let stream = api.create(Thing::Stream)?;
+    let events = [api.create(Thing::Event)?, api.create(Thing::Event)?];
     Ok(Box::new(NpuMemory { api, capabilities: api.capabilities(u64::MAX)?, stream, events, buffers: HashMap::new() }))
 }
 

@@ -15,7 +15,8 @@ impl Session {
                 Invalid.unless(!things.entry(stream)?.was_bound, || "a stream is bound only once".into())?;
                 api.bind(model, handle, head)?;
                 let bound = things.entry(stream)?;
-                (bound.model, bound.was_bound) = (Some(id), true);
+                bound.model = Some(id);
+                bound.was_bound = true;
                 things.entry(id)?.uses.insert(stream);
             }
             ModelCall::Unbind(stream) => {

@@ -31,7 +31,8 @@ impl Session {
             Request::Read(span) => return self.read(span).map(Reply::Bytes),
             Request::Model(model, call) => return self.call_model(model, call),
             Request::Elapsed { start, end } => {
-                let (start, end) = (self.things.handle(start, Thing::Event)?, self.things.handle(end, Thing::Event)?);
+                let start = self.things.handle(start, Thing::Event)?;
+                let end = self.things.handle(end, Thing::Event)?;
                 return self.api.seconds_between(start, end).map(Reply::Seconds);
             }
             Request::Release(id) => self.things.release(id)?,
@@ -77,7 +78,8 @@ impl Session {
             on.map_err(|_| Invalid.because("a persistent stream takes tasks only while it is bound to a model"))?;
         let used = match work {
             Work::Copy { source, target } => {
-                let (from, to) = (self.things.stretch(source)?, self.things.stretch(target)?);
+                let from = self.things.stretch(source)?;
+                let to = self.things.stretch(target)?;
                 Invalid.unless([from.place, to.place].contains(&Place::Device), || {
                     "one end must be on the device".into()
                 })?;

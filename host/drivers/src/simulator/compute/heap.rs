@@ -39,7 +39,8 @@ impl Memory for Heap {
     }
 
     fn copy(&mut self, source: Span, target: Span) -> Result<Duration> {
-        let (began, bytes) = (Instant::now(), self.host_bytes(source.buffer)[source.range()].to_vec());
+        let began = Instant::now();
+        let bytes = self.host_bytes(source.buffer)[source.range()].to_vec();
         self.host_bytes(target.buffer)[target.range()].copy_from_slice(&bytes);
         Ok(began.elapsed())
     }

@@ -70,7 +70,8 @@ impl Guest {
         stream: Handle,
         call: impl FnOnce(Id) -> ModelCall,
     ) -> Answer<()> {
-        let (id, stream) = (self.id_of(&model)?, self.id_beside(&model, &stream)?);
+        let id = self.id_of(&model)?;
+        let stream = self.id_beside(&model, &stream)?;
         ask!(self, model, stream.map(|stream| Request::Model(id, call(stream))))
     }
 }

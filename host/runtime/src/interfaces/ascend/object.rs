@@ -86,7 +86,8 @@ impl Guest {
 
     /// The id of `other`, unless another runtime than `resource`'s made it.
     pub(super) fn id_beside(&self, resource: &Handle, other: &Handle) -> wasmtime::Result<Result<Id>> {
-        let (one, other) = (self.table.get(resource)?, self.table.get(other)?);
+        let one = self.table.get(resource)?;
+        let other = self.table.get(other)?;
         let is_kin = Invalid.unless(Arc::ptr_eq(&one.link, &other.link), || "the resource is another runtime's".into());
         Ok(is_kin.map(|()| other.id).map_err(Into::into))
     }

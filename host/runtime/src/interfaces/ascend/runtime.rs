@@ -63,7 +63,8 @@ impl HostBuffer for Guest {
 
 impl HostEvent for Guest {
     async fn seconds_since(&mut self, event: Handle, start: Handle) -> Answer<f64> {
-        let (start, end) = (self.id_beside(&event, &start)?, self.id_of(&event)?);
+        let start = self.id_beside(&event, &start)?;
+        let end = self.id_of(&event)?;
         ask!(self, event, start.map(|start| Request::Elapsed { start, end }), Reply::Seconds(seconds) => seconds)
     }
 

@@ -25,7 +25,8 @@ impl HostTaskStream for Guest {
         target: Handle,
         to: u64,
     ) -> Answer<()> {
-        let (source, target) = (self.span(&stream, &source, from, length)?, self.span(&stream, &target, to, length)?);
+        let source = self.span(&stream, &source, from, length)?;
+        let target = self.span(&stream, &target, to, length)?;
         self.enqueue(stream, source.and_then(|source| Ok(Work::Copy { source, target: target? }))).await
     }
 

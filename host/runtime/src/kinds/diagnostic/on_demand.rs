@@ -62,7 +62,8 @@ impl Plugins {
         ensure!((1..=3).contains(&request.level), "there is no level {}; levels are 1 to 3", request.level);
         let config_bytes = request.config.as_ref().map_or(0, String::len);
         ensure!(config_bytes <= MAX_CONFIG_BYTES, "a test's config has at most {MAX_CONFIG_BYTES} bytes");
-        let (tests, request) = (self.choose_tests(request)?, request.clone());
+        let tests = self.choose_tests(request)?;
+        let request = request.clone();
         let devices = self.shared.node.choose_devices(request.devices.as_deref())?;
         let (events, receiver) = mpsc::channel(64);
         let run = Run { shared: self.shared.clone(), request, devices, events, results: Mutex::default() };
@@ -117,7 +118,8 @@ impl Run {
         if finished {
             self.note_tested_devices(&loading_tests, began);
         }
-        let (started, seconds) = (WallClock::now().unix_seconds(began), Moment::now().since(began).as_secs_f64());
+        let started = WallClock::now().unix_seconds(began);
+        let seconds = Moment::now().since(began).as_secs_f64();
         let request = Request { config: None, ..self.request.clone() };
         let record = SavedRun::new(request, started, seconds, finished, std::mem::take(&mut self.results.lock()));
         let saved = self.shared.saved.clone();
@@ -159,7 +161,9 @@ impl Run {
         let Role::Diagnostic(diagnostic) = &plugin.role else { return };
         let mut runs = JoinSet::new();
         for target in diagnostic.targets(&self.devices) {
-            let (run, plugin, test) = (self.clone(), plugin.clone(), name.to_owned());
+            let run = self.clone();
+            let plugin = plugin.clone();
+            let test = name.to_owned();
             let threads = plugin.threads().clone();
             let one_run = async move {
                 let _turn = run.shared.diagnostic_turns.acquire().await;

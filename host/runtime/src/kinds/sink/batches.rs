@@ -66,7 +66,9 @@ impl Selection {
     /// `wanted` holds fields and families; `None` stands for all.
     pub fn new(node: &Node, wanted: Option<&[String]>) -> (Self, Layout) {
         // The revision comes first: a change meanwhile then only causes another layout.
-        let (revision, devices, table) = (node.revision(), node.devices(), node.fields());
+        let revision = node.revision();
+        let devices = node.devices();
+        let table = node.fields();
         let wanted: Option<Vec<_>> = wanted
             .map(|names| names.iter().flat_map(|name| table.select(name.trim_end_matches('?'))).flatten().collect());
         let fields: Vec<_> =
@@ -79,7 +81,8 @@ impl Selection {
     }
 
     pub fn latest(&self, layout: Option<Layout>) -> Batch {
-        let (now, clock) = (Moment::now(), WallClock::now());
+        let now = Moment::now();
+        let clock = WallClock::now();
         // Read device by device, so that each is locked once and its values belong together.
         let mut by_field = vec![Vec::new(); self.fields.len()];
         for device in self.devices.iter() {
@@ -107,14 +110,18 @@ impl Selection {
         first: usize,
         until: Moment,
     ) -> (Batch, Coverage) {
-        let (clock, mut batch, mut coverage) = (WallClock::now(), Batch::with_capacity(layout, 0), Coverage::default());
+        let clock = WallClock::now();
+        let mut batch = Batch::with_capacity(layout, 0);
+        let mut coverage = Coverage::default();
         for series in first..self.fields.len() * self.devices.len() {
-            let (position, device) = (series / self.devices.len(), &self.devices[series % self.devices.len()]);
+            let position = series / self.devices.len();
+            let device = &self.devices[series % self.devices.len()];
             let field = self.fields[position];
             if !cursors.wants(device.index, field) {
                 continue;
             }
-            let (data, mut end) = (device.lock(), None);
+            let data = device.lock();
+            let mut end = None;
             let cursor = cursors.get(device.index, field);
             let period = data.series(field).and_then(Series::configured_period).filter(|_| cursors.only.is_none());
             let samples = samples_after(&data, field, cursor, until, period);
@@ -161,7 +168,8 @@ fn samples_after(
 
 impl Batch {
     fn with_capacity(layout: Option<Layout>, rows: usize) -> Self {
-        let (devices, fields) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        let devices = Vec::with_capacity(rows);
+        let fields = Vec::with_capacity(rows);
         Self {
             layout,
             devices,

@@ -104,8 +104,8 @@ impl Plugin {
 
 impl Sink {
     pub async fn new(mut instance: Instance<SinkPlugin>, description: Description) -> anyhow::Result<Self> {
-        let (sandbox, exchange) =
-            (instance.store.data().sandbox.clone(), std::mem::take(&mut instance.store.data_mut().exchange));
+        let sandbox = instance.store.data().sandbox.clone();
+        let exchange = std::mem::take(&mut instance.store.data_mut().exchange);
         let mut headers =
             header_map(description.headers.iter().map(|(name, value)| (name, value))).context("in what it declares")?;
         headers.insert(CONTENT_TYPE, header_value(&description.content_type).context("in what it declares")?);
@@ -177,10 +177,12 @@ impl Sink {
 
 /// The bytes that open and close a file.
 async fn frame(instance: &mut Instance<SinkPlugin>) -> Result<(Vec<u8>, Vec<u8>), Fault> {
-    let (sink, store) = (instance.exports.accelmon_plugin_sink(), &mut instance.store);
+    let sink = instance.exports.accelmon_plugin_sink();
+    let store = &mut instance.store;
     let sandbox = store.data().sandbox.clone();
     let calls = async {
-        let (opening, closing) = (sink.call_begin(&mut *store).await?, sink.call_end(&mut *store).await?);
+        let opening = sink.call_begin(&mut *store).await?;
+        let closing = sink.call_end(&mut *store).await?;
         Ok(opening.and_then(|opening| Ok((opening, closing?))))
     };
     let outcome = sandbox.meter(Duration::ZERO, calls).await;
@@ -202,10 +204,13 @@ impl Job<SinkPlugin> for Encode<'_> {
         let (opening, closing) = if self.framed { frame(instance).await? } else { Default::default() };
         let sandbox = instance.store.data().sandbox.clone();
         let (batch, coverage, news) = {
-            let (node, mut told, mut layout) = (&sandbox.shared.node, self.sink.told.lock(), None);
+            let node = &sandbox.shared.node;
+            let mut told = self.sink.told.lock();
+            let mut layout = None;
             if instance.calls == 0 || told.revision != node.revision() {
                 let (selection, described) = Selection::new(node, self.sink.wanted.as_deref());
-                (*told, layout) = (selection, Some(described));
+                *told = selection;
+                layout = Some(described);
             }
             match self.rows {
                 Rows::Latest => (told.latest(layout), Coverage::default(), None),
@@ -215,7 +220,8 @@ impl Job<SinkPlugin> for Encode<'_> {
                 }
             }
         };
-        let (sink, store) = (instance.exports.accelmon_plugin_sink(), &mut instance.store);
+        let sink = instance.exports.accelmon_plugin_sink();
+        let store = &mut instance.store;
         store.data_mut().exchange.news = news;
         let outcome = sandbox.meter(Duration::ZERO, sink.call_encode(&mut *store, &batch)).await;
         let extra_requests = std::mem::take(&mut store.data_mut().exchange).extra_requests;

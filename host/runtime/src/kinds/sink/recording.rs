@@ -50,13 +50,16 @@ impl Recording {
 
     /// Adds the samples up to `until`, and returns how many there were.
     pub async fn write(&mut self, file: &File, until: Moment) -> anyhow::Result<u64> {
-        let (sink, mut next, mut samples) = (self.plugin.sink().context("it is not a sink")?, Some(0), 0);
+        let sink = self.plugin.sink().context("it is not a sink")?;
+        let mut next = Some(0);
+        let mut samples = 0;
         while let Some(first) = next {
             let rows = Rows::New { cursors: &self.cursors, first, until, news: None };
             let encoded = sink.encode(&self.plugin, rows, false).await.map_err(|fault| anyhow!(fault.message))?;
             file::append(file, &Parcel { body: encoded.bytes, ..self.frame.clone() })?;
             self.cursors.advance(&encoded.coverage);
-            (next, samples) = (encoded.coverage.rest, samples + encoded.samples);
+            next = encoded.coverage.rest;
+            samples = samples + encoded.samples;
         }
         Ok(samples)
     }

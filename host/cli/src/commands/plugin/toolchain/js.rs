@@ -9,7 +9,8 @@ const TOOL: &str = "componentize-qjs";
 const VERSION: &str = "0.4.5";
 
 pub fn missing(folder: &Path) -> Vec<Missing> {
-    let (has_tool, has) = (tool(folder).is_some(), |program| find(program, None).is_some());
+    let has_tool = tool(folder).is_some();
+    let has = |program| find(program, None).is_some();
     let install = format!("npm install --prefix {} --save-dev --save-exact {TOOL}@{VERSION}", shell_word(folder));
     let node = (!has("node") || !has_tool && !has("npm")).then(|| debian_package("Node.js", "nodejs npm"));
     node.into_iter().chain((!has_tool).then_some(Missing { name: TOOL, install })).collect()

@@ -16,7 +16,8 @@ pub fn missing(folder: &Path) -> Vec<Missing> {
     let probe = Command::new("python3").args(["-I", "-c", "import ensurepip"]).output();
     let python =
         (!probe.is_ok_and(|probe| probe.status.success())).then(|| debian_package("Python's venv", "python3-venv"));
-    let (venv, pip) = (shell_word(&folder.join(".venv")), shell_word(&folder.join(".venv/bin/pip")));
+    let venv = shell_word(&folder.join(".venv"));
+    let pip = shell_word(&folder.join(".venv/bin/pip"));
     let install = format!("python3 -m venv {venv} && {pip} install {TOOL}=={VERSION}");
     python.into_iter().chain([Missing { name: TOOL, install }]).collect()
 }

@@ -46,7 +46,8 @@ impl Sheet {
     pub fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = (Vec<String>, Style)>) {
         let (rows, styles): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         if !rows.is_empty() {
-            let (table, styles) = (render_table(header, rows), [QUIET].into_iter().chain(styles));
+            let table = render_table(header, rows);
+            let styles = [QUIET].into_iter().chain(styles);
             self.lines.extend(table.lines().zip(styles).map(|(line, style)| Line::styled(line.to_owned(), style)));
         }
     }

@@ -22,9 +22,11 @@ const OWNER: usize = 8;
 type Cells = [Line<'static>; HEADER.len()];
 
 pub fn draw(frame: &mut Frame, area: Rect, timeline: &Timeline, devices: &[&Device], navigation: &mut Navigation) {
-    let (selected, page) = (navigation.selected_row, usize::from(area.height.saturating_sub(1)).max(1));
+    let selected = navigation.selected_row;
+    let page = usize::from(area.height.saturating_sub(1)).max(1);
     let first = navigation.first_row.clamp((selected + 1).saturating_sub(page), selected);
-    (navigation.first_row, navigation.page) = (first.min(devices.len().saturating_sub(page)), page);
+    navigation.first_row = first.min(devices.len().saturating_sub(page));
+    navigation.page = page;
 
     let rows = devices.iter().enumerate().map(|(row, device)| cells(timeline, device, row == selected));
     let rows: Vec<_> = rows.collect();
@@ -73,7 +75,8 @@ fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
     let index = format!("{} {}", if is_selected { '>' } else { ' ' }, device.index);
     let model = format!("{}{}", if device.parent.is_some() { "└ " } else { "" }, printable(&device.model));
     let owners = device.owners.iter().filter(|_| readings.is_some()).map(|owner| printable(&owner.to_string()));
-    let (owners, (state, style)) = (Vec::from_iter(owners).join(", "), standing(timeline, device));
+    let owners = Vec::from_iter(owners).join(", ");
+    let (state, style) = standing(timeline, device);
     let state = Span::styled(state, style).into();
     [index.into(), model.into(), state, Line::default(), utilization, memory, power, temperature, owners.into()]
 }
