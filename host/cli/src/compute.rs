@@ -1,10 +1,10 @@
 //! Chooses the worker that computes on each device.
 
-use accelmon_core::compute::{ErrorKind, Provider, Result, Route};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_drivers::simulator::{self, Simulator};
 use accelmon_drivers::{ascend, opencl, vulkan};
+use accelmon_protocols::compute::{ErrorKind, Provider, Result, Route};
 use std::sync::Arc;
 use std::time::Duration;
 

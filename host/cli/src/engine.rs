@@ -2,7 +2,6 @@
 
 use crate::config::Settings;
 use crate::{compute, drivers};
-use accelmon_core::compute::Provider;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::{Bus, Health};
 use accelmon_core::jobs::Jobs;
@@ -16,6 +15,7 @@ use accelmon_core::{Absence, DeviceState, FieldId, Moment, Node, catalog};
 use accelmon_drivers::kernel_log;
 use accelmon_drivers::pci_bus::PciBus;
 use accelmon_drivers::simulator::Fault;
+use accelmon_protocols::compute::Provider;
 use accelmon_runtime::{Access, Plugins, Services, Source};
 use accelmon_server::{Host, Injector, kubelet};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -89,6 +89,7 @@ impl Engine {
             policy,
             credentials,
             output,
+            built_ins: accelmon_runtime::BuiltIns::new(crate::parts().built_ins),
             spool,
         };
         // Simulated devices are this process's alone.

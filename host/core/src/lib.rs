@@ -1,11 +1,9 @@
 //! Devices, fields, the sampler, the store and saved state. This crate knows no FFI, wasm or network.
 
-pub mod ascend;
+pub mod backoff;
 pub mod catalog;
 pub mod clock;
-pub mod compute;
 pub mod controls;
-pub mod counters;
 pub mod device;
 pub mod driver;
 pub mod feed;
@@ -24,6 +22,8 @@ pub mod reading;
 pub mod sampler;
 pub mod state;
 pub mod store;
+pub mod text;
+pub mod toml_file;
 pub mod units;
 mod users;
 pub mod watch;

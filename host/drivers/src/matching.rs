@@ -1,8 +1,8 @@
 //! Decides which of a runtime's devices is ours. In any doubt, none is.
 
 use accelmon_core::PciAddress;
-use accelmon_core::compute::ErrorKind::Unavailable;
-use accelmon_core::compute::{Opening, Result};
+use accelmon_protocols::compute::ErrorKind::Unavailable;
+use accelmon_protocols::compute::{Opening, Result};
 
 #[derive(Clone, Copy)]
 pub struct Listed {

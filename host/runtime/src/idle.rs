@@ -2,7 +2,7 @@
 
 use crate::plugin::Role;
 use crate::plugins::Shared;
-use accelmon_worker::{page_out, unmap_own_code};
+use accelmon_worker::page_out;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +27,5 @@ impl Shared {
                 page_out(plugin.program.code.component().image_range());
             }
         }
-        unmap_own_code();
     }
 }

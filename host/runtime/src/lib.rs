@@ -2,7 +2,6 @@
 
 mod active;
 mod bindings;
-mod delivery;
 mod idle;
 mod interfaces;
 mod kinds;
@@ -13,14 +12,11 @@ mod reload;
 mod sandbox;
 mod settings;
 mod status;
-pub mod text;
 mod threads;
-mod toml_file;
 
 pub use active::{Access, ActiveSettings};
-pub use delivery::DeliveryStatus;
-pub use delivery::agent_config;
 pub use kinds::{diagnostic, sink};
+pub use load::built_ins::{BuiltIns, EmbeddedPlugin};
 pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
 pub use load::contract::{API_VERSION, PluginKind};
 pub use plugins::{Plugins, Services};
@@ -28,4 +24,3 @@ pub use reload::BUILT_IN;
 pub use reload::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use settings::{Policy, Settings, Source};
 pub use status::{Needs, PluginList, PluginState, PluginStatus};
-pub use toml_file::{choice, parse_toml};

@@ -1,13 +1,16 @@
 //! What the runtime is told by whoever embeds it.
 
+use crate::BuiltIns;
 use accelmon_core::units;
+use accelmon_delivery::output::OutputPolicy;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Settings {
+    pub built_ins: BuiltIns,
     pub source: Source,
     /// Holds compiled code, so only we may be able to write to it.
     pub cache: PathBuf,
@@ -20,6 +23,12 @@ pub struct Settings {
     pub output: PathBuf,
     /// Where sinks' batches wait. It is `None` outside the daemon, where nothing is pushed and no check is scheduled.
     pub spool: Option<PathBuf>,
+}
+
+impl Settings {
+    pub(crate) fn output_policy(&self) -> OutputPolicy {
+        OutputPolicy { credentials: self.credentials.clone(), output: self.output.clone(), disk: self.policy.disk }
+    }
 }
 
 /// Where plugins come from, beside the built-ins.
@@ -82,6 +91,6 @@ impl TryFrom<String> for Grant {
     type Error = String;
 
     fn try_from(word: String) -> Result<Self, String> {
-        crate::choice(&word)
+        accelmon_core::toml_file::choice(&word)
     }
 }

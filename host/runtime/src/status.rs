@@ -1,6 +1,7 @@
 //! What `plugin list` shows.
 
-use crate::{DeliveryStatus, PluginKind};
+use crate::PluginKind;
+use accelmon_delivery::DeliveryStatus;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -29,21 +29,3 @@ pub fn page_out(range: std::ops::Range<*const u8>) {
         libc::madvise(start.cast_mut().cast(), length, libc::MADV_PAGEOUT)
     };
 }
-
-/// Unmaps this program's code and the constants before it, much of which is used only at the start.
-/// What is used again comes back from the page cache.
-pub fn unmap_own_code() {
-    #[allow(unsafe_code)]
-    unsafe extern "C" {
-        static __executable_start: u8;
-        static etext: u8;
-    }
-    let start = &raw const __executable_start;
-    let end = &raw const etext;
-    // SAFETY: linkers put all that is written or relocated after `etext`, so these pages come back the same.
-    #[allow(unsafe_code)]
-    unsafe {
-        let page = rustix::param::page_size();
-        libc::madvise(start.cast_mut().cast(), (end.addr() - start.addr()) / page * page, libc::MADV_DONTNEED)
-    };
-}

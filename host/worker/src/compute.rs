@@ -1,7 +1,7 @@
 //! The life of a compute worker, whatever its runtime: open one device, then serve one session.
 
 use crate::Parent;
-use accelmon_core::compute::{Memory, Opening, Result, Session};
+use accelmon_protocols::compute::{Memory, Opening, Result, Session};
 use anyhow::Context;
 
 /// `open` runs while this process still has one thread.

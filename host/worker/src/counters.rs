@@ -1,8 +1,8 @@
 //! The life of a counters worker, whatever its provider: open one device, then take samples.
 
 use crate::Parent;
-use accelmon_core::compute::{Opening, Result};
-use accelmon_core::counters::{self, Backend};
+use accelmon_protocols::compute::{Opening, Result};
+use accelmon_protocols::counters::{self, Backend};
 use anyhow::Context;
 
 /// `open` runs while this process still has one thread.

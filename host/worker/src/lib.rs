@@ -4,7 +4,6 @@
 //! [`Worker`] lasts for a session, and [`feed`] keeps a driver's sampler running in one.
 
 mod allocator;
-mod backoff;
 mod channel;
 pub mod compute;
 pub mod counters;
@@ -14,8 +13,7 @@ mod parent;
 mod process;
 mod worker;
 
-pub use allocator::{page_out, tune_allocator, unmap_own_code};
-pub use backoff::Backoff;
+pub use allocator::{page_out, tune_allocator};
 pub use parent::{Parent, answer};
 pub use process::any_but;
 pub use worker::{KillSwitch, Worker, call};

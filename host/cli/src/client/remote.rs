@@ -1,6 +1,6 @@
 //! Another node's HTTP port, which can only be read.
 
-use accelmon_runtime::agent_config;
+use accelmon_delivery::agent_config;
 use accelmon_server::token::Token;
 use anyhow::{Context, anyhow, bail, ensure};
 use axum::body::Body;

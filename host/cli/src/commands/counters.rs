@@ -3,7 +3,7 @@
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
 use accelmon_core::DeviceIndex;
-use accelmon_core::counters::{
+use accelmon_protocols::counters::{
     CounterId, Data, Dispatch, Kind, Options, PipePoint, Properties, Request, STATISTICS, Sample,
 };
 use accelmon_server::api::counters::{Answer, Question};

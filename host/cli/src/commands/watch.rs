@@ -3,8 +3,8 @@
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
 use accelmon_core::FieldInfo;
+use accelmon_core::text::printable;
 use accelmon_core::units;
-use accelmon_runtime::text::printable;
 use accelmon_server::api::readings::{Latest, Selection};
 use accelmon_server::api::watch::Request;
 use accelmon_server::device_list::DeviceList;

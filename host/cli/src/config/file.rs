@@ -6,9 +6,10 @@ use super::values::{AmdDriver, DemoDevices, DriverName, HardwareFields, Listen, 
 use accelmon_core::files::read_capped;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
+use accelmon_core::toml_file::parse_toml;
 use accelmon_core::units;
 use accelmon_drivers::{ascend, rocm_smi, rocprofiler};
-use accelmon_runtime::{ActiveSettings, Policy, parse_toml};
+use accelmon_runtime::{ActiveSettings, Policy};
 use accelmon_server::device_list::DeviceList;
 use bytesize::ByteSize;
 use serde::Deserialize;

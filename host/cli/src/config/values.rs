@@ -2,9 +2,9 @@
 
 use accelmon_core::FieldId;
 use accelmon_core::field::FieldTable;
+use accelmon_core::toml_file::choice;
 use accelmon_core::units::Span;
 use accelmon_core::watch::MIN_PERIOD;
-use accelmon_runtime::choice;
 use anyhow::Context;
 use serde::Deserialize;
 use std::net::{SocketAddr, ToSocketAddrs};

@@ -5,7 +5,7 @@ mod quantity;
 pub use quantity::{quantity, reading};
 
 use accelmon_core::DeviceIndex;
-use accelmon_runtime::text::{acts_on_terminal, printable};
+use accelmon_core::text::{acts_on_terminal, printable};
 use comfy_table::{Table, presets};
 use serde::Serialize;
 use std::io::{ErrorKind, Write};

@@ -7,7 +7,7 @@ mod toolkit;
 mod tsd;
 mod worker;
 
-pub use accelmon_core::ascend::{ROLE, VENDOR};
+pub use accelmon_protocols::ascend::{ROLE, VENDOR};
 pub use worker::run_worker;
 
 use crate::vendor::installed_under;

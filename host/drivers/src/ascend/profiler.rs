@@ -1,7 +1,7 @@
 //! The profiler callback that TSD calls, which keeps what it is told as plain data.
 #![allow(unsafe_code)]
 
-use accelmon_core::ascend::ProfilerReport;
+use accelmon_protocols::ascend::ProfilerReport;
 use parking_lot::Mutex;
 use std::ffi::c_void;
 use std::hash::{DefaultHasher, Hasher};

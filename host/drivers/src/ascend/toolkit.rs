@@ -3,8 +3,8 @@
 
 use super::driver_folders;
 use crate::vendor::{Library, installed_under, locate};
-use accelmon_core::compute::ErrorKind::Unavailable;
-use accelmon_core::compute::{Opening, Result};
+use accelmon_protocols::compute::ErrorKind::Unavailable;
+use accelmon_protocols::compute::{Opening, Result};
 use std::path::PathBuf;
 
 /// The first of `names` that is installed. An opening's one option, if it has any, is the only folder to look in.

@@ -2,9 +2,9 @@
 
 use super::{profiler, toolkit};
 use crate::vendor::{Library, foreign};
-use accelmon_core::ascend::{Fault, FaultKind, Reply, Request, Result, TsdCall};
-use accelmon_core::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unsupported};
-use accelmon_core::compute::Opening;
+use accelmon_protocols::ascend::{Fault, FaultKind, Reply, Request, Result, TsdCall};
+use accelmon_protocols::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unsupported};
+use accelmon_protocols::compute::Opening;
 use std::ffi::{CString, c_char};
 
 const MAX_TEXT_BYTES: usize = 255;

@@ -2,7 +2,7 @@
 
 use super::runtime::Session;
 use super::tsd::Tsd;
-use accelmon_core::ascend::{Reply, Request, Result, Start};
+use accelmon_protocols::ascend::{Reply, Request, Result, Start};
 use accelmon_worker::Parent;
 use anyhow::Context;
 

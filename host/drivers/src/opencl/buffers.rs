@@ -2,7 +2,7 @@
 
 use super::kernels::Patterns;
 use super::{cannot, finish};
-use accelmon_core::compute::{BufferId, Capabilities, Kernels, Memory, Place, Result, Span};
+use accelmon_protocols::compute::{BufferId, Capabilities, Kernels, Memory, Place, Result, Span};
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;

@@ -1,8 +1,8 @@
 //! Builds and launches kernels: a plugin's own, and those for patterns.
 
 use super::{OpenCl, cannot, finish};
-use accelmon_core::compute::ErrorKind::{Failed, Invalid};
-use accelmon_core::compute::*;
+use accelmon_protocols::compute::ErrorKind::{Failed, Invalid};
+use accelmon_protocols::compute::*;
 use opencl3::kernel::Kernel;
 use opencl3::memory::{Buffer, CL_MEM_READ_WRITE, ClMem};
 use opencl3::program::Program;

@@ -8,7 +8,7 @@ mod platforms;
 pub(crate) use buffers::OpenCl;
 pub(crate) use platforms::find_pocl;
 
-use accelmon_core::compute::{Error, ErrorKind};
+use accelmon_protocols::compute::{Error, ErrorKind};
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
 use opencl3::event::Event;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use crate::matching::{self, Address, Listed};
 use accelmon_core::PciAddress;
-use accelmon_core::compute::ErrorKind::Unavailable;
-use accelmon_core::compute::{Opening, Result};
+use accelmon_protocols::compute::ErrorKind::Unavailable;
+use accelmon_protocols::compute::{Opening, Result};
 use opencl3::device::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::{Platform, get_platforms};

@@ -3,9 +3,10 @@
 use super::table::{self, CounterName};
 use super::{Answer, Counts, Failure, GpuId, ROLE, Request, Settings};
 use crate::vendor::{installed_under, locate};
+use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::Finding;
 use accelmon_core::{Absence, Moment};
-use accelmon_worker::{Backoff, Worker};
+use accelmon_worker::Worker;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

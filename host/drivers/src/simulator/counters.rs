@@ -1,8 +1,8 @@
 //! Counters of a simulated device. They follow from the size of the dispatch; its shader is not run.
 
 use super::Fault;
-use accelmon_core::compute::Result;
-use accelmon_core::counters::*;
+use accelmon_protocols::compute::Result;
+use accelmon_protocols::counters::*;
 
 pub const ROLE: &str = "simulated-counters";
 

@@ -4,9 +4,9 @@ use super::failed;
 use super::gpa::{self, Gpa};
 use crate::matching::{self, Address, Listed};
 use accelmon_core::PciAddress;
-use accelmon_core::compute::ErrorKind::Unsupported;
-use accelmon_core::compute::{Opening, Result};
-use accelmon_core::counters::{Properties, Scope};
+use accelmon_protocols::compute::ErrorKind::Unsupported;
+use accelmon_protocols::compute::{Opening, Result};
+use accelmon_protocols::counters::{Properties, Scope};
 use ash::{Device, Entry, Instance, vk};
 use std::ffi::CStr;
 

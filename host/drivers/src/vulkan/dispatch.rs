@@ -2,7 +2,7 @@
 
 use super::device::Gpu;
 use super::shader;
-use accelmon_core::counters::{Dispatch, GROUP_SIZE};
+use accelmon_protocols::counters::{Dispatch, GROUP_SIZE};
 use ash::prelude::VkResult;
 use ash::{Device, vk};
 use std::cell::RefCell;

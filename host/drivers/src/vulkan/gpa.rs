@@ -3,9 +3,9 @@
 use super::device::Gpu;
 use super::dispatch::Work;
 use super::failed;
-use accelmon_core::compute::ErrorKind::{Failed, Unsupported};
-use accelmon_core::compute::Result;
-use accelmon_core::counters::{BLOCKS, BlockProperties, CounterId, Data, Kind, Properties, Request, block_number};
+use accelmon_protocols::compute::ErrorKind::{Failed, Unsupported};
+use accelmon_protocols::compute::Result;
+use accelmon_protocols::counters::{BLOCKS, BlockProperties, CounterId, Data, Kind, Properties, Request, block_number};
 use ash::{Device, Instance, vk};
 use std::ffi::CStr;
 use std::mem::{offset_of, transmute_copy};

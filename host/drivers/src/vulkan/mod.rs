@@ -8,9 +8,9 @@ mod dispatch;
 mod gpa;
 mod shader;
 
-use accelmon_core::compute::ErrorKind::{Failed, OutOfMemory};
-use accelmon_core::compute::{Error, Result};
-use accelmon_core::counters::{Backend, Data, Kind, PipePoint, Properties, Request, STATISTICS};
+use accelmon_protocols::compute::ErrorKind::{Failed, OutOfMemory};
+use accelmon_protocols::compute::{Error, Result};
+use accelmon_protocols::counters::{Backend, Data, Kind, PipePoint, Properties, Request, STATISTICS};
 use ash::vk;
 use device::Gpu;
 use dispatch::Work;

@@ -1,6 +1,6 @@
 //! The host's own shader, in SPIR-V 1.0. It is too small to be worth a compiler.
 
-use accelmon_core::counters::GROUP_SIZE;
+use accelmon_protocols::counters::GROUP_SIZE;
 
 const ROUNDS: u32 = 256;
 

@@ -4,9 +4,9 @@ use super::ClaimedWorker;
 use crate::Plugins;
 use crate::plugins::Shared;
 use accelmon_core::DeviceIndex;
-use accelmon_core::compute::ErrorKind::Unavailable;
-use accelmon_core::compute::{Opening, Result, Route};
-use accelmon_core::counters::{Properties, Request, Sample};
+use accelmon_protocols::compute::ErrorKind::Unavailable;
+use accelmon_protocols::compute::{Opening, Result, Route};
+use accelmon_protocols::counters::{Properties, Request, Sample};
 
 pub struct Profiler {
     worker: ClaimedWorker,

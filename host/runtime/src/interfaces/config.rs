@@ -2,7 +2,7 @@
 
 use crate::bindings::config::Host;
 use crate::sandbox::Guest;
-use crate::text::clip;
+use accelmon_core::text::clip;
 use serde_json::Value;
 
 impl Guest {

@@ -6,8 +6,8 @@ use crate::bindings::counters::{self as wit, Host, HostProfiler};
 use crate::sandbox::Guest;
 use crate::settings::Grant;
 use accelmon_core::DeviceIndex;
-use accelmon_core::compute::ErrorKind::Denied;
-use accelmon_core::counters::*;
+use accelmon_protocols::compute::ErrorKind::Denied;
+use accelmon_protocols::counters::*;
 use wasmtime::component::Resource;
 
 /// The outer error is a trap, for a handle that is not the guest's.

@@ -4,9 +4,10 @@ use crate::bindings::daemon::{ClockReadings, Host, Metric, Reading};
 use crate::bindings::types::FieldKind::{self, Counter, Gauge};
 use crate::diagnostic::Verdict;
 use crate::sandbox::Guest;
-use crate::{API_VERSION, DeliveryStatus, PluginState, PluginStatus};
+use crate::{API_VERSION, PluginState, PluginStatus};
 use accelmon_core::Moment;
 use accelmon_core::clock::WallClock;
+use accelmon_delivery::DeliveryStatus;
 use rustix::time::{ClockId, clock_gettime};
 
 impl Host for Guest {

@@ -4,8 +4,8 @@ use super::types::DeviceIndexes;
 use crate::bindings::kernel_log::{Host, Line, NewEvent};
 use crate::sandbox::{Guest, Sandbox};
 use crate::settings::Grant;
-use crate::text::{clip, printable};
 use accelmon_core::health::{self, Classed, Occurrence, Reader};
+use accelmon_core::text::{clip, printable};
 use std::sync::Arc;
 
 /// Enough for each line of a batch to be about a bridge with 16 devices below it.

@@ -2,7 +2,7 @@
 
 use crate::bindings::progress::Host;
 use crate::sandbox::Guest;
-use crate::text::clip;
+use accelmon_core::text::clip;
 
 impl Host for Guest {
     fn report(&mut self, fraction: f64, message: String) {

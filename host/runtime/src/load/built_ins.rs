@@ -4,22 +4,46 @@ use super::sidecar::Sidecar;
 use crate::PluginKind;
 use serde::Deserialize;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::Arc;
 
-/// Each crate's name, kind, wasm and `presets.toml`.
-const CRATES: &[(&str, &str, &[u8], &str)] = include!(concat!(env!("OUT_DIR"), "/built_ins.rs"));
+/// A crate under `plugins/`, as the binary embeds it.
+pub struct EmbeddedPlugin {
+    pub name: &'static str,
+    pub kind: &'static str,
+    pub wasm: &'static [u8],
+    /// The text of its `presets.toml`, which is empty if it has none.
+    pub presets: &'static str,
+}
 
-pub static BUILT_INS: LazyLock<BTreeMap<String, BuiltIn>> = LazyLock::new(|| {
-    let instances = CRATES.iter().flat_map(|&(name, kind, wasm, presets)| {
-        let mut presets: BTreeMap<String, Preset> = toml::from_str(presets).expect("a test loads every preset");
-        if presets.is_empty() {
-            presets.insert(name.into(), Preset::default());
+/// The built-ins, by each name that one is offered under.
+#[derive(Clone)]
+pub struct BuiltIns(Arc<BTreeMap<String, Arc<BuiltIn>>>);
+
+impl BuiltIns {
+    pub fn new(embedded: &[EmbeddedPlugin]) -> Self {
+        let mut by_name = BTreeMap::new();
+        for plugin in embedded {
+            let kind = plugin.kind.parse().expect("a folder of plugins/ is named after its kind");
+            let mut presets: BTreeMap<String, Preset> =
+                toml::from_str(plugin.presets).expect("a test loads every preset");
+            if presets.is_empty() {
+                presets.insert(plugin.name.into(), Preset::default());
+            }
+            for (name, preset) in presets {
+                by_name.insert(name, Arc::new(BuiltIn { kind, wasm: plugin.wasm, preset }));
+            }
         }
-        let kind = kind.parse().expect("a folder of plugins/ is named after its kind");
-        presets.into_iter().map(move |(name, preset)| (name, BuiltIn { kind, wasm, preset }))
-    });
-    instances.collect()
-});
+        Self(Arc::new(by_name))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Arc<BuiltIn>> {
+        self.0.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
 
 pub struct BuiltIn {
     pub kind: PluginKind,

@@ -1,9 +1,9 @@
 //! `NAME.toml`: a plugin's config, grants and limits, held against the main config's policy.
 
 use crate::Needs;
-use crate::delivery::output::Output;
 use crate::settings::{Grant, Policy};
 use accelmon_core::units;
+use accelmon_delivery::output::Output;
 use anyhow::{Context, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -65,7 +65,7 @@ impl Default for Sidecar {
 
 impl Sidecar {
     pub fn parse(path: &Path, bytes: &[u8], policy: &Policy) -> anyhow::Result<Self> {
-        let sidecar: Self = crate::parse_toml(path, bytes)?;
+        let sidecar: Self = accelmon_core::toml_file::parse_toml(path, bytes)?;
         sidecar.check(policy).with_context(|| path.display().to_string())?;
         Ok(sidecar)
     }

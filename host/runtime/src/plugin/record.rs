@@ -2,8 +2,8 @@
 
 use crate::PluginStatus;
 use crate::sandbox::Fault;
-use crate::text::printable;
-use accelmon_worker::Backoff;
+use accelmon_core::backoff::Backoff;
+use accelmon_core::text::printable;
 use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 

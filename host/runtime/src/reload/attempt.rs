@@ -98,8 +98,10 @@ impl Attempt {
     async fn fall_back_on_built_in(&self) {
         let is_watched = matches!(self.shared.settings.source, crate::Source::Folder(_));
         let needed = is_watched && self.shared.serving(&self.name).is_err();
-        if let Some(recipe) =
-            needed.then(|| Recipe::built_in(&self.name, None)).flatten().filter(|recipe| recipe.asleep.is_none())
+        if let Some(recipe) = needed
+            .then(|| Recipe::built_in(&self.shared.settings.built_ins, &self.name, None))
+            .flatten()
+            .filter(|recipe| recipe.asleep.is_none())
         {
             let mut profile = Profile::new(BUILT_IN);
             if let Ok((program, kind)) = self.link(&recipe, true, &mut profile).await {

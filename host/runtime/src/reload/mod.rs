@@ -11,7 +11,6 @@ pub use slots::Slots;
 pub use recipe::BUILT_IN;
 
 use crate::Source;
-use crate::load::built_ins::BUILT_INS;
 use crate::plugins::Shared;
 use accelmon_core::Moment;
 use attempt::Attempt;
@@ -94,7 +93,7 @@ impl Reloader {
         }
         self.shared.slots.lock().folder_error = error;
         if let Ok(folder) = &listed {
-            let built_ins = BUILT_INS.keys().cloned();
+            let built_ins = self.shared.settings.built_ins.names().map(String::from);
             let names: BTreeSet<_> = built_ins.chain(folder.keys().chain(self.seen.keys()).cloned()).collect();
             let changed: BTreeSet<_> = names.iter().filter(|name| self.update(name, folder)).collect();
             if !changed.is_empty() {
@@ -135,7 +134,7 @@ impl Reloader {
         if seen.files.as_ref() == Some(&files) {
             return false;
         }
-        if !folder.contains_key(name) && !BUILT_INS.contains_key(name) {
+        if !folder.contains_key(name) && self.shared.settings.built_ins.get(name).is_none() {
             seen.attempt.iter().for_each(AbortHandle::abort);
             self.seen.remove(name);
             self.shared.slots.lock().remove(name);

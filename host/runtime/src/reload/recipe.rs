@@ -1,12 +1,13 @@
 //! What a name in the folder asks to be run: which bytes, under which sidecar.
 
 use super::folder::{Files, MAX_SIDECAR, MAX_WASM, check_plugin_name};
-use crate::load::built_ins::{BUILT_INS, BuiltIn, Start};
+use crate::load::built_ins::{BuiltIn, BuiltIns, Start};
 use crate::load::cache::Wasm;
 use crate::load::sidecar::Sidecar;
 use crate::{PluginKind, Settings};
 use anyhow::{Context, anyhow, ensure};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub const BUILT_IN: &str = "built-in";
 
@@ -16,7 +17,7 @@ pub struct Recipe {
     pub source: String,
     pub sidecar: Sidecar,
     /// Set for a built-in that waits to be used or configured.
-    pub asleep: Option<&'static BuiltIn>,
+    pub asleep: Option<Arc<BuiltIn>>,
 }
 
 /// Two recipes with one fingerprint load the same plugin.
@@ -24,9 +25,9 @@ pub struct Recipe {
 pub struct Fingerprint(blake3::Hash, String, Sidecar, bool);
 
 impl Recipe {
-    pub fn built_in(name: &str, sidecar: Option<Sidecar>) -> Option<Self> {
-        let built_in = BUILT_INS.get(name)?;
-        let asleep = (sidecar.is_none() && built_in.preset.start != Start::Always).then_some(built_in);
+    pub fn built_in(built_ins: &BuiltIns, name: &str, sidecar: Option<Sidecar>) -> Option<Self> {
+        let built_in = built_ins.get(name)?;
+        let asleep = (sidecar.is_none() && built_in.preset.start != Start::Always).then(|| built_in.clone());
         let sidecar = sidecar.unwrap_or_default().or_defaults(&built_in.preset.sidecar);
         Some(Self { wasm: Wasm::new(built_in.wasm), source: BUILT_IN.into(), sidecar, asleep })
     }
@@ -62,8 +63,8 @@ pub fn read(
             let wasm = Wasm::new(file.read(MAX_WASM, &settings.source)?);
             Recipe { wasm, source: file.path.display().to_string(), sidecar, asleep: None }
         }
-        None => Recipe::built_in(code, files.sidecar.map(|_| sidecar)).with_context(|| {
-            let names: Vec<_> = BUILT_INS.keys().map(String::as_str).collect();
+        None => Recipe::built_in(&settings.built_ins, code, files.sidecar.map(|_| sidecar)).with_context(|| {
+            let names: Vec<_> = settings.built_ins.names().collect();
             format!("there is no {code}.wasm, and the built-ins are {}", names.join(", "))
         })?,
     };
@@ -83,7 +84,7 @@ pub fn hints(name: &str, files: &Files, settings: &Settings) -> Hints {
     let text = String::from_utf8_lossy(&text);
     let (keys, _errors) = toml::de::DeTable::parse_recoverable(&text);
     let code = keys.get_ref().get("plugin").and_then(|other| other.get_ref().as_str()).unwrap_or(name);
-    let built_in = BUILT_INS.get(&code.trim().to_lowercase());
+    let built_in = settings.built_ins.get(&code.trim().to_lowercase());
     let has_output = keys.get_ref().contains_key("output");
     let is_no_check = has_output || built_in.is_some_and(|built_in| built_in.kind != PluginKind::Diagnostic);
     Hints { has_output, is_no_check }

@@ -5,10 +5,10 @@ use crate::kinds::cycles;
 use crate::kinds::diagnostic::Check;
 use crate::load::built_ins::{BuiltIn, Start};
 use crate::plugin::{Plugin, Profile};
-use crate::text::printable;
-use crate::toml_file::hide_urls;
 use crate::{PluginList, PluginState, PluginStatus};
 use accelmon_core::Moment;
+use accelmon_core::text::printable;
+use accelmon_core::toml_file::hide_urls;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -42,7 +42,7 @@ pub(super) enum Progress {
     Disabled,
     Idle,
     Available,
-    AwaitingVendor(&'static str),
+    AwaitingVendor(String),
 }
 
 impl Slots {
@@ -157,13 +157,13 @@ impl Slots {
     }
 
     /// Puts a built-in without a sidecar back to waiting.
-    pub(super) fn put_to_sleep(&mut self, name: &str, ticket: u64, built_in: &'static BuiltIn) {
+    pub(super) fn put_to_sleep(&mut self, name: &str, ticket: u64, built_in: &BuiltIn) {
         if let Some(slot) = self.held(name, ticket) {
             slot.unload(name);
             slot.candidate = Profile::of_preset(BUILT_IN, built_in);
             slot.progress = match &built_in.preset.start {
                 Start::OnDemand => Progress::Idle,
-                Start::WithVendor(vendor) => Progress::AwaitingVendor(vendor),
+                Start::WithVendor(vendor) => Progress::AwaitingVendor(vendor.clone()),
                 _ => Progress::Available,
             };
         }
@@ -177,7 +177,7 @@ impl Slots {
 
     pub(super) fn awaken_for_vendors(&mut self, is_present: impl Fn(&str) -> bool) {
         for slot in self.slots.values_mut() {
-            if matches!(slot.progress, Progress::AwaitingVendor(vendor) if is_present(vendor)) {
+            if matches!(&slot.progress, Progress::AwaitingVendor(vendor) if is_present(vendor)) {
                 slot.progress = Progress::Loading;
             }
         }

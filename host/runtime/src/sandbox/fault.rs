@@ -1,7 +1,7 @@
 //! Says why a call into a guest failed, in words that its author can act on.
 
 use super::{Guest, MAX_HANDLES, MAX_TRANSFER_BYTES};
-use crate::text::clip;
+use accelmon_core::text::clip;
 use bytesize::ByteSize;
 use std::fmt::Write;
 use std::time::Duration;

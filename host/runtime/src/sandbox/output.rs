@@ -1,7 +1,7 @@
 //! A guest's log, stdout and stderr: cut into lines, limited in rate, and written under the plugin's name.
 
 use crate::bindings::log::Level;
-use crate::text::{clip, printable};
+use accelmon_core::text::{clip, printable};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use std::collections::VecDeque;

@@ -4,7 +4,7 @@ use super::reply::Reply;
 use crate::Host;
 use crate::control::Caller;
 use accelmon_core::DeviceIndex;
-use accelmon_core::counters::{Properties, Request, Sample};
+use accelmon_protocols::counters::{Properties, Request, Sample};
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::{Extension, Json};

@@ -68,7 +68,7 @@ impl Inquirer {
             Err(error) => {
                 let why = format!("cannot ask the kubelet at {}: {error:#}", self.socket.display());
                 if !matches!(was, Pods::Unknown(_)) {
-                    tracing::warn!("{}", accelmon_runtime::text::printable(&why));
+                    tracing::warn!("{}", accelmon_core::text::printable(&why));
                 }
                 self.node.set_pods(Pods::Unknown(why));
             }

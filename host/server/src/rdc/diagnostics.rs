@@ -5,8 +5,8 @@ use super::numbering::{Numbering, STANDARD_TESTS, STRESS};
 use super::status::{Code, Outcome};
 use super::{Client, Rdc, fit, proto};
 use accelmon_core::DeviceIndex;
+use accelmon_core::text::printable;
 use accelmon_runtime::diagnostic::{Event, Request, TestResult, Verdict};
-use accelmon_runtime::text::printable;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 

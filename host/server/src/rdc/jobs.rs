@@ -99,6 +99,6 @@ fn usage(usage: &Usage, job: &Heading) -> proto::GpuUsage {
 fn process(process: JobProcess) -> proto::JobProcess {
     let [start_time, stop_time] = [process.first_seen, process.last_seen].map(|seconds| (seconds * 1e6) as u64);
     // rdci prints the name as it comes.
-    let process_name = accelmon_runtime::text::printable(&process.name.unwrap_or_default());
+    let process_name = accelmon_core::text::printable(&process.name.unwrap_or_default());
     proto::JobProcess { pid: process.pid, process_name, start_time, stop_time }
 }

@@ -10,8 +10,8 @@ mod supervisor;
 pub use child::serve;
 pub use supervisor::connect;
 
-use crate::Backoff;
 use accelmon_core::Moment;
+use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::Readings;
 use accelmon_core::feed::{Command, Handle, Notice};
 use serde::{Deserialize, Serialize};

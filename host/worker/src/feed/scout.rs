@@ -5,8 +5,8 @@
 
 use super::census::{Census, Place};
 use super::session::Session;
-use crate::Backoff;
 use accelmon_core::Moment;
+use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::Readings;
 use accelmon_core::feed::{Handle, Notice, Report};
 use rustix::event::PollFd;

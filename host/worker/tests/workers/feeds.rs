@@ -2,11 +2,11 @@
 
 use crate::requests::signal;
 use crate::support::{TIMEOUT, Test, eventually, exists, pids_in, tests};
+use accelmon_core::backoff::Backoff;
 use accelmon_core::catalog::POWER;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::node::NodeSettings;
 use accelmon_core::{Absence, DeviceInfo, DeviceState, FieldId, Node};
-use accelmon_worker::Backoff;
 use accelmon_worker::feed::{self, Patience};
 use rustix::process::Signal;
 use std::fs::{self, File};

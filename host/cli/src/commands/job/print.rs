@@ -3,7 +3,7 @@
 use crate::output::{self, quantity, time};
 use accelmon_core::jobs::report::{DeviceReport, Usage};
 use accelmon_core::jobs::{Heading, JobList, Report};
-use accelmon_runtime::text::printable;
+use accelmon_core::text::printable;
 use accelmon_server::device_list::DeviceList;
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! A plugin's source folder, and the file in it that says how to build it.
 
-use accelmon_runtime::parse_toml;
+use accelmon_core::toml_file::parse_toml;
 use accelmon_runtime::{MAX_NAME_BYTES, PluginKind, check_plugin_name};
 use anyhow::Context;
 use serde::{Deserialize, Serialize};

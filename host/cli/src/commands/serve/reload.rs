@@ -5,7 +5,7 @@ use super::systemd;
 use crate::config::{Common, Settings};
 use crate::engine::Engine;
 use accelmon_core::driver::Finding;
-use accelmon_runtime::text::printable;
+use accelmon_core::text::printable;
 use std::collections::BTreeSet;
 use tracing::{error, info, warn};
 

@@ -3,7 +3,7 @@
 use sd_notify::NotifyState;
 
 pub fn ready(status: &str) {
-    sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&accelmon_runtime::text::printable(status))]).ok();
+    sd_notify::notify(&[NotifyState::Ready, NotifyState::Status(&accelmon_core::text::printable(status))]).ok();
 }
 
 pub fn reloading() {

@@ -6,9 +6,9 @@ use super::codes::check;
 use super::tasks;
 use crate::ascend::toolkit;
 use crate::vendor::{Library, foreign};
-use accelmon_core::ascend::{Result, Signal, Thing};
-use accelmon_core::compute::ErrorKind::{Failed, Unsupported};
-use accelmon_core::compute::{Capabilities, Opening, Place};
+use accelmon_protocols::ascend::{Result, Signal, Thing};
+use accelmon_protocols::compute::ErrorKind::{Failed, Unsupported};
+use accelmon_protocols::compute::{Capabilities, Opening, Place};
 
 const ACL_LIBRARIES: [&str; 2] = ["libacl_rt.so", "libascendcl.so"];
 const APPLICATION_MODULE: u16 = 33;

@@ -1,8 +1,8 @@
 //! Whose fault each of the runtime's error codes is.
 
-use accelmon_core::ascend::FaultKind::{Common, Hardware, Timeout};
-use accelmon_core::ascend::{Fault, Result};
-use accelmon_core::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unavailable, Unsupported};
+use accelmon_protocols::ascend::FaultKind::{Common, Hardware, Timeout};
+use accelmon_protocols::ascend::{Fault, Result};
+use accelmon_protocols::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unavailable, Unsupported};
 
 pub fn check(function: &str, status: Option<i32>) -> Result<()> {
     let Some(code) = status else { return Err(Unsupported.because(format!("the library has no {function}")).into()) };

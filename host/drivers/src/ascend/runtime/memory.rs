@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use super::api::{Api, Handle, Stretch};
-use accelmon_core::ascend::{self, Signal, Thing};
-use accelmon_core::compute::{BufferId, Capabilities, ErrorKind, Memory, Opening, Place, Result, Span};
+use accelmon_protocols::ascend::{self, Signal, Thing};
+use accelmon_protocols::compute::{BufferId, Capabilities, ErrorKind, Memory, Opening, Place, Result, Span};
 use std::collections::HashMap;
 use std::time::Duration;
 

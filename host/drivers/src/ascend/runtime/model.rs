@@ -1,8 +1,8 @@
 //! A plugin's requests about a model.
 
 use super::{Session, tasks};
-use accelmon_core::ascend::{Id, ModelCall, Reply, Result, Thing};
-use accelmon_core::compute::ErrorKind::{Invalid, Unsupported};
+use accelmon_protocols::ascend::{Id, ModelCall, Reply, Result, Thing};
+use accelmon_protocols::compute::ErrorKind::{Invalid, Unsupported};
 
 impl Session {
     pub(super) fn call_model(&mut self, id: Id, call: ModelCall) -> Result<Reply> {

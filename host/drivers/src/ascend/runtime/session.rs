@@ -2,9 +2,9 @@
 
 use super::api::{Api, Stretch};
 use super::things::Things;
-use accelmon_core::ascend::{Id, Reply, Request, Result, Signal, Thing, Work};
-use accelmon_core::compute::ErrorKind::Invalid;
-use accelmon_core::compute::{BufferId, MAX_TRANSFER_BYTES, Opening, Place, Span};
+use accelmon_protocols::ascend::{Id, Reply, Request, Result, Signal, Thing, Work};
+use accelmon_protocols::compute::ErrorKind::Invalid;
+use accelmon_protocols::compute::{BufferId, MAX_TRANSFER_BYTES, Opening, Place, Span};
 
 /// For each stream that still has work when the session closes.
 const CLOSING_TIMEOUT_MS: u32 = 1000;

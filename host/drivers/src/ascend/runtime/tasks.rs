@@ -2,7 +2,7 @@
 
 use super::api::Handle;
 use crate::vendor::Out;
-use accelmon_core::ascend::Task;
+use accelmon_protocols::ascend::Task;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 

@@ -2,9 +2,9 @@
 
 use super::api::{Api, Handle, Stretch};
 use super::tasks;
-use accelmon_core::ascend::{Id, Result, Thing};
-use accelmon_core::compute::ErrorKind::{Invalid, OutOfMemory};
-use accelmon_core::compute::{ALIGNMENT, BufferId, Capabilities, Ledger, Place, Span};
+use accelmon_protocols::ascend::{Id, Result, Thing};
+use accelmon_protocols::compute::ErrorKind::{Invalid, OutOfMemory};
+use accelmon_protocols::compute::{ALIGNMENT, BufferId, Capabilities, Ledger, Place, Span};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_THINGS: usize = 4096;

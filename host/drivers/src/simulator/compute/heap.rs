@@ -1,6 +1,6 @@
 //! A backend with only allocations, fills and copies, in the worker's own memory.
 
-use accelmon_core::compute::{BufferId, Capabilities, Memory, Place, Result, Span};
+use accelmon_protocols::compute::{BufferId, Capabilities, Memory, Place, Result, Span};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 

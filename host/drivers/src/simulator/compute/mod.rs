@@ -5,7 +5,7 @@ mod planted;
 
 use super::Fault;
 use crate::opencl::{OpenCl, find_pocl};
-use accelmon_core::compute::Memory;
+use accelmon_protocols::compute::Memory;
 
 pub const ROLE: &str = "simulation";
 

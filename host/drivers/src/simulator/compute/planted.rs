@@ -3,7 +3,7 @@
 //! The data is real. The times of copies and kernels are modelled, so that a busy CPU does not look like a slow device.
 
 use super::Fault;
-use accelmon_core::compute::*;
+use accelmon_protocols::compute::*;
 use std::collections::HashMap;
 use std::time::Duration;
 

@@ -1,9 +1,9 @@
 //! From the core's types for Ascend to the WIT's.
 
 use crate::bindings::ascend::{self as wit, TaskKind::*};
-use crate::text::clip;
-use accelmon_core::ascend::{Fault, FaultKind, ProfilerReport, Task};
-use accelmon_core::compute::ErrorKind;
+use accelmon_core::text::clip;
+use accelmon_protocols::ascend::{Fault, FaultKind, ProfilerReport, Task};
+use accelmon_protocols::compute::ErrorKind;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 10;
 

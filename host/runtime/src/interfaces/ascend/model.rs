@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{Executor, HostModel, QueueDirection, Task, TaskId};
 use crate::sandbox::Guest;
-use accelmon_core::ascend::{Id, ModelCall, Reply, Request, Result};
+use accelmon_protocols::ascend::{Id, ModelCall, Reply, Request, Result};
 
 impl HostModel for Guest {
     async fn bind_stream(&mut self, model: Handle, stream: Handle, head: bool) -> Answer<()> {

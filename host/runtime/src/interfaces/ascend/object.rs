@@ -5,9 +5,9 @@ use crate::active::ClaimedWorker;
 use crate::sandbox::Guest;
 use crate::settings::Grant;
 use accelmon_core::DeviceIndex;
-use accelmon_core::ascend::{Id, ROLE, Reply, Request, Result, Start, VENDOR};
-use accelmon_core::compute::ErrorKind::{Denied, Invalid, Unavailable, Unsupported};
-use accelmon_core::compute::{self, Opening};
+use accelmon_protocols::ascend::{Id, ROLE, Reply, Request, Result, Start, VENDOR};
+use accelmon_protocols::compute::ErrorKind::{Denied, Invalid, Unavailable, Unsupported};
+use accelmon_protocols::compute::{self, Opening};
 use std::sync::Arc;
 
 /// The id of a runtime or of TSD, which no request names.

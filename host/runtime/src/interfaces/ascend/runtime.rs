@@ -4,8 +4,8 @@ use super::{Answer, Handle};
 use crate::bindings::ascend::{HostBuffer, HostEvent, HostLabel, HostNotify, HostRuntime};
 use crate::interfaces::compute::host_memory_share;
 use crate::sandbox::Guest;
-use accelmon_core::ascend::{Reply, Request, Start, Thing};
-use accelmon_core::compute::{BufferId, Place, Span};
+use accelmon_protocols::ascend::{Reply, Request, Start, Thing};
+use accelmon_protocols::compute::{BufferId, Place, Span};
 
 impl HostRuntime for Guest {
     async fn open(&mut self, device: u32) -> Answer<Handle> {

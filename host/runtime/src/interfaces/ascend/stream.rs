@@ -3,8 +3,8 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::HostTaskStream;
 use crate::sandbox::Guest;
-use accelmon_core::ascend::{Reply, Request, Result, Signal, Work};
-use accelmon_core::compute::{BufferId, Span};
+use accelmon_protocols::ascend::{Reply, Request, Result, Signal, Work};
+use accelmon_protocols::compute::{BufferId, Span};
 
 macro_rules! signals {
     ($($function:ident $signal:ident),+) => {$(

@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostTsd, ProfilerReport};
 use crate::sandbox::Guest;
-use accelmon_core::ascend::{Reply, Request, Start, TsdCall};
+use accelmon_protocols::ascend::{Reply, Request, Start, TsdCall};
 
 macro_rules! calls {
     ($($function:ident($($argument:ident: $type:ty),*) => $call:expr;)+) => {$(

@@ -2,9 +2,9 @@
 
 use crate::active::Stopped;
 use crate::bindings::compute as wit;
-use crate::text::clip;
-use accelmon_core::compute::*;
 use accelmon_core::gate::Refusal;
+use accelmon_core::text::clip;
+use accelmon_protocols::compute::*;
 
 /// Enough for a compiler's first complaints.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;

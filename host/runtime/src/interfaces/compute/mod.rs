@@ -8,7 +8,7 @@ pub(super) use opening::host_memory_share;
 use crate::active::ClaimedWorker;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
 use crate::sandbox::Guest;
-use accelmon_core::compute::{BufferId, Capabilities, ErrorKind, KernelId, Launch, Reply, Request, Result};
+use accelmon_protocols::compute::{BufferId, Capabilities, ErrorKind, KernelId, Launch, Reply, Request, Result};
 use wasmtime::component::Resource;
 
 pub struct Session {

@@ -4,10 +4,10 @@ use super::Session;
 use crate::plugins::Shared;
 use crate::sandbox::Guest;
 use crate::settings::Grant;
-use accelmon_core::compute::ErrorKind::{Denied, Failed, Unavailable};
-use accelmon_core::compute::{Capabilities, Opening, Reply, Request, Result, Route};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceIndex, catalog, host_memory};
+use accelmon_protocols::compute::ErrorKind::{Denied, Failed, Unavailable};
+use accelmon_protocols::compute::{Capabilities, Opening, Reply, Request, Result, Route};
 
 /// Pinned memory cannot be swapped or reclaimed, so tests leave most of what is available alone.
 const DEFAULT_PART_OF_AVAILABLE: u64 = 4;

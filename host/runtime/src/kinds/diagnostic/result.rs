@@ -1,8 +1,8 @@
 //! What one run of a diagnostic found.
 
 use crate::bindings::diagnostic as wit;
-use crate::text::clip;
 use accelmon_core::DeviceIndex;
+use accelmon_core::text::clip;
 use serde::{Deserialize, Serialize};
 
 const MAX_REASON_BYTES: usize = 8 << 10;

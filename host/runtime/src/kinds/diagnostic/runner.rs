@@ -9,9 +9,9 @@ use crate::interfaces::health::RunNotes;
 use crate::kinds::Instance;
 use crate::plugin::{Plugin, Role};
 use crate::sandbox::{self, Fault, Progress};
-use crate::text::clip;
 use accelmon_core::Moment;
 use accelmon_core::health::{Finding, Observation, Severity, Trouble};
+use accelmon_core::text::clip;
 use std::time::Duration;
 
 /// The reason of a run that could not tell because lines were still waiting for it.

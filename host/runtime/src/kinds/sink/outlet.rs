@@ -2,10 +2,10 @@
 
 use super::batches::Cursors;
 use super::news::Bookmark;
-use crate::delivery::Courier;
 use crate::plugins::Shared;
 use accelmon_core::Moment;
 use accelmon_core::node::Watch;
+use accelmon_delivery::Courier;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::Path;

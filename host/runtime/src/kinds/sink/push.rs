@@ -4,13 +4,13 @@ use super::news::is_full;
 use super::outlet::{Outlet, Progress};
 use super::{Encoded, Rows, Sink};
 use crate::Plugins;
-use crate::delivery::output::Destination;
-use crate::delivery::{DeliveryStatus, Parcel};
 use crate::plugin::{Plugin, Role};
 use crate::plugins::Shared;
 use crate::sandbox::{Fault, Sandbox};
 use accelmon_core::Moment;
 use accelmon_core::watch::Retention;
+use accelmon_delivery::output::Destination;
+use accelmon_delivery::{DeliveryStatus, Parcel};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -47,7 +47,7 @@ impl Push {
     pub fn new(sandbox: &Sandbox, frame: (Vec<u8>, Vec<u8>)) -> anyhow::Result<Option<Self>> {
         let Some(output) = &sandbox.sidecar.output else { return Ok(None) };
         Ok(Some(Self {
-            destination: output.destination(&sandbox.shared.settings)?,
+            destination: output.destination(&sandbox.shared.settings.output_policy())?,
             spool_limit: output.spool.0,
             every: sandbox.sidecar.every.unwrap_or(DEFAULT_PERIOD),
             frame,

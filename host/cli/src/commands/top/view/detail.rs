@@ -6,7 +6,7 @@ use crate::commands::top::feed::Snapshot;
 use crate::commands::top::metric::{Metric, number};
 use crate::commands::top::timeline::Timeline;
 use crate::output::quantity;
-use accelmon_runtime::text::printable;
+use accelmon_core::text::printable;
 use accelmon_server::api::devices::Device;
 
 const LABEL_WIDTH: usize = 13;

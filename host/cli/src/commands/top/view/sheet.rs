@@ -1,7 +1,7 @@
 //! A pane's lines. Whatever is written here is made harmless.
 
 use crate::output::render_table;
-use accelmon_runtime::text::printable;
+use accelmon_core::text::printable;
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 

@@ -6,7 +6,7 @@ use crate::commands::top::navigation::Navigation;
 use crate::commands::top::timeline::Timeline;
 use accelmon_core::DeviceState;
 use accelmon_core::health::Severity;
-use accelmon_runtime::text::printable;
+use accelmon_core::text::printable;
 use accelmon_server::api::devices::Device;
 use ratatui::Frame;
 use ratatui::layout::Rect;

@@ -1,4 +1,4 @@
-//! The `accelmon` binary: parses the command line and hands over to a subcommand.
+//! Parses the command line and hands over to a subcommand.
 
 mod child;
 mod client;
@@ -12,6 +12,20 @@ mod output;
 use clap::Parser;
 use commands::Command;
 use std::process::ExitCode;
+use std::sync::OnceLock;
+
+pub use accelmon_runtime::EmbeddedPlugin;
+
+/// What a binary is put together from, beside this crate.
+pub struct Parts {
+    pub built_ins: &'static [EmbeddedPlugin],
+}
+
+static PARTS: OnceLock<Parts> = OnceLock::new();
+
+fn parts() -> &'static Parts {
+    PARTS.get().expect("main sets the parts before it runs a command")
+}
 
 /// Monitors GPUs and NPUs, with diagnostics, derived fields and exporters as sandboxed wasm plugins.
 #[derive(Parser)]
@@ -21,8 +35,9 @@ struct Arguments {
     command: Command,
 }
 
-fn main() -> ExitCode {
+pub fn main(parts: Parts) -> ExitCode {
     accelmon_worker::tune_allocator();
+    PARTS.get_or_init(|| parts);
     // Where 1 and 2 mean warn and fail, a mistake in calling must not look like either.
     let words: Vec<_> = std::env::args_os().skip(1).take(2).collect();
     let gives_verdict =

@@ -1,7 +1,7 @@
 //! What the daemon and a compute worker say to each other. `wit/compute.wit` describes the same things to plugins.
 
 use super::{Comparison, Pattern};
-use crate::{DeviceInfo, PciAddress};
+use accelmon_core::{DeviceInfo, PciAddress};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

@@ -1,6 +1,5 @@
 //! A sidecar's `[output]`: where a sink's bytes go.
 
-use crate::Settings;
 use accelmon_core::units;
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
@@ -55,6 +54,17 @@ impl Default for Output {
     }
 }
 
+/// What the main config allows any sidecar's `[output]`.
+#[derive(Clone, Debug)]
+pub struct OutputPolicy {
+    /// The folder in which a sidecar may name credentials.
+    pub credentials: PathBuf,
+    /// The folder in which a sink may write files.
+    pub output: PathBuf,
+    /// The limit for a sink's spool, and again for its files.
+    pub disk: ByteSize,
+}
+
 /// An [`Output`] that has been checked.
 #[derive(Clone)]
 pub enum Destination {
@@ -92,8 +102,8 @@ pub struct RotatedFile {
 }
 
 impl Output {
-    pub fn destination(&self, settings: &Settings) -> anyhow::Result<Destination> {
-        let most = settings.policy.disk;
+    pub fn destination(&self, policy: &OutputPolicy) -> anyhow::Result<Destination> {
+        let most = policy.disk;
         ensure!(
             self.spool <= most,
             "output.spool: the most is {most}; raise disk in [plugin_policy] of the main config"
@@ -103,12 +113,12 @@ impl Output {
         }
         match (&self.url, &self.file) {
             (Some(url), None) => {
-                self.endpoint(url, &settings.credentials).map(|endpoint| Destination::Http(endpoint.into()))
+                self.endpoint(url, &policy.credentials).map(|endpoint| Destination::Http(endpoint.into()))
             }
             (None, Some(file)) => {
                 // A file's name is shown to everybody.
                 ensure!(!file.to_string_lossy().contains("://"), "output.file: a URL goes under the key url");
-                let path = inside(&settings.output, file).context("output.file")?;
+                let path = inside(&policy.output, file).context("output.file")?;
                 ensure!(self.keep_files <= MAX_KEPT_FILES, "output.keep_files: the most is {MAX_KEPT_FILES}");
                 let total = self.rotate_at.0.saturating_mul(u64::from(self.keep_files) + 1);
                 ensure!(

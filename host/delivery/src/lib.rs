@@ -11,7 +11,7 @@ mod spool;
 pub use parcel::Parcel;
 pub use request::agent_config;
 
-use crate::text::printable;
+use accelmon_core::text::printable;
 use anyhow::Context;
 use losses::Count;
 use output::Destination;

@@ -14,8 +14,8 @@ pub use messages::*;
 pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
 pub use session::Session;
 
-use crate::store::Device;
-use crate::{DeviceIndex, Node};
+use accelmon_core::store::Device;
+use accelmon_core::{DeviceIndex, Node};
 
 /// Knows which worker serves each device.
 pub trait Provider: Send + Sync {

@@ -5,14 +5,15 @@ use super::parcel::ReadError;
 use super::request::Poster;
 use super::spool::{DropCause, REPLY_FILE};
 use super::{DROP_LOG_PERIOD, Shared, State};
-use crate::plugin::RETRY;
-use crate::text::printable;
+use accelmon_core::backoff::Backoff;
+use accelmon_core::text::printable;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
 /// A receiver may ask for a longer pause than this, but does not get it.
+const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 const MAX_WAIT: Duration = Duration::from_secs(3600);
 /// A receiver that refuses everything by mistake shortens the backlog by only one batch in this time.
 const FINAL_REFUSAL_PAUSE: Duration = Duration::from_secs(1);

@@ -32,7 +32,9 @@ fn main() {
         let kind = folder.parent().map_or("", name_of).trim_end_matches('s');
         let presets = fs::read_to_string(folder.join("presets.toml")).unwrap_or_default();
         let wasm = target_dir.join(TARGET).join("plugin").join(name.replace('-', "_") + ".wasm");
-        format!("({name:?}, {kind:?}, include_bytes!({wasm:?}), {presets:?}),")
+        format!(
+            "EmbeddedPlugin {{ name: {name:?}, kind: {kind:?}, wasm: include_bytes!({wasm:?}), presets: {presets:?} }},"
+        )
     });
     fs::write(out.join("built_ins.rs"), format!("&[{}]", rows.collect::<String>())).expect("OUT_DIR is writable");
 }

@@ -1,0 +1,5 @@
+//! What the daemon can ask of a worker that loads a device, and the checks on each request.
+
+pub mod ascend;
+pub mod compute;
+pub mod counters;
