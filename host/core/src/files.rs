@@ -1,4 +1,4 @@
-//! Files and folders that are not to be taken on trust.
+//! Reads files within a size limit, and checks that nobody else can write to the files that we trust.
 
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use uzers::os::unix::GroupExt;
 
+/// Reads a whole file, and fails if it is larger than `max_bytes`.
 pub fn read_capped(path: &Path, max_bytes: u64) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
@@ -24,8 +25,10 @@ pub fn prepare_private_folder(folder: &Path) -> anyhow::Result<()> {
     let missing = folder.ancestors().take_while(|folder| !folder.exists()).count();
     let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(folder);
     created.with_context(|| format!("cannot create the state folder {shown}; choose another with --state"))?;
-    // What is synced in a new folder outlasts a power cut only if the folder's own name does.
-    folder.ancestors().skip(1).take(missing).for_each(|parent| _ = sync_folder(parent));
+    // Files in a new folder survive a power cut only if the folder does, so sync the parent of each new folder.
+    for parent in folder.ancestors().skip(1).take(missing) {
+        sync_folder(parent).ok();
+    }
     let metadata = fs::metadata(folder)?;
     let owner = metadata.uid();
     ensure!(is_us_or_root(owner), "the state folder {shown} belongs to user {owner}; choose another with --state");
@@ -53,7 +56,8 @@ fn is_us_or_root(uid: u32) -> bool {
     uid == 0 || uid == rustix::process::geteuid().as_raw()
 }
 
-/// Many systems give each user a group of their own and a umask of 002, which lets nobody else in.
+/// Whether the group's write bit lets another user in. It does not if the owner is the group's only member, as on the
+/// many systems that give each user a group and a umask of 002.
 fn is_writable_by_group(path: &Path, metadata: &Metadata) -> bool {
     let is_owners_own_group = || {
         let owner = uzers::get_user_by_uid(metadata.uid())?;

@@ -23,3 +23,8 @@ pub fn acts_on_terminal(character: char) -> bool {
     let is_mark = matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}');
     character.is_control() || is_mark || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
+
+/// The text of a file that holds a token or a password, without the byte order mark and line end that editors add.
+pub fn trim_secret(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}').trim()
+}

@@ -1,4 +1,4 @@
-//! Configs, sidecars and projects.
+//! Parses the TOML of configs, sidecars and projects, with errors that never reveal a secret.
 
 use anyhow::{Context, anyhow};
 use serde::de::DeserializeOwned;
@@ -21,13 +21,13 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> anyhow::Res
     serde_path_to_error::deserialize(document).map_err(|error| locate(key_path(error.path()), error.inner()))
 }
 
-/// One of an enum's names, in any letter case.
+/// Parses one of an enum's names, in any letter case.
 pub fn choice<T: FromStr + VariantNames>(word: &str) -> Result<T, String> {
     let unknown = |_| format!("unknown variant, expected one of {}", T::VARIANTS.join(", "));
     word.trim().to_lowercase().parse().map_err(unknown)
 }
 
-/// A syntax error comes before any key has been parsed.
+/// The key for a syntax error. The parser has no keys at that stage, so it is taken from the text of the line.
 fn key_on_line(text: &str, error: &toml::de::Error) -> String {
     let start = error.span().and_then(|span| text.get(..span.start)?.rfind('\n')).map_or(0, |newline| newline + 1);
     let Some((key, value)) = text[start..].lines().next().and_then(|line| line.split_once('=')) else {
@@ -47,21 +47,21 @@ fn key_path(path: &serde_path_to_error::Path) -> String {
     format!("{}: ", segments.collect::<String>().trim_start_matches('.'))
 }
 
-/// Anything else in a key's place may be a URL, a header or a token.
+/// Whether text in a key's position is safe to quote. Anything else may be a pasted URL, header or token.
 fn looks_like_key(text: &str) -> bool {
     text.len() <= MAX_KEY_BYTES && text.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-.".contains(&byte))
 }
 
 /// Takes out of one of serde's messages the value that it quotes, and keeps the cause.
 pub fn hide_values(message: &str) -> String {
-    let leads = ["invalid type: ", "invalid value: ", "unknown variant ", "unknown field "];
-    let found = leads.into_iter().filter_map(|lead| Some((message.find(lead)?, lead))).min();
-    let Some((start, lead)) = found else { return message.into() };
-    let (before, rest) = message.split_at(start + lead.len());
+    let prefixes = ["invalid type: ", "invalid value: ", "unknown variant ", "unknown field "];
+    let found = prefixes.into_iter().filter_map(|prefix| Some((message.find(prefix)?, prefix))).min();
+    let Some((start, prefix)) = found else { return message.into() };
+    let (before, rest) = message.split_at(start + prefix.len());
     let (subject, after) = rest.split_at(rest.rfind(", expected ").unwrap_or(rest.len()));
     let Some((kind, quoted)) = subject.split_once(['"', '`']) else { return message.into() };
     let word = quoted.split(['"', '`']).next().unwrap_or_default();
-    if lead == "unknown field " && looks_like_key(word) {
+    if prefix == "unknown field " && looks_like_key(word) {
         return message.into();
     }
     format!("{before}{kind}{HIDDEN}{after}")

@@ -8,22 +8,24 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
-/// Nothing here takes so long, and `M` is easily typed for minutes.
+/// These units are refused: no setting needs months or years, and `M` is easily typed for minutes.
 const CALENDAR_UNITS: [&str; 8] = ["M", "month", "months", "y", "yr", "yrs", "year", "years"];
-/// A smaller number without a unit was surely not meant as bytes.
+/// A size without a unit is refused below this, since someone who writes `64` does not mean 64 bytes.
 const MIN_BARE_BYTES: u64 = 1 << 20;
 
+/// A duration such as `10s`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "NumberOrText")]
 pub struct Span(pub Duration);
 
+/// A size such as `64MiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[serde(try_from = "NumberOrText")]
 pub struct Size(pub ByteSize);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a number and its unit, in quotes")]
-enum Written {
+enum NumberOrText {
     Number(u64),
     Text(String),
 }
@@ -44,15 +46,15 @@ impl FromStr for Size {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_slip = |bytes: f64| bytes != 0.0 && bytes < MIN_BARE_BYTES as f64;
-        if text.trim().parse().is_ok_and(is_slip) {
+        let lacks_unit = |bytes: f64| bytes != 0.0 && bytes < MIN_BARE_BYTES as f64;
+        if text.trim().parse().is_ok_and(lacks_unit) {
             return Err("without a unit this would be bytes; write one, as in \"64MiB\"");
         }
         text.trim().parse().map(Self).map_err(|_| "expected a size with its unit, such as 64MiB or 2GiB")
     }
 }
 
-impl Written {
+impl NumberOrText {
     fn parse<T: FromStr>(self) -> Result<T, T::Err> {
         match self {
             Self::Number(number) => number.to_string().parse(),
@@ -61,19 +63,19 @@ impl Written {
     }
 }
 
-impl TryFrom<Written> for Span {
+impl TryFrom<NumberOrText> for Span {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
-        written.parse()
+    fn try_from(value: NumberOrText) -> Result<Self, Self::Error> {
+        value.parse()
     }
 }
 
-impl TryFrom<Written> for Size {
+impl TryFrom<NumberOrText> for Size {
     type Error = &'static str;
 
-    fn try_from(written: Written) -> Result<Self, Self::Error> {
-        written.parse()
+    fn try_from(value: NumberOrText) -> Result<Self, Self::Error> {
+        value.parse()
     }
 }
 

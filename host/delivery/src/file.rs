@@ -1,7 +1,7 @@
-//! Adds a parcel to a file that is whole after every write, and rotates it.
+//! Adds a batch to a file that is whole after every write, and rotates it.
 
+use super::batch::Parcel;
 use super::output::RotatedFile;
-use super::parcel::Parcel;
 use accelmon_core::files::sync_folder;
 use anyhow::Context;
 use rustix::fs::OFlags;
@@ -12,23 +12,25 @@ use std::path::PathBuf;
 
 impl RotatedFile {
     /// The file is opened each time, so another tool may move it away. The bytes are on disk when this returns.
-    pub fn append(&self, parcel: &Parcel) -> anyhow::Result<()> {
+    pub fn append(&self, batch: &Parcel) -> anyhow::Result<()> {
         let write = || {
             let mut file = self.open()?;
             let length = file.metadata()?.len();
-            if length > 0
-                && (length + parcel.body.len() as u64 > self.rotate_at || !is_framed_like(&file, length, parcel))
-            {
+            let would_overflow = length + batch.body.len() as u64 > self.rotate_at;
+            if length > 0 && (would_overflow || !has_same_framing(&file, length, batch)) {
                 self.rotate()?;
                 file = self.open()?;
             }
-            end_torn_line(&file, parcel)?;
+            end_torn_line(&file, batch)?;
             let is_new = file.metadata()?.len() == 0;
-            append(&file, parcel)?;
+            append(&file, batch)?;
             file.sync_data()?;
             if is_new {
-                // The folders above it may be new too. One that cannot be opened was not made by us.
-                self.path.ancestors().skip(1).for_each(|folder| _ = sync_folder(folder));
+                // The folders above a new file may be new too. A folder that we cannot open is not one that we
+                // created, so that error is ignored.
+                for folder in self.path.ancestors().skip(1) {
+                    sync_folder(folder).ok();
+                }
             }
             io::Result::Ok(())
         };
@@ -36,7 +38,9 @@ impl RotatedFile {
     }
 
     fn open(&self) -> io::Result<File> {
-        self.path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        if let Some(folder) = self.path.parent() {
+            fs::create_dir_all(folder)?;
+        }
         let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32;
         File::options().read(true).write(true).create(true).truncate(false).custom_flags(flags).open(&self.path)
     }
@@ -48,24 +52,33 @@ impl RotatedFile {
         if self.keep == 0 {
             return fs::remove_file(&self.path);
         }
-        let mut existing = (0..self.keep).rev().filter(|&number| numbered(number).exists());
-        existing.try_for_each(|number| fs::rename(numbered(number), numbered(number + 1)))
+        for number in (0..self.keep).rev() {
+            if numbered(number).exists() {
+                fs::rename(numbered(number), numbered(number + 1))?;
+            }
+        }
+        Ok(())
     }
 }
 
-/// Writes over the closing bytes and puts them back after. If that fails, the file is left as it was.
-pub fn append(file: &File, parcel: &Parcel) -> io::Result<()> {
+/// Inserts the batch's body before the file's closing bytes. If the write fails, the file is restored to what it was.
+pub fn append(file: &File, batch: &Parcel) -> io::Result<()> {
     let length = file.metadata()?.len();
-    let (at, opening) = if length == 0 { (0, &parcel.begin[..]) } else { (length - parcel.end.len() as u64, &[][..]) };
-    file.write_all_at(&[opening, &parcel.body, &parcel.end].concat(), at).inspect_err(|_| {
-        file.write_all_at(&parcel.end, at).and(file.set_len(length)).ok();
-    })
+    let is_empty = length == 0;
+    let offset = if is_empty { 0 } else { length - batch.end.len() as u64 };
+    let opening: &[u8] = if is_empty { &batch.begin } else { &[] };
+    let written = file.write_all_at(&[opening, &batch.body, &batch.end].concat(), offset);
+    if written.is_err() {
+        file.write_all_at(&batch.end, offset).ok();
+        file.set_len(length).ok();
+    }
+    written
 }
 
 /// A power cut can leave half a line, which must not spoil the first line that follows it.
-fn end_torn_line(file: &File, parcel: &Parcel) -> io::Result<()> {
+fn end_torn_line(file: &File, batch: &Parcel) -> io::Result<()> {
     let length = file.metadata()?.len();
-    let is_lines = parcel.end.is_empty() && parcel.body.ends_with(b"\n") && str::from_utf8(&parcel.body).is_ok();
+    let is_lines = batch.end.is_empty() && batch.body.ends_with(b"\n") && str::from_utf8(&batch.body).is_ok();
     if length == 0 || !is_lines {
         return Ok(());
     }
@@ -74,13 +87,13 @@ fn end_torn_line(file: &File, parcel: &Parcel) -> io::Result<()> {
     if last == *b"\n" { Ok(()) } else { file.write_all_at(b"\n", length) }
 }
 
-/// A file with another header, say, cannot be continued.
-fn is_framed_like(file: &File, length: u64, parcel: &Parcel) -> bool {
+/// Whether the file opens and closes with the bytes that this batch expects. A CSV file with other columns does not.
+fn has_same_framing(file: &File, length: u64, batch: &Parcel) -> bool {
     let holds = |expected: &[u8], at: Option<u64>| {
         let mut found = vec![0; expected.len()];
         at.is_some_and(|at| file.read_exact_at(&mut found, at).is_ok()) && found == expected
     };
-    holds(&parcel.begin, Some(0)) && holds(&parcel.end, length.checked_sub(parcel.end.len() as u64))
+    holds(&batch.begin, Some(0)) && holds(&batch.end, length.checked_sub(batch.end.len() as u64))
 }
 
 #[cfg(test)]

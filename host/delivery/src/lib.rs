@@ -1,19 +1,19 @@
 //! Gets a sink's bytes to their destination in order, through outages and restarts. Each sink has its own thread.
 
+mod batch;
 pub mod file;
 mod losses;
 pub mod output;
-mod parcel;
 mod request;
 mod sender;
 mod spool;
 
-pub use parcel::Parcel;
+pub use batch::Parcel;
 pub use request::agent_config;
 
 use accelmon_core::text::printable;
 use anyhow::Context;
-use losses::Count;
+use losses::BatchCount;
 use output::Destination;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
@@ -23,10 +23,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// Drops that come sooner after a line in the log are added up for the next one.
+/// Dropped batches are logged at most this often. Those dropped in between are added up for the next line.
 const DROP_LOG_PERIOD: Duration = Duration::from_secs(10);
 
-/// Drops are counted across restarts, and the rest since the daemon started.
+/// The `dropped` counts last across restarts. The other counts begin at zero when the daemon starts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DeliveryStatus {
     pub destination: String,
@@ -44,38 +44,41 @@ pub struct DeliveryStatus {
     pub last_error: Option<String>,
 }
 
-/// It outlives reloads of its sink. Dropping it ends the thread, and leaves the spool on disk.
-pub struct Courier(Arc<Shared>);
+/// One sink's spool and the thread that empties it. It is kept when the sink is reloaded.
+///
+/// Dropping it ends the thread, and leaves the spool on disk.
+pub struct Courier(Arc<SenderShared>);
 
-struct Shared {
+/// What the handle and its thread both use.
+struct SenderShared {
     name: String,
     folder: PathBuf,
-    /// Held over I/O, so no reader takes it. `None` until the folder has been listed.
+    /// This lock is held during disk I/O, so `status` must not take it. `None` until the folder has been listed.
     spool: Mutex<Option<Spool>>,
-    /// Never held over I/O, the log included. It is taken after `spool`.
-    state: Mutex<State>,
+    /// This lock is never held during I/O, not even for logging. Whoever needs both locks takes `spool` first.
+    state: Mutex<SenderState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct SenderState {
     /// `None` while no version of the sink is loaded.
     destination: Option<Destination>,
-    /// Rises when the destination is set, which ends a pause.
+    /// Counts the times that the destination was set. A change makes the thread retry at once.
     revision: u64,
     is_closed: bool,
     spool_limit: u64,
     is_all_on_disk: bool,
     is_spooling_failing: bool,
     status: DeliveryStatus,
-    unlogged_drops: BTreeMap<DropCause, Count>,
+    unlogged_drops: BTreeMap<DropCause, BatchCount>,
     drops_logged_at: Option<Instant>,
 }
 
 impl Courier {
     /// Does no I/O. Nothing is sent until [`Courier::direct`].
     pub fn start(name: &str, folder: PathBuf) -> std::io::Result<Self> {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(SenderShared {
             name: name.into(),
             folder,
             spool: Mutex::default(),
@@ -87,7 +90,9 @@ impl Courier {
         Ok(courier)
     }
 
-    /// What is waiting goes to the new destination too. Returns the revision that [`Courier::suspend`] takes.
+    /// Sets the destination, also for the batches that are already spooled.
+    ///
+    /// Returns the revision that [`Courier::suspend`] takes.
     pub fn direct(&self, destination: Destination, spool_limit: u64) -> u64 {
         let mut state = self.0.state.lock();
         state.status.destination = destination.shown();
@@ -106,19 +111,24 @@ impl Courier {
         }
     }
 
-    /// Waits for the disk, but never for the receiver. After an error none of the parcels has been taken.
-    pub fn submit(&self, parcels: &[Parcel]) -> anyhow::Result<()> {
+    /// Adds batches to the spool. This waits for the disk, but never for the receiver.
+    ///
+    /// After an error, none of the batches has been queued.
+    pub fn submit(&self, batches: &[Parcel]) -> anyhow::Result<()> {
         let limit = self.0.state.lock().spool_limit;
         let push_all = |spool: &mut Spool| {
             // Each push also stores what earlier ones have left in memory, so the last outcome stands for all.
             let mut stored = Ok(());
-            for parcel in parcels {
-                stored = spool.push(parcel, limit);
+            for batch in batches {
+                stored = spool.push(batch, limit);
             }
             stored
         };
         let stored = self.0.with_spool(push_all)?;
-        let was_failing = std::mem::replace(&mut self.0.state.lock().is_spooling_failing, stored.is_err());
+        let mut state = self.0.state.lock();
+        let was_failing = state.is_spooling_failing;
+        state.is_spooling_failing = stored.is_err();
+        drop(state);
         if let Err(error) = stored {
             let message = format!("cannot spool to disk: {error:#}");
             if !was_failing {
@@ -133,15 +143,17 @@ impl Courier {
         Ok(())
     }
 
-    /// Whether all that waits would outlast the daemon.
+    /// Whether every queued batch is on disk, and so would survive a restart.
     pub fn is_all_on_disk(&self) -> bool {
         self.0.state.lock().is_all_on_disk
     }
 
-    /// Before a stop: waits until all is delivered or that is seen to fail, and then for the disk.
+    /// Call before stopping. Waits until the backlog is delivered or an attempt fails, then writes the rest to disk.
     pub fn finish(&self, deadline: Instant) {
-        let is_busy = |state: &mut State| state.status.backlog_batches > 0 && !state.status.failing;
-        self.0.changed.wait_while_until(&mut self.0.state.lock(), is_busy, deadline);
+        let is_busy = |state: &mut SenderState| state.status.backlog_batches > 0 && !state.status.failing;
+        let mut state = self.0.state.lock();
+        self.0.changed.wait_while_until(&mut state, is_busy, deadline);
+        drop(state);
         self.0.with_spool(Spool::store_remaining).ok();
         self.0.log_drops(Duration::ZERO);
     }
@@ -158,11 +170,11 @@ impl Drop for Courier {
     }
 }
 
-impl Shared {
-    /// Works on the spool, and then copies what readers need to know of it.
+impl SenderShared {
+    /// Runs `work` on the spool, and then copies the spool's counts into the status, where reading them needs no I/O.
     fn with_spool<T>(&self, work: impl FnOnce(&mut Spool) -> T) -> anyhow::Result<T> {
-        let mut held = self.spool.lock();
-        let spool = match &mut *held {
+        let mut spool_guard = self.spool.lock();
+        let spool = match &mut *spool_guard {
             Some(spool) => spool,
             unopened => unopened.insert(Spool::open(&self.folder).context("cannot list the spool")?),
         };
@@ -177,21 +189,21 @@ impl Shared {
             *state.unlogged_drops.entry(cause).or_default() += count;
         }
         drop(state);
-        drop(held);
+        drop(spool_guard);
         self.changed.notify_all();
         self.log_drops(DROP_LOG_PERIOD);
         Ok(outcome)
     }
 
-    fn log_drops(&self, least_gap: Duration) {
+    fn log_drops(&self, min_interval: Duration) {
         let mut state = self.state.lock();
-        if state.unlogged_drops.is_empty() || state.drops_logged_at.is_some_and(|at| at.elapsed() < least_gap) {
+        if state.unlogged_drops.is_empty() || state.drops_logged_at.is_some_and(|at| at.elapsed() < min_interval) {
             return;
         }
         state.drops_logged_at = Some(Instant::now());
         let drops = std::mem::take(&mut state.unlogged_drops);
         drop(state);
-        for (cause, Count { batches, samples }) in drops {
+        for (cause, BatchCount { batches, samples }) in drops {
             tracing::warn!("sink {} dropped {samples} samples in {batches} batches: {cause}", self.name);
         }
     }

@@ -8,12 +8,12 @@ use std::ops::AddAssign;
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Count {
+pub struct BatchCount {
     pub batches: u64,
     pub samples: u64,
 }
 
-impl AddAssign for Count {
+impl AddAssign for BatchCount {
     fn add_assign(&mut self, more: Self) {
         self.batches = self.batches.saturating_add(more.batches);
         self.samples = self.samples.saturating_add(more.samples);
@@ -22,9 +22,9 @@ impl AddAssign for Count {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Losses {
-    pub dropped: Count,
-    /// What waits in memory alone. If the next start finds any, it ended with the daemon.
-    pub in_memory: Count,
+    pub dropped: BatchCount,
+    /// The batches that are queued but not on disk. If the next start finds this above zero, they were lost.
+    pub in_memory: BatchCount,
 }
 
 impl Losses {
@@ -32,8 +32,8 @@ impl Losses {
         let numbers = name.strip_suffix(".dropped")?.split('-').map(|number| number.parse().ok());
         let numbers: [u64; 4] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
         Some(Self {
-            dropped: Count { batches: numbers[0], samples: numbers[1] },
-            in_memory: Count { batches: numbers[2], samples: numbers[3] },
+            dropped: BatchCount { batches: numbers[0], samples: numbers[1] },
+            in_memory: BatchCount { batches: numbers[2], samples: numbers[3] },
         })
     }
 

@@ -1,5 +1,6 @@
 //! A sidecar's `[output]`: where a sink's bytes go.
 
+use accelmon_core::text::trim_secret;
 use accelmon_core::units;
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
@@ -10,12 +11,13 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-/// These belong to whoever makes the connection.
+/// Headers that only the host may set, since they steer the connection or carry credentials.
 const RESERVED_HEADERS: &str = "authorization connection content-length content-security-policy content-type cookie host \
                                 keep-alive location refresh set-cookie te trailer transfer-encoding upgrade";
 const MAX_HEADERS: usize = 16;
 const MAX_HEADER_BYTES: usize = 1024;
 const MAX_KEPT_FILES: u32 = 1000;
+const MAX_CREDENTIAL_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -116,9 +118,9 @@ impl Output {
                 self.endpoint(url, &policy.credentials).map(|endpoint| Destination::Http(endpoint.into()))
             }
             (None, Some(file)) => {
-                // A file's name is shown to everybody.
+                // A URL can hold a secret, and a file's name is shown to every user.
                 ensure!(!file.to_string_lossy().contains("://"), "output.file: a URL goes under the key url");
-                let path = inside(&policy.output, file).context("output.file")?;
+                let path = path_inside(&policy.output, file).context("output.file")?;
                 ensure!(self.keep_files <= MAX_KEPT_FILES, "output.keep_files: the most is {MAX_KEPT_FILES}");
                 let total = self.rotate_at.0.saturating_mul(u64::from(self.keep_files) + 1);
                 ensure!(
@@ -138,11 +140,13 @@ impl Output {
         let has_login = url.authority().is_some_and(|authority| authority.as_str().contains('@'));
         ensure!(!has_login, "output.url: give the login as username and password_file, not in the URL");
         // With a slash in a password, the login would be taken for the host and port, which are shown.
-        let is_plain = |authority: &Authority| authority.port().is_some() || authority.as_str() == authority.host();
-        ensure!(url.authority().is_some_and(is_plain), "output.url: its port is not a number");
+        let has_valid_port =
+            |authority: &Authority| authority.port().is_some() || authority.as_str() == authority.host();
+        ensure!(url.authority().is_some_and(has_valid_port), "output.url: its port is not a number");
         ensure!(!self.timeout.is_zero(), "output.timeout: must be more than zero");
         let credential = |key: &'static str, file: &Path| {
-            let credential = Credential { folder: credentials.into(), path: inside(credentials, file).context(key)? };
+            let credential =
+                Credential { folder: credentials.into(), path: path_inside(credentials, file).context(key)? };
             credential.read().context(key).map(|_| credential)
         };
         let login = match (&self.bearer_token_file, &self.username, &self.password_file) {
@@ -160,7 +164,7 @@ impl Output {
 }
 
 impl Destination {
-    /// Safe to show: a URL's path and query may be secret.
+    /// The destination as any user may see it. A URL's path and query may be secret, so they are left out.
     pub fn shown(&self) -> String {
         match self {
             Self::Http(endpoint) => {
@@ -177,7 +181,7 @@ impl Destination {
 }
 
 impl Credential {
-    /// Without the line end and byte order mark that editors add.
+    /// The file's text, without the line end and byte order mark that editors add.
     ///
     /// No error has the file's name, since the secret itself is easily pasted in its place.
     pub fn read(&self) -> anyhow::Result<String> {
@@ -185,11 +189,11 @@ impl Credential {
         let real = self.path.canonicalize().with_context(|| format!("cannot read {shown}"))?;
         ensure!(real.starts_with(self.folder.canonicalize()?), "{shown} links out of the credentials folder");
         ensure!(
-            real.metadata().is_ok_and(|file| file.is_file() && file.len() <= 1 << 20),
+            real.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_CREDENTIAL_BYTES),
             "{shown} is not a small file"
         );
         let text = std::fs::read_to_string(real).with_context(|| format!("cannot read {shown}"))?;
-        let text = text.trim_start_matches('\u{feff}').trim();
+        let text = trim_secret(&text);
         ensure!(!text.is_empty(), "{shown} is empty");
         Ok(text.into())
     }
@@ -213,7 +217,8 @@ pub fn header_value(text: &str) -> anyhow::Result<HeaderValue> {
     value.context("there is a header or content type that HTTP cannot carry")
 }
 
-fn inside(folder: &Path, file: &Path) -> anyhow::Result<PathBuf> {
+/// Joins `file` to `folder`, and refuses a name that leads out of it.
+fn path_inside(folder: &Path, file: &Path) -> anyhow::Result<PathBuf> {
     let path = folder.join(file);
     let fits = path != folder && path.starts_with(folder) && file.components().all(|part| part != Component::ParentDir);
     ensure!(fits, "the file must lie in {}", folder.display());

@@ -1,8 +1,8 @@
-//! Posts a parcel.
+//! Posts a batch.
 
+use super::batch::Parcel;
 use super::output::{Endpoint, Login};
-use super::parcel::Parcel;
-use super::sender::Refusal;
+use super::sender::DeliveryError;
 use super::spool::DropCause;
 use anyhow::{Context, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -17,17 +17,21 @@ use ureq::typestate::AgentScope;
 
 const MAX_REPLY_BYTES: u64 = 4096;
 
-/// Keeps its connection for as long as the trusted certificates stay the same.
+/// An HTTP client that keeps its connection for as long as the trusted certificates stay the same.
 #[derive(Default)]
-pub struct Poster(Option<(Option<String>, Agent)>);
+pub struct HttpPoster {
+    agent: Option<Agent>,
+    /// The contents of `ca_file` with which `agent` was made.
+    authorities: Option<String>,
+}
 
-impl Poster {
-    pub fn post(&mut self, endpoint: &Endpoint, parcel: &Parcel) -> Result<(), Refusal> {
-        let mut request = Request::post(url(&endpoint.url, parcel));
-        for (name, value) in parcel.headers.iter().filter(|(name, _)| !endpoint.headers.contains_key(name)) {
+impl HttpPoster {
+    pub fn post(&mut self, endpoint: &Endpoint, batch: &Parcel) -> Result<(), DeliveryError> {
+        let mut request = Request::post(url(&endpoint.url, batch));
+        for (name, value) in batch.headers.iter().filter(|(name, _)| !endpoint.headers.contains_key(name)) {
             request = request.header(name, value);
         }
-        let mut request = request.body(parcel.body.as_slice()).context("cannot make the request")?;
+        let mut request = request.body(batch.body.as_slice()).context("cannot make the request")?;
         request.headers_mut().extend(endpoint.headers.clone());
         if let Some(login) = &endpoint.login {
             request.headers_mut().insert(AUTHORIZATION, authorization(login)?);
@@ -42,22 +46,26 @@ impl Poster {
             return Ok(());
         }
         let note = if status.is_redirection() { ", and redirects are not followed" } else { "" };
-        let is_final = parcel.final_statuses.contains(&status.as_u16()) && !is_about_destination(status.as_u16());
-        Err(Refusal {
+        let is_final = batch.final_statuses.contains(&status.as_u16()) && !is_about_destination(status.as_u16());
+        Err(DeliveryError {
             message: format!("the receiver answered {status}{note}"),
             drop_cause: is_final.then_some(DropCause::Refused),
-            wait: response.headers().get(RETRY_AFTER).and_then(retry_after),
+            retry_after: response.headers().get(RETRY_AFTER).and_then(retry_after),
             reply,
         })
     }
 
     fn agent(&mut self, endpoint: &Endpoint) -> anyhow::Result<Agent> {
         let authorities = endpoint.ca.as_ref().map(|file| file.read()).transpose()?;
-        if let Some((_, agent)) = self.0.as_ref().filter(|(known, _)| *known == authorities) {
+        if let Some(agent) = &self.agent
+            && self.authorities == authorities
+        {
             return Ok(agent.clone());
         }
-        let config = agent_config(authorities.as_deref()).context("ca_file")?;
-        Ok(self.0.insert((authorities, config.build().into())).1.clone())
+        let agent: Agent = agent_config(authorities.as_deref()).context("ca_file")?.build().into();
+        self.agent = Some(agent.clone());
+        self.authorities = authorities;
+        Ok(agent)
     }
 }
 
@@ -95,14 +103,15 @@ fn authorization(login: &Login) -> anyhow::Result<HeaderValue> {
     Ok(value)
 }
 
-fn url(base: &Uri, parcel: &Parcel) -> String {
+/// The configured URL. If the sink gives this batch a path, that takes the place of its main path at the end of the URL.
+fn url(base: &Uri, batch: &Parcel) -> String {
     let whole = base.to_string();
-    if parcel.main_path.is_empty() && parcel.path.is_empty() {
+    if batch.main_path.is_empty() && batch.path.is_empty() {
         return whole;
     }
     let (before, query) = whole.split_at(whole.find('?').unwrap_or(whole.len()));
     let before = before.trim_end_matches('/');
-    [before.strip_suffix(&parcel.main_path).unwrap_or(before), &parcel.path, query].concat()
+    [before.strip_suffix(&batch.main_path).unwrap_or(before), &batch.path, query].concat()
 }
 
 fn retry_after(value: &HeaderValue) -> Option<Duration> {
@@ -111,12 +120,12 @@ fn retry_after(value: &HeaderValue) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(until_date)
 }
 
-/// Whether any batch would get this answer, until the URL, the login, a header or the receiver is mended.
+/// Whether a status points to a wrong URL, login, header or receiver. Every batch would get it, so none is dropped.
 fn is_about_destination(status: u16) -> bool {
     matches!(status, 0..=399 | 401..=408 | 410 | 411 | 414 | 415 | 417 | 421 | 423..=431 | 451 | 501..=511)
 }
 
-/// Only the errors that are known to quote neither the URL nor the reply are shown as they are.
+/// The URL and the reply may hold secrets, so an error keeps its own text only if that is known to quote neither.
 fn describe(error: ureq::Error) -> anyhow::Error {
     use ureq::Error::*;
     match error {

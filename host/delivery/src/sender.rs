@@ -1,10 +1,10 @@
-//! A sink's thread: sends the oldest parcel, and decides when to try the next.
+//! A sink's thread: sends the oldest batch, and decides when to try the next.
 
+use super::batch::ReadError;
 use super::output::Destination;
-use super::parcel::ReadError;
-use super::request::Poster;
+use super::request::HttpPoster;
 use super::spool::{DropCause, REPLY_FILE};
-use super::{DROP_LOG_PERIOD, Shared, State};
+use super::{DROP_LOG_PERIOD, SenderShared, SenderState};
 use accelmon_core::backoff::Backoff;
 use accelmon_core::text::printable;
 use std::fs::File;
@@ -12,30 +12,30 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
-/// A receiver may ask for a longer pause than this, but does not get it.
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
-const MAX_WAIT: Duration = Duration::from_secs(3600);
-/// A receiver that refuses everything by mistake shortens the backlog by only one batch in this time.
+/// The longest `Retry-After` that is honoured.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// The pause after a batch is refused for good, so that a misconfigured receiver cannot empty the backlog at once.
 const FINAL_REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 
-/// Why a parcel was not delivered.
-pub struct Refusal {
-    /// Safe to show to anybody.
+/// Why a batch was not delivered.
+pub struct DeliveryError {
+    /// Holds no secret, so any user may see it.
     pub message: String,
-    /// Set if the parcel is given up.
+    /// Set if the batch is given up.
     pub drop_cause: Option<DropCause>,
-    pub wait: Option<Duration>,
-    /// The receiver's own words, which may quote a secret.
+    pub retry_after: Option<Duration>,
+    /// The body of the receiver's reply, which may quote a secret.
     pub reply: Vec<u8>,
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for DeliveryError {
     fn from(error: anyhow::Error) -> Self {
-        Self { message: format!("{error:#}"), drop_cause: None, wait: None, reply: Vec::new() }
+        Self { message: format!("{error:#}"), drop_cause: None, retry_after: None, reply: Vec::new() }
     }
 }
 
-impl From<ReadError> for Refusal {
+impl From<ReadError> for DeliveryError {
     fn from(error: ReadError) -> Self {
         match error {
             ReadError::Failed(error) => anyhow::anyhow!("cannot read a spooled batch: {error}").into(),
@@ -46,22 +46,24 @@ impl From<ReadError> for Refusal {
     }
 }
 
-pub(super) fn run(shared: &Shared) {
-    let mut poster = Poster::default();
+pub(super) fn run(shared: &SenderShared) {
+    let mut poster = HttpPoster::default();
     let mut backoff = RETRY;
     let mut backlog_at_last_pause = u64::MAX;
     // Listing the spool shows what an earlier daemon has left. If that fails, each push tries again.
     if let Err(error) = shared.with_spool(|_| ()) {
-        shared.note_failure(format!("{error:#}"));
+        shared.record_failure(format!("{error:#}"));
     }
     while let Some((destination, revision)) = shared.wait_for_work() {
-        match shared.attempt(&mut poster, &destination) {
-            Err(Refusal { drop_cause: None, wait, .. }) => {
+        match shared.send_oldest(&mut poster, &destination) {
+            Err(DeliveryError { drop_cause: None, retry_after, .. }) => {
                 backlog_at_last_pause = u64::MAX;
-                shared.pause(revision, backoff.next_delay().max(wait.unwrap_or_default().min(MAX_WAIT)));
+                let requested = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
+                shared.pause(revision, backoff.next_delay().max(requested));
             }
-            Err(Refusal { drop_cause: Some(DropCause::Refused), .. }) => {
-                // Batches that came during a pause earn none, or old ones could keep the new from ever being sent.
+            Err(DeliveryError { drop_cause: Some(DropCause::Refused), .. }) => {
+                // Pause only while the backlog shrinks. Otherwise batches could arrive faster than the refused ones
+                // are dropped, and the new ones would never be sent.
                 let backlog = shared.state.lock().status.backlog_batches;
                 if backlog < backlog_at_last_pause {
                     backlog_at_last_pause = backlog;
@@ -77,47 +79,54 @@ pub(super) fn run(shared: &Shared) {
     shared.log_drops(Duration::ZERO);
 }
 
-impl Shared {
-    /// The destination with its revision, or `None` once the courier is dropped.
+impl SenderShared {
+    /// Waits until there is a batch and a destination. Returns that with its revision, or `None` when the thread must end.
     fn wait_for_work(&self) -> Option<(Destination, u64)> {
         loop {
             self.log_drops(DROP_LOG_PERIOD);
             let mut state = self.state.lock();
-            match &state.destination {
-                _ if state.is_closed => return None,
-                Some(destination) if state.status.backlog_batches > 0 => {
-                    return Some((destination.clone(), state.revision));
-                }
-                _ if state.unlogged_drops.is_empty() => self.changed.wait(&mut state),
-                _ => _ = self.changed.wait_for(&mut state, DROP_LOG_PERIOD),
+            if state.is_closed {
+                return None;
+            }
+            if let Some(destination) = &state.destination
+                && state.status.backlog_batches > 0
+            {
+                return Some((destination.clone(), state.revision));
+            }
+            if state.unlogged_drops.is_empty() {
+                self.changed.wait(&mut state);
+            } else {
+                self.changed.wait_for(&mut state, DROP_LOG_PERIOD);
             }
         }
     }
 
+    /// Sleeps for `length`, or until the destination is set again or the thread must end.
     fn pause(&self, revision: u64, length: Duration) {
-        let is_unchanged = |state: &mut State| !state.is_closed && state.revision == revision;
-        self.changed.wait_while_for(&mut self.state.lock(), is_unchanged, length);
+        let is_unchanged = |state: &mut SenderState| !state.is_closed && state.revision == revision;
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, is_unchanged, length);
     }
 
-    fn attempt(&self, poster: &mut Poster, destination: &Destination) -> Result<(), Refusal> {
-        let Some((ticket, parcel)) = self.with_spool(|spool| spool.take_oldest())? else { return Ok(()) };
-        let outcome = parcel.map_err(Refusal::from).and_then(|parcel| match destination {
-            Destination::Http(endpoint) => poster.post(endpoint, &parcel),
-            Destination::File(file) => Ok(file.append(&parcel)?),
+    fn send_oldest(&self, poster: &mut HttpPoster, destination: &Destination) -> Result<(), DeliveryError> {
+        let Some((entry, batch)) = self.with_spool(|spool| spool.take_oldest())? else { return Ok(()) };
+        let outcome = batch.map_err(DeliveryError::from).and_then(|batch| match destination {
+            Destination::Http(endpoint) => poster.post(endpoint, &batch),
+            Destination::File(file) => Ok(file.append(&batch)?),
         });
-        self.with_spool(|spool| match outcome.as_ref().map_err(|refusal| refusal.drop_cause) {
-            Ok(()) => spool.delivered(&ticket),
-            Err(Some(cause)) => spool.give_up(&ticket, cause),
-            Err(None) => spool.keep(&ticket),
+        self.with_spool(|spool| match outcome.as_ref().map_err(|error| error.drop_cause) {
+            Ok(()) => spool.delivered(&entry),
+            Err(Some(cause)) => spool.give_up(&entry, cause),
+            Err(None) => spool.keep(&entry),
         })?;
         match &outcome {
-            Ok(()) => self.note_success(ticket.samples),
-            Err(refusal) => self.note_failure(refusal.message.clone() + &self.save_reply(&refusal.reply)),
+            Ok(()) => self.record_success(entry.samples),
+            Err(error) => self.record_failure(error.message.clone() + &self.save_reply(&error.reply)),
         }
         outcome
     }
 
-    /// Puts the reply where only the daemon's user can read it, and returns the words that point there.
+    /// Puts the reply where only the daemon's user can read it, and returns a clause for the error that names the file.
     fn save_reply(&self, reply: &[u8]) -> String {
         if reply.is_empty() {
             return String::new();
@@ -128,18 +137,19 @@ impl Shared {
         saved.map(|()| format!("; its reply is in {}", path.display())).unwrap_or_default()
     }
 
-    fn note_success(&self, samples: u64) {
+    fn record_success(&self, samples: u64) {
         let mut state = self.state.lock();
         state.status.sent_batches += 1;
         state.status.sent_samples += samples;
-        let was_failing = std::mem::replace(&mut state.status.failing, false);
+        let was_failing = state.status.failing;
+        state.status.failing = false;
         drop(state);
         if was_failing {
             tracing::info!("sink {} delivers again", self.name);
         }
     }
 
-    fn note_failure(&self, message: String) {
+    fn record_failure(&self, message: String) {
         let mut state = self.state.lock();
         let is_repeated = state.status.failing && state.status.last_error.as_ref() == Some(&message);
         state.status.failing = true;

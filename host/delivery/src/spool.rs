@@ -1,7 +1,7 @@
-//! The parcels that wait to be delivered, oldest first: a file each, so that they outlast a restart or a power cut.
+//! The batches that wait to be delivered, oldest first: a file each, so that they outlast a restart or a power cut.
 
-use super::losses::{Count, Losses};
-use super::parcel::{self, Parcel, ReadError};
+use super::batch::{self, Parcel, ReadError};
+use super::losses::{BatchCount, Losses};
 use accelmon_core::files::{prepare_private_folder, sync_folder};
 use rustix::io::Errno;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,13 +12,13 @@ use std::sync::Arc;
 
 /// A file takes at least a block of the disk.
 const BLOCK_BYTES: u64 = 4096;
-/// What the disk does not take waits in memory, up to this much.
+/// Batches that cannot be written to disk wait in memory, up to this size.
 const MAX_MEMORY_BYTES: u64 = 8 << 20;
 /// The state file shares the disk, so the spool leaves it this much, or a tenth of a small disk.
 const RESERVE_BYTES: u64 = 16 << 20;
-/// On a full disk, the spool may take back this much of what it has freed, since parcels differ in size.
+/// On a full disk, the spool may take back this much of what it has freed, since batches differ in size.
 const REUSABLE_BYTES: u64 = 1 << 20;
-/// With the pauses between them, these take about a minute.
+/// How often reading a batch may fail before it counts as damaged. With the sender's backoff, that is about a minute.
 const MAX_FAILED_READS: u32 = 7;
 /// The receiver's reply to the last batch that it refused.
 pub const REPLY_FILE: &str = "last-reply";
@@ -37,9 +37,9 @@ pub enum DropCause {
     NeverStored,
 }
 
-/// A parcel's place in the queue.
+/// A queued batch. Its contents are in a file, or in memory until they can be written.
 #[derive(Clone)]
-pub struct Ticket {
+pub struct SpoolEntry {
     number: u64,
     pub samples: u64,
     bytes: u64,
@@ -50,23 +50,23 @@ pub struct Ticket {
 /// Every method may wait for the disk.
 pub struct Spool {
     folder: PathBuf,
-    queue: VecDeque<Ticket>,
+    queue: VecDeque<SpoolEntry>,
     next_number: u64,
     disk_bytes: u64,
     memory_bytes: u64,
-    /// How large the disk lets `disk_bytes` be.
-    room: u64,
-    /// How often in a row the disk has failed to read the oldest parcel.
+    /// The most that `disk_bytes` may be, given the free space at the last push.
+    disk_limit: u64,
+    /// How often in a row the disk has failed to read the oldest batch.
     failed_reads: u32,
-    /// The parcel that is on its way. If it has to make room, it counts as dropped only if it does not arrive.
+    /// The number of the batch that is being sent. If it is evicted meanwhile, it counts as dropped only if sending fails.
     in_flight: Option<u64>,
     losses: Losses,
     saved_losses: Losses,
-    new_drops: BTreeMap<DropCause, Count>,
+    new_drops: BTreeMap<DropCause, BatchCount>,
 }
 
 impl Spool {
-    /// Fails if the folder is there and cannot be listed, since new parcels would then take the numbers of old ones.
+    /// Fails if the folder is there and cannot be listed, since new batches would then take the numbers of old ones.
     pub fn open(folder: &Path) -> io::Result<Self> {
         let mut spool = Self {
             folder: folder.into(),
@@ -74,7 +74,7 @@ impl Spool {
             next_number: 0,
             disk_bytes: 0,
             memory_bytes: 0,
-            room: 0,
+            disk_limit: 0,
             failed_reads: 0,
             in_flight: None,
             losses: Losses::default(),
@@ -82,11 +82,15 @@ impl Spool {
             new_drops: BTreeMap::new(),
         };
         match fs::read_dir(folder) {
-            Ok(mut entries) => entries.try_for_each(|entry| spool.take_in(&entry?))?,
+            Ok(files) => {
+                for file in files {
+                    spool.load_file(&file?)?;
+                }
+            }
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
             Err(error) => return Err(error),
         }
-        spool.queue.make_contiguous().sort_by_key(|ticket| ticket.number);
+        spool.queue.make_contiguous().sort_by_key(|entry| entry.number);
         spool.next_number = spool.queue.back().map_or(0, |last| last.number + 1);
         spool.losses.dropped = spool.saved_losses.dropped;
         if spool.saved_losses.in_memory.batches > 0 {
@@ -98,36 +102,37 @@ impl Spool {
         Ok(spool)
     }
 
-    fn take_in(&mut self, entry: &fs::DirEntry) -> io::Result<()> {
-        let name = entry.file_name().to_string_lossy().into_owned();
+    /// Accounts for one file that an earlier daemon has left in the folder.
+    fn load_file(&mut self, file: &fs::DirEntry) -> io::Result<()> {
+        let name = file.file_name().to_string_lossy().into_owned();
         if let Some((number, samples)) = parse_file_name(&name) {
-            let bytes = entry.metadata()?.len().next_multiple_of(BLOCK_BYTES);
+            let bytes = file.metadata()?.len().next_multiple_of(BLOCK_BYTES);
             self.disk_bytes += bytes;
-            self.queue.push_back(Ticket { number, samples, bytes, unwritten: None });
+            self.queue.push_back(SpoolEntry { number, samples, bytes, unwritten: None });
         } else if let Some(losses) = Losses::from_file_name(&name) {
             self.saved_losses = losses;
         } else if name != REPLY_FILE {
             // Anything else is a write that was cut short.
-            fs::remove_file(entry.path()).ok();
+            fs::remove_file(file.path()).ok();
         }
         Ok(())
     }
 
-    /// Queues a parcel, and drops as many of the oldest as it needs. After an error it waits in memory.
-    pub fn push(&mut self, parcel: &Parcel, limit: u64) -> anyhow::Result<()> {
-        let contents = parcel.to_bytes();
+    /// Queues a batch, and drops as many of the oldest as it needs. After an error it waits in memory.
+    pub fn push(&mut self, batch: &Parcel, limit: u64) -> anyhow::Result<()> {
+        let contents = batch.to_bytes();
         let bytes = (contents.len() as u64).next_multiple_of(BLOCK_BYTES);
         let unwritten = Some(contents.into());
-        self.queue.push_back(Ticket { number: self.next_number, samples: parcel.samples, bytes, unwritten });
+        self.queue.push_back(SpoolEntry { number: self.next_number, samples: batch.samples, bytes, unwritten });
         self.next_number += 1;
         self.memory_bytes += bytes;
         self.shrink_to(limit, DropCause::SpoolFull);
 
-        let reusable = self.room.min(self.disk_bytes + REUSABLE_BYTES);
-        self.room = reusable.max(self.disk_bytes.saturating_add(spare_bytes(&self.folder)));
-        let stored = self.recycle_and_store(self.room, MAX_MEMORY_BYTES);
+        let reusable = self.disk_limit.min(self.disk_bytes + REUSABLE_BYTES);
+        self.disk_limit = reusable.max(self.disk_bytes.saturating_add(spare_bytes(&self.folder)));
+        let stored = self.store_with_eviction(self.disk_limit, MAX_MEMORY_BYTES);
         while self.memory_bytes > MAX_MEMORY_BYTES {
-            let oldest = self.queue.iter().position(|ticket| ticket.unwritten.is_some());
+            let oldest = self.queue.iter().position(|entry| entry.unwritten.is_some());
             let Some(oldest) = oldest.filter(|oldest| oldest + 1 < self.queue.len()) else { break };
             self.evict(oldest, DropCause::DiskFull);
         }
@@ -138,43 +143,45 @@ impl Spool {
     /// Before a stop, what is in memory may use the room that is kept for the state file.
     pub fn store_remaining(&mut self) {
         if !self.is_all_on_disk() {
-            self.recycle_and_store(u64::MAX, 0).ok();
+            self.store_with_eviction(u64::MAX, 0).ok();
             self.save_losses();
         }
     }
 
-    /// Stores what is in memory. While the backlog is over `kept_bytes`, the oldest files make room for that.
-    fn recycle_and_store(&mut self, room: u64, kept_bytes: u64) -> anyhow::Result<()> {
-        let mut freed_in_vain = 0;
+    /// Writes the batches that are in memory. If the disk is full, this evicts the oldest batches to make room, but stops
+    /// once the backlog is down to `kept_bytes`.
+    fn store_with_eviction(&mut self, disk_limit: u64, kept_bytes: u64) -> anyhow::Result<()> {
+        let mut freed_without_progress = 0;
         loop {
             let waiting = self.memory_bytes;
-            let stored = self.store(room);
+            let stored = self.store(disk_limit);
             if self.memory_bytes < waiting {
-                freed_in_vain = 0;
+                freed_without_progress = 0;
             }
-            let needed = self.queue.iter().find(|ticket| ticket.unwritten.is_some()).map_or(0, |ticket| ticket.bytes);
-            // Another program may take all that is freed, and must not get the whole backlog at once.
-            let may_help = self.disk_bytes > 0 && freed_in_vain <= needed && self.backlog_bytes() > kept_bytes;
+            let needed = self.queue.iter().find(|entry| entry.unwritten.is_some()).map_or(0, |entry| entry.bytes);
+            // Another program may take the space as fast as we free it. So stop evicting once we have freed more
+            // than the next batch needs, or the whole backlog would go.
+            let may_help = self.disk_bytes > 0 && freed_without_progress <= needed && self.backlog_bytes() > kept_bytes;
             if !may_help || !stored.as_ref().is_err_and(is_out_of_space) {
                 return stored;
             }
-            freed_in_vain += self.queue[0].bytes;
+            freed_without_progress += self.queue[0].bytes;
             self.evict(0, DropCause::DiskFull);
         }
     }
 
-    /// Moves parcels from memory to the disk, oldest first.
-    fn store(&mut self, room: u64) -> anyhow::Result<()> {
-        for ticket in &mut self.queue {
-            let Some(contents) = &ticket.unwritten else { continue };
-            if self.disk_bytes + ticket.bytes > room {
+    /// Moves batches from memory to the disk, oldest first.
+    fn store(&mut self, disk_limit: u64) -> anyhow::Result<()> {
+        for entry in &mut self.queue {
+            let Some(contents) = &entry.unwritten else { continue };
+            if self.disk_bytes + entry.bytes > disk_limit {
                 return Err(io::Error::new(ErrorKind::StorageFull, "the disk is full, or nearly so").into());
             }
             prepare_private_folder(&self.folder)?;
-            parcel::write_synced(&self.folder, &ticket.file_name(), contents)?;
-            ticket.unwritten = None;
-            self.disk_bytes += ticket.bytes;
-            self.memory_bytes -= ticket.bytes;
+            batch::write_synced(&self.folder, &entry.file_name(), contents)?;
+            entry.unwritten = None;
+            self.disk_bytes += entry.bytes;
+            self.memory_bytes -= entry.bytes;
         }
         Ok(())
     }
@@ -186,80 +193,82 @@ impl Spool {
     }
 
     fn evict(&mut self, position: usize, cause: DropCause) {
-        let ticket = self.remove(position);
-        if self.in_flight != Some(ticket.number) {
-            self.count_drop(cause, ticket.count());
+        let entry = self.remove(position);
+        if self.in_flight != Some(entry.number) {
+            self.count_drop(cause, entry.count());
         }
     }
 
-    fn remove(&mut self, position: usize) -> Ticket {
-        let ticket = self.queue.remove(position).expect("the position is in the queue");
-        if ticket.unwritten.is_some() {
-            self.memory_bytes -= ticket.bytes;
+    fn remove(&mut self, position: usize) -> SpoolEntry {
+        let entry = self.queue.remove(position).expect("the position is in the queue");
+        if entry.unwritten.is_some() {
+            self.memory_bytes -= entry.bytes;
         } else {
-            self.disk_bytes -= ticket.bytes;
-            fs::remove_file(self.folder.join(ticket.file_name())).ok();
+            self.disk_bytes -= entry.bytes;
+            fs::remove_file(self.folder.join(entry.file_name())).ok();
         }
-        ticket
+        entry
     }
 
-    /// Begins an attempt at the oldest parcel. One of the next three methods ends it.
-    pub fn take_oldest(&mut self) -> Option<(Ticket, Result<Parcel, ReadError>)> {
-        let ticket = self.queue.front()?.clone();
-        self.in_flight = Some(ticket.number);
-        let parcel = self.read(&ticket);
+    /// Reads the oldest batch and marks it as being sent. Call `delivered`, `give_up` or `keep` with the outcome.
+    pub fn take_oldest(&mut self) -> Option<(SpoolEntry, Result<Parcel, ReadError>)> {
+        let entry = self.queue.front()?.clone();
+        self.in_flight = Some(entry.number);
+        let batch = self.read(&entry);
         let is_disk_error = |error: &io::Error| Errno::from_io_error(error) == Some(Errno::IO);
-        let has_failed = matches!(&parcel, Err(ReadError::Failed(error)) if is_disk_error(error));
+        let has_failed = matches!(&batch, Err(ReadError::Failed(error)) if is_disk_error(error));
         self.failed_reads = if has_failed { self.failed_reads + 1 } else { 0 };
-        // If the next one reads, the fault is this file's own, and it must not hold up the rest for ever.
+        // If the next file can be read, the disk works and only this file is bad. It must not block the queue for ever.
         if self.failed_reads >= MAX_FAILED_READS && self.queue.get(1).is_some_and(|next| self.read(next).is_ok()) {
             self.failed_reads = 0;
-            return Some((ticket, Err(ReadError::Damaged)));
+            return Some((entry, Err(ReadError::Damaged)));
         }
-        Some((ticket, parcel))
+        Some((entry, batch))
     }
 
-    fn read(&self, ticket: &Ticket) -> Result<Parcel, ReadError> {
-        match &ticket.unwritten {
+    fn read(&self, entry: &SpoolEntry) -> Result<Parcel, ReadError> {
+        match &entry.unwritten {
             Some(contents) => Parcel::from_bytes(contents),
-            None => Parcel::read(&self.folder.join(ticket.file_name())),
+            None => Parcel::read(&self.folder.join(entry.file_name())),
         }
     }
 
-    pub fn delivered(&mut self, ticket: &Ticket) {
-        if self.end_attempt(ticket) {
+    pub fn delivered(&mut self, entry: &SpoolEntry) {
+        if self.end_attempt(entry) {
             self.remove(0);
         }
         self.save_losses();
     }
 
-    pub fn give_up(&mut self, ticket: &Ticket, cause: DropCause) {
-        self.count_drop(cause, ticket.count());
-        self.delivered(ticket);
+    pub fn give_up(&mut self, entry: &SpoolEntry, cause: DropCause) {
+        self.count_drop(cause, entry.count());
+        self.delivered(entry);
     }
 
-    pub fn keep(&mut self, ticket: &Ticket) {
-        if !self.end_attempt(ticket) {
-            self.give_up(ticket, DropCause::SpoolFull);
+    /// Leaves the batch queued for a retry. If it was evicted while it was being sent, it now counts as dropped.
+    pub fn keep(&mut self, entry: &SpoolEntry) {
+        if !self.end_attempt(entry) {
+            self.give_up(entry, DropCause::SpoolFull);
         }
     }
 
-    /// Returns whether the parcel is still queued.
-    fn end_attempt(&mut self, ticket: &Ticket) -> bool {
+    /// Returns whether the batch is still queued.
+    fn end_attempt(&mut self, entry: &SpoolEntry) -> bool {
         self.in_flight = None;
-        self.queue.front().is_some_and(|oldest| oldest.number == ticket.number)
+        self.queue.front().is_some_and(|oldest| oldest.number == entry.number)
     }
 
-    fn count_drop(&mut self, cause: DropCause, count: Count) {
+    fn count_drop(&mut self, cause: DropCause, count: BatchCount) {
         self.losses.dropped += count;
         *self.new_drops.entry(cause).or_default() += count;
     }
 
-    /// Also makes removals last, so that a power cut repeats at most the parcel that was on its way.
+    /// Saves the counts and syncs the folder. The sync also makes deletions durable, so that after a power cut at most
+    /// one batch is sent twice.
     fn save_losses(&mut self) {
-        self.losses.in_memory = Count::default();
-        for ticket in self.queue.iter().filter(|ticket| ticket.unwritten.is_some()) {
-            self.losses.in_memory += ticket.count();
+        self.losses.in_memory = BatchCount::default();
+        for entry in self.queue.iter().filter(|entry| entry.unwritten.is_some()) {
+            self.losses.in_memory += entry.count();
         }
         if self.losses.save(&self.folder, self.saved_losses).is_ok() {
             self.saved_losses = self.losses;
@@ -279,33 +288,33 @@ impl Spool {
         self.disk_bytes + self.memory_bytes
     }
 
-    pub fn dropped(&self) -> Count {
+    pub fn dropped(&self) -> BatchCount {
         self.losses.dropped
     }
 
     /// What has been dropped since the last call.
-    pub fn take_new_drops(&mut self) -> BTreeMap<DropCause, Count> {
+    pub fn take_new_drops(&mut self) -> BTreeMap<DropCause, BatchCount> {
         std::mem::take(&mut self.new_drops)
     }
 }
 
-impl Ticket {
+impl SpoolEntry {
     fn file_name(&self) -> String {
         format!("{:012}-{}.parcel", self.number, self.samples)
     }
 
-    fn count(&self) -> Count {
-        Count { batches: 1, samples: self.samples }
+    fn count(&self) -> BatchCount {
+        BatchCount { batches: 1, samples: self.samples }
     }
 }
 
-/// A parcel's number and samples.
+/// A batch's number and samples.
 fn parse_file_name(name: &str) -> Option<(u64, u64)> {
     let (number, samples) = name.strip_suffix(".parcel")?.split_once('-')?;
     Some((number.parse().ok()?, samples.parse().ok()?))
 }
 
-/// How much the file system has free beyond the reserve. Where it does not say, writing will tell.
+/// The free space beyond the reserve. If the file system reports no size, there is no limit until a write fails.
 fn spare_bytes(folder: &Path) -> u64 {
     let disk = folder.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok());
     disk.filter(|disk| disk.f_blocks > 0).map_or(u64::MAX, |disk| {
@@ -324,8 +333,8 @@ mod tests {
     use super::*;
 
     fn push(spool: &mut Spool, body: &str) {
-        let parcel = Parcel { body: body.into(), samples: body.len() as u64, ..Parcel::default() };
-        spool.push(&parcel, 2 * BLOCK_BYTES).ok();
+        let batch = Parcel { body: body.into(), samples: body.len() as u64, ..Parcel::default() };
+        spool.push(&batch, 2 * BLOCK_BYTES).ok();
     }
 
     #[test]
@@ -335,12 +344,12 @@ mod tests {
         ["a", "b\nb", "cc"].into_iter().for_each(|body| push(&mut spool, body));
         fs::write(folder.path().join(".tmp-left-over"), "").unwrap();
         let mut spool = Spool::open(folder.path()).unwrap();
-        assert_eq!(spool.dropped(), Count { batches: 1, samples: 1 });
-        let (ticket, parcel) = spool.take_oldest().unwrap();
-        assert_eq!(parcel.unwrap().body, b"b\nb");
+        assert_eq!(spool.dropped(), BatchCount { batches: 1, samples: 1 });
+        let (entry, batch) = spool.take_oldest().unwrap();
+        assert_eq!(batch.unwrap().body, b"b\nb");
         push(&mut spool, "d");
-        spool.keep(&ticket);
-        assert_eq!(spool.dropped(), Count { batches: 2, samples: 4 });
+        spool.keep(&entry);
+        assert_eq!(spool.dropped(), BatchCount { batches: 2, samples: 4 });
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
     }
 

@@ -2,6 +2,7 @@
 
 use crate::api::Failure;
 use accelmon_core::files::read_capped;
+use accelmon_core::text::trim_secret;
 use anyhow::ensure;
 use axum::Json;
 use axum::extract::{Request, State};
@@ -21,7 +22,7 @@ impl Token {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let bytes = read_capped(path, MAX_FILE_BYTES)?;
         let text = String::from_utf8_lossy(&bytes);
-        let token = text.trim_start_matches('\u{feff}').trim();
+        let token = trim_secret(&text);
         let is_usable = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(is_usable, "{} must hold a token: one word of ASCII", path.display());
         Ok(Self(token.into()))
@@ -31,7 +32,8 @@ impl Token {
         &self.0
     }
 
-    pub(crate) async fn demand(State(token): State<Self>, request: Request, next: Next) -> Response {
+    /// Middleware that refuses a request without this token.
+    pub(crate) async fn authorize(State(token): State<Self>, request: Request, next: Next) -> Response {
         let offered =
             request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
         let is_ours = |(scheme, offered): (&str, &str)| {

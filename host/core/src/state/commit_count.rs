@@ -1,10 +1,12 @@
-//! A count of the state file's commits that is kept outside of it, and so shows when the latest ones have gone.
+//! Counts the state file's commits in a separate file. If that count is the higher, the state file has lost commits.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// It is written after each commit and never synced, so it can be too low but not too high. The state works without it.
+/// The count is written after each commit and never synced, so it can be too low but not too high.
+///
+/// It holds `None` if its file cannot be opened, and then detects nothing.
 pub(super) struct CommitCount(Option<File>);
 
 impl CommitCount {

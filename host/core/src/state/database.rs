@@ -1,12 +1,13 @@
 //! The SQLite file: opening it, migrating it, and its reads and writes.
 
 use super::commit_count::CommitCount;
-use super::reserve::{INCIDENT_BYTES, Reserve};
+use super::reserve::{DiskReserve, INCIDENT_BYTES};
 use super::{Changes, Shelf};
+use crate::files::sync_folder;
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode, ffi};
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
@@ -16,7 +17,7 @@ const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
 pub(super) struct Database {
     connection: Connection,
-    /// `None` in memory.
+    /// `None` for a database in memory.
     file: Option<DatabaseFile>,
     commits: u64,
 }
@@ -24,16 +25,17 @@ pub(super) struct Database {
 struct DatabaseFile {
     path: PathBuf,
     inode: u64,
-    reserve: Reserve,
+    reserve: DiskReserve,
     commit_count: CommitCount,
 }
 
 impl Database {
-    /// Also says what has been lost, if the file is damaged, or is new in a folder that `has_been_used`.
+    /// Opens or creates the file. The second value describes a loss: the file was damaged, lacks its latest commits, or
+    /// is missing from a folder that `has_been_used`.
     pub fn open(folder: &Path, has_been_used: bool) -> anyhow::Result<(Self, Option<String>)> {
         let path = folder.join("state.db");
         let shown = path.display();
-        let reserve = Reserve::in_folder(folder);
+        let reserve = DiskReserve::in_folder(folder);
         let mut loss = None;
         let (connection, version) = loop {
             match connect(&path) {
@@ -42,14 +44,19 @@ impl Database {
                     tracing::error!("{shown} is damaged ({error}); it is kept as {aside}, and a new one begun");
                     loss = Some("the state file was damaged".to_owned());
                 }
-                Err(error) if is_lack_of_room(&error) && reserve.release_some(0) => {}
+                Err(error) if is_disk_full(&error) => {
+                    let has_made_room = reserve.release_some(0);
+                    if !has_made_room {
+                        return Err(error.context(format!("cannot open {shown}")));
+                    }
+                }
                 outcome => break outcome.with_context(|| format!("cannot open {shown}"))?,
             }
         };
         if version == 0 {
-            // A power cut must not take the new file, or the new folder, out of the folder above it.
+            // The file is new and its folder may be, so sync the folder and its parent against a power cut.
             for changed in folder.canonicalize()?.ancestors().take(2) {
-                File::open(changed).and_then(|changed| changed.sync_all()).ok();
+                sync_folder(changed).ok();
             }
             if has_been_used && loss.is_none() {
                 tracing::error!("{shown} was missing or empty, and a new one is begun");
@@ -85,35 +92,36 @@ impl Database {
 
     /// Makes all of the changes, and returns once they are on disk. Only urgent ones may use the reserve.
     ///
-    /// After an error, those of incidents may have been made alone.
+    /// If the disk is full this fails, but still tries to commit the changes to incidents by themselves.
     pub fn write(&mut self, changes: &Changes, is_urgent: bool) -> anyhow::Result<()> {
         let is_incident = |shelf| matches!(shelf, Shelf::Incidents | Shelf::LastIncidentId | Shelf::Acknowledgements);
         let has_incident = changes.iter().any(|(shelf, ..)| is_incident(shelf));
         let kept_bytes = if is_urgent { INCIDENT_BYTES } else { u64::MAX };
-        let outcome = self.commit_in_room(changes, |_| true, kept_bytes);
-        if has_incident && outcome.as_ref().is_err_and(is_lack_of_room) {
-            self.commit_in_room(changes, is_incident, 0).ok();
+        let outcome = self.commit_using_reserve(changes, |_| true, kept_bytes);
+        if has_incident && outcome.as_ref().is_err_and(is_disk_full) {
+            self.commit_using_reserve(changes, is_incident, 0).ok();
         } else if has_incident {
-            // SQLite passes over a damaged log in silence, so an incident does not stay only there.
+            // SQLite silently ignores a damaged write-ahead log, so copy the incident into the main file at once.
             self.checkpoint().ok();
         }
         outcome?;
-        self.file.as_ref().map_or(Ok(()), DatabaseFile::check_place)
+        self.file.as_ref().map_or(Ok(()), DatabaseFile::check_not_replaced)
     }
 
-    /// Draws on the reserve, down to `kept_bytes`.
-    fn commit_in_room(
+    /// Commits the changes that `is_included` selects. On a full disk, this frees the reserve step by step until the commit
+    /// succeeds or only `kept_bytes` are left.
+    fn commit_using_reserve(
         &mut self,
         changes: &Changes,
-        is_meant: fn(Shelf) -> bool,
+        is_included: fn(Shelf) -> bool,
         kept_bytes: u64,
     ) -> anyhow::Result<()> {
-        let mut outcome = self.commit(changes, is_meant);
+        let mut outcome = self.commit(changes, is_included);
         let mut has_made_room = true;
-        while has_made_room && outcome.as_ref().is_err_and(is_lack_of_room) {
+        while has_made_room && outcome.as_ref().is_err_and(is_disk_full) {
             // After a checkpoint the log is written from its start again, in blocks that it already has.
             self.checkpoint().ok();
-            outcome = self.commit(changes, is_meant);
+            outcome = self.commit(changes, is_included);
             has_made_room =
                 outcome.is_err() && self.file.as_ref().is_some_and(|file| file.reserve.release_some(kept_bytes));
         }
@@ -123,8 +131,10 @@ impl Database {
     /// Fails if the disk is full, or the file is no longer in its place.
     pub fn check(&self) -> anyhow::Result<()> {
         let Some(file) = &self.file else { return Ok(()) };
-        file.check_place()?;
-        ensure!(!file.reserve.refill(), "the state's disk is full");
+        file.check_not_replaced()?;
+        let is_full = file.reserve.is_disk_full();
+        file.reserve.refill();
+        ensure!(!is_full, "the state's disk is full");
         Ok(())
     }
 
@@ -133,11 +143,11 @@ impl Database {
         Ok(self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?)
     }
 
-    fn commit(&mut self, changes: &Changes, is_meant: fn(Shelf) -> bool) -> anyhow::Result<()> {
+    fn commit(&mut self, changes: &Changes, is_included: fn(Shelf) -> bool) -> anyhow::Result<()> {
         let transaction = self.connection.transaction()?;
         let mut replace = transaction.prepare_cached("REPLACE INTO shelves VALUES (?1, ?2, ?3)")?;
         let mut delete = transaction.prepare_cached("DELETE FROM shelves WHERE shelf = ?1 AND key = ?2")?;
-        for (shelf, key, record) in changes.iter().filter(|&(shelf, ..)| is_meant(shelf)) {
+        for (shelf, key, record) in changes.iter().filter(|&(shelf, ..)| is_included(shelf)) {
             match record {
                 Some(record) => replace.execute((<&str>::from(shelf), key, record))?,
                 None => delete.execute((<&str>::from(shelf), key))?,
@@ -148,27 +158,29 @@ impl Database {
         drop(delete);
         transaction.commit()?;
         self.commits += 1;
-        self.file.iter().for_each(|file| file.commit_count.set(self.commits));
+        if let Some(file) = &self.file {
+            file.commit_count.set(self.commits);
+        }
         Ok(())
     }
 }
 
 impl DatabaseFile {
-    fn check_place(&self) -> anyhow::Result<()> {
+    fn check_not_replaced(&self) -> anyhow::Result<()> {
         let is_in_place = self.path.metadata().is_ok_and(|metadata| metadata.ino() == self.inode);
         ensure!(is_in_place, "the state file has been removed or replaced, so nothing will outlast a restart");
         Ok(())
     }
 }
 
-/// Also gives the version that the file had.
+/// Opens, checks and migrates the file. The second value is the schema version that it had before.
 fn connect(path: &Path) -> anyhow::Result<(Connection, usize)> {
     let mut connection = Connection::open(path)?;
     // Damage past the first page would otherwise show only when that part is read, and at every start.
-    let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
+    let check_result: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if check_result != "ok" {
         let damage = ffi::Error::new(ffi::SQLITE_CORRUPT);
-        return Err(rusqlite::Error::SqliteFailure(damage, verdict.lines().last().map(String::from)).into());
+        return Err(rusqlite::Error::SqliteFailure(damage, check_result.lines().last().map(String::from)).into());
     }
     let version = migrate(&mut connection)?;
     // Every commit is synced, since a fault of a GPU is often followed by a panic or a power cycle.
@@ -200,11 +212,12 @@ fn is_damage(error: &anyhow::Error) -> bool {
     matches!(error_code(error), Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt))
 }
 
-/// SQLite gives a plain I/O error where it is the log's index that cannot grow.
-fn is_lack_of_room(error: &anyhow::Error) -> bool {
+/// An I/O error counts too, since SQLite reports one when the disk has no room for the index of its log.
+fn is_disk_full(error: &anyhow::Error) -> bool {
     matches!(error_code(error), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
 }
 
+/// Renames a damaged file and its logs, and returns the new name.
 fn set_aside(path: &Path) -> anyhow::Result<String> {
     let aside = format!("{}.damaged-{}", path.display(), UNIX_EPOCH.elapsed()?.as_millis());
     fs::rename(path, &aside).with_context(|| format!("cannot set {} aside", path.display()))?;

@@ -26,14 +26,14 @@ use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use writer::Writer;
+use writer::StateWriter;
 
-/// The name under which the state file's own troubles show among the health checks.
+/// The name of the health check that reports problems with the state file.
 pub const STATE_CHECK: &str = "state-file";
 
 pub struct SavedState {
-    writer: Arc<Writer>,
-    /// What was found to be gone or unreadable since the start.
+    writer: Arc<StateWriter>,
+    /// Describes the first saved data that was found missing or unreadable since the start.
     loss: Mutex<Option<String>>,
     plugin_values: Mutex<plugin_values::PluginValues>,
     derived_ids: Mutex<BTreeMap<String, u32>>,
@@ -45,10 +45,11 @@ impl SavedState {
     /// Opens the state in `folder`, and keeps any other process from doing so.
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         prepare_private_folder(folder)?;
-        let mut lock = lock(folder)?;
+        let mut lock = lock_folder(folder)?;
         let has_been_used = lock.metadata()?.len() > 0;
         let (database, loss) = Database::open(folder, has_been_used)?;
-        // The number improves a message and shows that the folder has been used, so a full disk is no reason to stop.
+        // The process id only marks the folder as used, and tells a second daemon who holds it. So we start even if
+        // the disk is too full to write it.
         lock.write_all(format!("{:<10}", std::process::id()).as_bytes()).ok();
         Self::new(database, loss, Some(lock))
     }
@@ -60,7 +61,7 @@ impl SavedState {
 
     fn new(database: Database, loss: Option<String>, lock: Option<File>) -> anyhow::Result<Self> {
         let state = Self {
-            writer: Writer::start(database)?,
+            writer: StateWriter::start(database)?,
             loss: Mutex::new(loss),
             plugin_values: Mutex::default(),
             derived_ids: Mutex::default(),
@@ -84,7 +85,7 @@ impl SavedState {
                 Ok(record) => records.push(record),
                 Err(error) => {
                     tracing::error!("a record of the saved {shelf} cannot be read, and is set aside: {error}");
-                    self.loss.lock().get_or_insert(format!("some of the saved {shelf} could not be read"));
+                    self.record_loss(format!("some of the saved {shelf} could not be read"));
                     self.write(Urgency::Now, |changes| changes.set_aside(shelf, key, text));
                 }
             }
@@ -92,25 +93,34 @@ impl SavedState {
         Ok(records)
     }
 
-    /// It waits for the disk.
+    fn record_loss(&self, description: String) {
+        let mut loss = self.loss.lock();
+        if loss.is_none() {
+            *loss = Some(description);
+        }
+    }
+
+    /// One record, by its key. It waits for the disk.
     pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &impl Serialize) -> anyhow::Result<Option<T>> {
         let text = self.writer.read(shelf, Some(&shelves::to_json(key)))?.into_values().next();
         text.map(|text| serde_json::from_str(&text)).transpose().context("its saved record is damaged")
     }
 
-    /// Has all of the changes made together, after all earlier ones. It never waits.
+    /// Queues changes, which are committed in one transaction after all earlier ones. It never waits.
     pub fn write(&self, urgency: Urgency, change: impl FnOnce(&mut Changes)) -> Ticket {
         let mut changes = Changes::default();
         change(&mut changes);
         self.writer.submit(changes, urgency)
     }
 
-    /// Waits a few seconds for a write to be on disk. After an error it is still tried again.
+    /// Waits a few seconds for a write to reach the disk. Even if this fails, the writer keeps retrying.
     pub fn wait(&self, ticket: Ticket) -> anyhow::Result<()> {
         self.writer.wait(ticket)
     }
 
-    /// Has the writer look at the disk, unless it just has. The ticket also covers every urgent write so far.
+    /// Asks the writer to check that the disk works and has room, unless it has just done so.
+    ///
+    /// Waiting for the result also waits for every urgent write so far.
     pub fn check_disk(&self) -> Ticket {
         self.writer.check_disk()
     }
@@ -144,7 +154,7 @@ impl Drop for SavedState {
     }
 }
 
-fn lock(folder: &Path) -> anyhow::Result<File> {
+fn lock_folder(folder: &Path) -> anyhow::Result<File> {
     let path = folder.join("lock");
     let opened = File::options().create(true).truncate(false).write(true).open(&path);
     let file = opened.with_context(|| format!("cannot open {}", path.display()))?;

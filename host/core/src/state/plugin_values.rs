@@ -1,6 +1,6 @@
 //! Each plugin's own saved keys and values, within a quota.
 
-use super::{Changes, SavedState, Shelf, Urgency};
+use super::{SavedState, Shelf, Urgency};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 
 const MAX_KEYS: usize = 1024;
 const MAX_BYTES: usize = 1 << 20;
-/// Long enough that removing a plugin by mistake, or to replace it, loses nothing.
+/// How long a removed plugin's values are kept, so that removing it by mistake or to replace it loses nothing.
 const ORPHAN_SECONDS: u64 = 30 * 24 * 3600;
 
 /// By plugin.
@@ -62,18 +62,21 @@ impl SavedState {
         ensure!(!is_new || values.by_key.len() < MAX_KEYS, "a plugin may save {MAX_KEYS} keys");
         ensure!(bytes <= MAX_BYTES, "a plugin may save {MAX_BYTES} bytes");
         values.bytes = bytes;
-        // A plugin may save in a tight loop, which must not have the disk sync as fast as it can.
+        match value {
+            Some(value) => values.by_key.insert(key.into(), value.into()),
+            None => values.by_key.remove(key),
+        };
+        // The write is not urgent, since a plugin that saves in a tight loop would make the disk sync without pause.
         self.write(Urgency::Soon, |changes| match value {
             Some(value) => {
-                values.by_key.insert(key.into(), value.into());
                 let record = SavedValue { plugin: plugin.into(), key: key.into(), value: value.into() };
-                let put = if is_new { Changes::insert } else { Changes::put };
-                put(changes, Shelf::PluginValues, &(plugin, key), &record);
+                if is_new {
+                    changes.insert(Shelf::PluginValues, &(plugin, key), &record);
+                } else {
+                    changes.put(Shelf::PluginValues, &(plugin, key), &record);
+                }
             }
-            None => {
-                values.by_key.remove(key);
-                changes.remove(Shelf::PluginValues, &(plugin, key));
-            }
+            None => changes.remove(Shelf::PluginValues, &(plugin, key)),
         });
         Ok(())
     }
@@ -87,7 +90,9 @@ impl SavedState {
                 let orphaned_at = (!is_installed(plugin)).then(|| values.orphaned_at.unwrap_or(now));
                 let is_expired = orphaned_at.is_some_and(|time| time + ORPHAN_SECONDS < now);
                 if is_expired {
-                    values.by_key.keys().for_each(|key| changes.remove(Shelf::PluginValues, &(plugin, key)));
+                    for key in values.by_key.keys() {
+                        changes.remove(Shelf::PluginValues, &(plugin, key));
+                    }
                     changes.remove(Shelf::OrphanedPlugins, plugin);
                 } else if orphaned_at != values.orphaned_at {
                     match orphaned_at {

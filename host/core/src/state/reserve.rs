@@ -11,34 +11,47 @@ const STEP_BYTES: u64 = 128 << 10;
 /// With less than this left, the disk counts as full.
 const MIN_FREE_BYTES: u64 = 256 << 10;
 
-pub(super) struct Reserve {
+pub(super) struct DiskReserve {
     folder: PathBuf,
 }
 
-impl Reserve {
+impl DiskReserve {
     pub fn in_folder(folder: &Path) -> Self {
         Self { folder: folder.into() }
     }
 
-    /// Makes the reserve whole if there is room for that, and returns whether the disk is full.
-    pub fn refill(&self) -> bool {
-        let Ok(disk) = statvfs(&self.folder) else { return false };
-        // The count of all free blocks includes some that not even root can have.
-        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize);
-        let held_bytes = self.path().metadata().map_or(0, |metadata| metadata.len());
-        if held_bytes < RESERVE_BYTES && free_bytes > 2 * RESERVE_BYTES {
-            // A file system that cannot do this goes without a reserve.
-            self.open().inspect(|file| _ = fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES));
+    /// Grows the reserve back to its full size, if the disk has room to spare.
+    pub fn refill(&self) {
+        let has_room = self.free_bytes().is_some_and(|free_bytes| free_bytes > 2 * RESERVE_BYTES);
+        if self.held_bytes() < RESERVE_BYTES
+            && has_room
+            && let Some(file) = self.open()
+        {
+            // A file system without `fallocate` goes without a reserve.
+            fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES).ok();
         }
-        // A tmpfs without a size limit has no blocks at all.
-        disk.f_blocks > 0 && free_bytes < MIN_FREE_BYTES
     }
 
-    /// Frees a part of it, and returns whether there was any left beyond `kept_bytes`.
+    pub fn is_disk_full(&self) -> bool {
+        self.free_bytes().is_some_and(|free_bytes| free_bytes < MIN_FREE_BYTES)
+    }
+
+    /// Frees one step of the reserve, unless it is down to `kept_bytes`. Returns whether anything was freed.
     pub fn release_some(&self, kept_bytes: u64) -> bool {
-        let held_bytes = self.path().metadata().map_or(0, |metadata| metadata.len());
+        let held_bytes = self.held_bytes();
         let shrink = |file: File| file.set_len(held_bytes.saturating_sub(STEP_BYTES)).and_then(|()| file.sync_all());
         held_bytes > kept_bytes && self.open().is_some_and(|file| shrink(file).is_ok())
+    }
+
+    fn held_bytes(&self) -> u64 {
+        self.path().metadata().map_or(0, |metadata| metadata.len())
+    }
+
+    /// `None` if the file system reports no size, like a tmpfs without a limit.
+    fn free_bytes(&self) -> Option<u64> {
+        let disk = statvfs(&self.folder).ok().filter(|disk| disk.f_blocks > 0)?;
+        // `f_bfree` would include blocks that not even root can have.
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
 
     fn open(&self) -> Option<File> {

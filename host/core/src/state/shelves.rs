@@ -3,7 +3,7 @@
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// The names are saved, so they never change.
+/// A kind of saved record. These names are in the state file, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Shelf {
@@ -27,11 +27,12 @@ pub enum Shelf {
     JobHeadings,
     LastJobSequence,
     Commits,
-    /// Records that could not be read, kept for whoever wants to look.
+    /// Records that could not be parsed. They are kept only for a person to inspect.
     Unreadable,
 }
 
-/// Only the last change to each key is kept, so however long the disk stalls, these grow no larger than the state.
+/// Changes that wait to be written. Only the last for each key is kept, so however long the disk stalls, they grow no
+/// larger than the state itself.
 #[derive(Default)]
 pub struct Changes(BTreeMap<(Shelf, String), Change>);
 
@@ -66,7 +67,9 @@ impl Changes {
 
     /// Adds changes that were made after these.
     pub fn append(&mut self, later: Self) {
-        later.0.into_iter().for_each(|(key, change)| self.add(key, change));
+        for (key, change) in later.0 {
+            self.add(key, change);
+        }
     }
 
     pub(super) fn set_aside(&mut self, shelf: Shelf, key: String, text: String) {
@@ -79,8 +82,11 @@ impl Changes {
     }
 
     fn add(&mut self, key: (Shelf, String), mut change: Change) {
-        change.is_new = self.0.remove(&key).map_or(change.is_new, |earlier| earlier.is_new);
-        if change.record.is_some() || !change.is_new {
+        if let Some(earlier) = self.0.remove(&key) {
+            change.is_new = earlier.is_new;
+        }
+        let removes_unsaved_record = change.record.is_none() && change.is_new;
+        if !removes_unsaved_record {
             self.0.insert(key, change);
         }
     }

@@ -4,18 +4,19 @@ use super::database::Database;
 use super::{Changes, Shelf};
 use crate::Moment;
 use anyhow::{Context, anyhow};
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 const LAZY_DELAY: Duration = Duration::from_secs(1);
-/// After a failure, the next attempt comes this late by itself, and no sooner than `MIN_RETRY_DELAY` for a new change.
+/// How long after a failed write the next attempt is made, if no new change asks for one sooner.
 const RETRY_DELAY: Duration = Duration::from_secs(2);
+/// While writes fail, even an urgent change waits this long, so that the thread does not spin.
 const MIN_RETRY_DELAY: Duration = Duration::from_millis(50);
 /// How long a caller waits for the disk. A write that takes longer also shows as a problem.
 const DISK_TIMEOUT: Duration = Duration::from_secs(3);
-/// Once a write has taken this long, readers no longer let it finish first.
+/// A write that has taken this long counts as slow, and requests stop waiting for it.
 const SLOW_WRITE: Duration = Duration::from_millis(200);
 const MIN_CHECK_PERIOD: Duration = Duration::from_millis(500);
 const STALLED: &str = "the state's disk does not answer";
@@ -27,20 +28,20 @@ pub enum Urgency {
     Soon,
 }
 
-/// Stands for a write, and all before it.
+/// The sequence number of a write. Writes are committed in order, so waiting for one waits for all before it.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Ticket(u64);
 
-pub(super) struct Writer {
-    /// Held over I/O, so others only ever try it for a while. It is taken before `queue`.
+pub(super) struct StateWriter {
+    /// This lock is held during disk I/O, so readers take it with a timeout. Whoever needs both locks takes this first.
     database: Mutex<Database>,
-    queue: Mutex<Queue>,
+    queue: Mutex<WriteQueue>,
     work_arrived: Condvar,
     work_done: Condvar,
 }
 
 #[derive(Default)]
-struct Queue {
+struct WriteQueue {
     changes: Changes,
     /// When the writer is to begin. `None` while there is nothing to do.
     due: Option<Moment>,
@@ -58,7 +59,7 @@ struct Queue {
     is_closed: bool,
 }
 
-impl Writer {
+impl StateWriter {
     pub fn start(database: Database) -> anyhow::Result<Arc<Self>> {
         let writer = Arc::new(Self {
             database: Mutex::new(database),
@@ -82,8 +83,10 @@ impl Writer {
     pub fn wait(&self, ticket: Ticket) -> anyhow::Result<()> {
         let mut queue = self.queue.lock();
         self.work_done.wait_while_for(&mut queue, |queue| queue.attempted < ticket, DISK_TIMEOUT);
+        if queue.saved >= ticket {
+            return Ok(());
+        }
         match &queue.failure {
-            _ if queue.saved >= ticket => Ok(()),
             Some(failure) if queue.attempted >= ticket => Err(anyhow!("{failure}")),
             _ => Err(anyhow!(STALLED)),
         }
@@ -128,15 +131,16 @@ impl Writer {
     /// Ends the thread after one last write. Closing it again does nothing.
     pub fn close(&self) -> anyhow::Result<()> {
         let mut queue = self.queue.lock();
-        if std::mem::replace(&mut queue.is_closed, true) {
+        if queue.is_closed {
             return Ok(());
         }
+        queue.is_closed = true;
         let ticket = self.schedule(&mut queue, Urgency::Now);
         drop(queue);
         self.wait(ticket)
     }
 
-    fn schedule(&self, queue: &mut Queue, urgency: Urgency) -> Ticket {
+    fn schedule(&self, queue: &mut WriteQueue, urgency: Urgency) -> Ticket {
         queue.submitted.0 += 1;
         let delay = match urgency {
             Urgency::Soon => LAZY_DELAY,
@@ -161,7 +165,8 @@ impl Writer {
                 self.work_arrived.wait_for(&mut queue, wait);
             }
             drop(queue);
-            if self.write_waiting_changes() {
+            let was_last = self.write_waiting_changes();
+            if was_last {
                 return;
             }
         }
@@ -169,7 +174,7 @@ impl Writer {
 
     /// Returns whether this was the last write.
     fn write_waiting_changes(&self) -> bool {
-        // A reader that gets the database next finds every change either in it or in the queue.
+        // Lock the database before emptying the queue, so that a reader always finds a change in one or the other.
         let mut database = self.database.lock();
         let mut queue = self.queue.lock();
         let mut changes = std::mem::take(&mut queue.changes);
@@ -178,14 +183,16 @@ impl Writer {
         let ticket = queue.submitted;
         queue.due = None;
         queue.busy_since = Some(Moment::now());
-        let (written, checked) = MutexGuard::unlocked(&mut queue, || {
-            let written = if changes.is_empty() { Ok(()) } else { database.write(&changes, is_urgent) };
-            if is_closed {
-                // The file alone is then whole, for a backup.
-                database.checkpoint().ok();
-            }
-            (written, database.check())
-        });
+        drop(queue);
+
+        let written = if changes.is_empty() { Ok(()) } else { database.write(&changes, is_urgent) };
+        if is_closed {
+            // Empty the log into the main file, so that a backup needs only that file.
+            database.checkpoint().ok();
+        }
+        let checked = database.check();
+
+        let mut queue = self.queue.lock();
         let had_problem = queue.failure.is_some() || queue.warning.is_some();
         queue.failure = written.err().map(|error| error.to_string());
         queue.warning = checked.err().map(|error| error.to_string());
@@ -210,10 +217,11 @@ impl Writer {
     }
 }
 
-impl Queue {
+impl WriteQueue {
     /// `None` once it is time to write.
     fn time_until_due(&self) -> Option<Duration> {
-        Some(self.due.map_or(Duration::MAX, |due| due.since(Moment::now()))).filter(|wait| !wait.is_zero())
+        let wait = self.due.map_or(Duration::MAX, |due| due.since(Moment::now()));
+        if wait.is_zero() { None } else { Some(wait) }
     }
 
     fn busy_for(&self) -> Duration {

@@ -43,13 +43,20 @@ impl Budget {
         self.begun.load(Relaxed) as f64 / self.max_chunks.load(Relaxed).max(1) as f64
     }
 
-    /// Past seven eighths, series above an equal share give way, so that a new series still finds room.
-    fn must_give_way(&self, held: usize) -> bool {
-        let soft = self.max_chunks.load(Relaxed) * 7 / 8;
-        self.chunks.load(Relaxed) >= soft && held >= (soft / self.series.load(Relaxed).max(1)).max(1)
+    /// Whether a series that holds this many chunks must drop its oldest before it gets another.
+    ///
+    /// Once seven eighths of the budget are used, no series grows past an equal share, so a new one still finds room.
+    fn is_over_share(&self, held: usize) -> bool {
+        let soft_limit = self.max_chunks.load(Relaxed) * 7 / 8;
+        if self.chunks.load(Relaxed) < soft_limit {
+            return false;
+        }
+        let equal_share = soft_limit / self.series.load(Relaxed).max(1);
+        held >= equal_share.max(1)
     }
 
-    fn take_chunk(&self) -> bool {
+    /// Counts one more chunk as used. Returns false if the budget has none left.
+    fn try_reserve_chunk(&self) -> bool {
         self.chunks
             .fetch_update(Relaxed, Relaxed, |used| (used < self.max_chunks.load(Relaxed)).then_some(used + 1))
             .is_ok()
@@ -100,7 +107,7 @@ impl History {
     fn start_chunk(&mut self, at: Moment, value: f64, retentions: &[Retention], budget: &Budget) {
         let first = self.end();
         self.trim(at, retentions, budget);
-        while budget.must_give_way(self.chunks.len()) || !budget.take_chunk() {
+        while budget.is_over_share(self.chunks.len()) || !budget.try_reserve_chunk() {
             let Some(dropped) = self.pop(budget) else {
                 budget.dropped.fetch_add(1, Relaxed);
                 return;
@@ -129,6 +136,7 @@ impl History {
         }
     }
 
+    /// Frees the oldest chunk, and returns how many samples it held.
     fn pop(&mut self, budget: &Budget) -> Option<usize> {
         let chunk = self.chunks.pop_front()?;
         budget.chunks.fetch_sub(1, Relaxed);

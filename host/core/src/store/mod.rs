@@ -75,7 +75,7 @@ impl Device {
 }
 
 impl DeviceData {
-    /// The current value of a field. An old sample is never passed off as one.
+    /// The current value of a field. A sample that is too old gives `Absence::Stale`.
     pub fn latest(&self, field: FieldId, now: Moment) -> Result<Sample, Absence> {
         if field == catalog::UP {
             return Ok(Sample { at: now, value: Value::Number(f64::from(self.state.is_up())) });
@@ -94,7 +94,8 @@ impl DeviceData {
         self.series.get(field.index())?.as_deref()
     }
 
-    /// The field that answers for `field` where one reading must do: without an edge sensor, that is the junction's.
+    /// The field to read in place of `field`, for callers that show a single temperature. On a device without an edge
+    /// sensor, the junction's takes its place.
     pub fn stand_in(&self, field: FieldId) -> FieldId {
         let lacks_edge = field == catalog::TEMPERATURE_EDGE && self.series(field).is_none();
         if lacks_edge { catalog::TEMPERATURE_JUNCTION } else { field }
@@ -128,8 +129,12 @@ impl DeviceData {
         }
         if !announcement.fields.is_empty() {
             self.opened = true;
-            let kept = |field| field == catalog::UP || announcement.fields.iter().any(|&(id, _)| id == field);
-            (0..catalog::HARDWARE_FIELDS as u16).map(FieldId).filter(|&id| !kept(id)).for_each(|id| self.remove(id));
+            for field in (0..catalog::HARDWARE_FIELDS as u16).map(FieldId) {
+                let is_announced = announcement.fields.iter().any(|&(id, _)| id == field);
+                if !is_announced && field != catalog::UP {
+                    self.remove(field);
+                }
+            }
         }
     }
 
@@ -160,8 +165,11 @@ impl DeviceData {
         for (field, series) in (0..).map(FieldId).zip(&mut self.series) {
             let Some(series) = series else { continue };
             series.set_demand(demand(field), &self.budget);
-            if field != catalog::UP && !field.is_derived() {
-                plan.extend(series.period().map(|period| (field, period)));
+            if field != catalog::UP
+                && !field.is_derived()
+                && let Some(period) = series.period()
+            {
+                plan.push((field, period));
             }
         }
         plan

@@ -76,7 +76,7 @@ impl Series {
 
     #[inline]
     pub(super) fn record(&mut self, at: Moment, reading: &Result<Value, Absence>, budget: &Budget) {
-        // A read that was left behind may return after its successor.
+        // A read that hung may return after a later one, and must not overwrite it.
         if at <= self.read_at {
             return;
         }

@@ -5,15 +5,18 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-/// One request, or one addition to a file. It carries all that the sink declared, since that may change before it is sent.
+/// The bytes for one request, or for one addition to a file.
+///
+/// It has its own copy of what the sink declared, since the sink may be replaced before the batch is sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Parcel {
     pub headers: Vec<(String, String)>,
     pub final_statuses: Vec<u16>,
     pub main_path: String,
     pub path: String,
-    /// What opens and closes a file.
+    /// The bytes that open a file.
     pub begin: Vec<u8>,
+    /// The bytes that close a file.
     pub end: Vec<u8>,
     pub samples: u64,
     #[serde(skip)]
@@ -22,34 +25,35 @@ pub struct Parcel {
 
 /// The first line of a spooled file. The body follows.
 #[derive(Serialize, Deserialize)]
-struct Head<P> {
+struct FileHeader<P> {
     body_bytes: usize,
-    parcel: P,
+    #[serde(rename = "parcel")]
+    batch: P,
 }
 
 #[derive(Debug)]
 pub enum ReadError {
-    /// The file is missing, or is not a whole parcel.
+    /// The file is missing, or is not a whole batch.
     Damaged,
-    /// The file may well be sound, as when descriptors or memory have run out.
+    /// The read failed for a reason that may pass, such as a lack of descriptors or memory.
     Failed(io::Error),
 }
 
 impl Parcel {
     /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let head = serde_json::to_vec(&Head { body_bytes: self.body.len(), parcel: self });
-        [&head.expect("a head has only strings and numbers"), &b"\n"[..], &self.body].concat()
+        let header = serde_json::to_vec(&FileHeader { body_bytes: self.body.len(), batch: self });
+        [&header.expect("a header has only strings and numbers"), &b"\n"[..], &self.body].concat()
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ReadError> {
         let line_end = bytes.iter().position(|&byte| byte == b'\n').ok_or(ReadError::Damaged)?;
-        let head: Head<Self> = serde_json::from_slice(&bytes[..line_end]).map_err(|_| ReadError::Damaged)?;
+        let header: FileHeader<Self> = serde_json::from_slice(&bytes[..line_end]).map_err(|_| ReadError::Damaged)?;
         let body = &bytes[line_end + 1..];
-        if head.body_bytes != body.len() {
+        if header.body_bytes != body.len() {
             return Err(ReadError::Damaged);
         }
-        Ok(Self { body: body.into(), ..head.parcel })
+        Ok(Self { body: body.into(), ..header.batch })
     }
 
     pub fn read(path: &Path) -> Result<Self, ReadError> {
@@ -61,7 +65,7 @@ impl Parcel {
     }
 }
 
-/// Once this returns, the file outlasts a power cut. Until then its name does not exist, or holds all the bytes.
+/// Writes a file atomically, so that it never exists in part. Once this returns, it survives a power cut.
 pub fn write_synced(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(bytes)?;
