@@ -8,27 +8,34 @@ use std::os::unix::process::ExitStatusExt;
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind, signal};
 
-/// Caught, so that our own work is finished however the command is ended.
-pub struct Signals([unix::Signal; 4]);
+/// Catches the signals that would end this process, so that it can still finish its own work, such as stopping a job.
+pub struct Signals {
+    terminate: unix::Signal,
+    hangup: unix::Signal,
+    interrupt: unix::Signal,
+    quit: unix::Signal,
+}
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        let [terminate, hangup, interrupt, quit] =
-            [SignalKind::terminate(), SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()].map(signal);
-        Ok(Self([terminate?, hangup?, interrupt?, quit?]))
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            hangup: signal(SignalKind::hangup())?,
+            interrupt: signal(SignalKind::interrupt())?,
+            quit: signal(SignalKind::quit())?,
+        })
     }
 
     pub async fn next(&mut self) -> Signal {
-        let [terminate, hangup, interrupt, quit] = &mut self.0;
         tokio::select! {
-            _ = terminate.recv() => Signal::TERM,
-            _ = hangup.recv() => Signal::HUP,
-            _ = interrupt.recv() => Signal::INT,
-            _ = quit.recv() => Signal::QUIT,
+            _ = self.terminate.recv() => Signal::TERM,
+            _ = self.hangup.recv() => Signal::HUP,
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.quit.recv() => Signal::QUIT,
         }
     }
 
-    /// Returns the exit code as a shell would.
+    /// Runs a command and forwards the signals to it. Returns its exit code as a shell would.
     pub async fn run(&mut self, command: &[OsString], variables: &[(&str, String)]) -> u8 {
         self.try_run(command, variables).await.unwrap_or_else(|error| {
             output::note(&format!("accelmon: cannot run {:?}: {error}", command[0]));
@@ -45,9 +52,10 @@ impl Signals {
                 }
                 signal = self.next() => signal,
             };
-            // A terminal sends the keyboard's signals to the command itself, and a second would make many give up.
+            // A terminal sends Ctrl-C to the command as well. Many programs skip their clean-up on a second signal,
+            // so it is not forwarded.
             let has_it_already = [Signal::INT, Signal::QUIT].contains(&signal) && is_in_foreground();
-            if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)).filter(|_| !has_it_already) {
+            if !has_it_already && let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
                 kill_process(pid, signal).ok();
             }
         }

@@ -9,8 +9,13 @@ use tokio::sync::Semaphore;
 static THREADS: Semaphore = Semaphore::const_new(8);
 
 pub async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
-    let turn = THREADS.acquire().await?;
-    Ok(tokio::task::spawn_blocking(move || (work(), turn).0).await?)
+    let permit = THREADS.acquire().await?;
+    let task = tokio::task::spawn_blocking(move || {
+        // The thread holds the permit, since it runs on even if the request is cancelled.
+        let _permit = permit;
+        work()
+    });
+    Ok(task.await?)
 }
 
 impl Host {

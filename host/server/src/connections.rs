@@ -1,4 +1,4 @@
-//! Serves connections within a bound, such that one peer's many cannot keep another out.
+//! Limits the number of open connections, in such a way that a peer with many cannot keep another peer out.
 
 use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -10,7 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::AbortHandle;
 
 /// A connection that sends no complete request for this long is closed.
-const IDLE: Duration = Duration::from_secs(90);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_REQUEST_HEAD_BYTES: usize = 32 << 10;
 
 /// The open connections of one listener, oldest first. Dropping it closes them.
@@ -29,10 +29,13 @@ impl<P: Copy + Eq + Hash> Connections<P> {
         self.open.retain(|(_, task)| !task.is_finished());
         if self.open.len() >= self.limit {
             let mut counts = HashMap::<P, usize>::new();
-            self.open.iter().for_each(|(peer, _)| *counts.entry(*peer).or_default() += 1);
+            for (peer, _) in &self.open {
+                *counts.entry(*peer).or_default() += 1;
+            }
             let most = counts.values().max();
             if let Some(oldest) = self.open.iter().position(|(peer, _)| counts.get(peer) == most) {
-                self.open.remove(oldest).1.abort();
+                let (_, task) = self.open.remove(oldest);
+                task.abort();
             }
         }
         self.open.push((peer, tokio::spawn(serve).abort_handle()));
@@ -41,18 +44,20 @@ impl<P: Copy + Eq + Hash> Connections<P> {
 
 impl<P> Drop for Connections<P> {
     fn drop(&mut self) {
-        self.open.iter().for_each(|(_, task)| task.abort());
+        for (_, task) in &self.open {
+            task.abort();
+        }
     }
 }
 
 pub async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin, routes: Router) {
     let mut server = hyper::server::conn::http1::Builder::new();
-    server.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(MAX_REQUEST_HEAD_BYTES);
-    // What goes wrong with a connection is its client's affair.
+    server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_REQUEST_HEAD_BYTES);
+    // An error here concerns only this client, and logging it would let any client flood the log.
     server.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)).await.ok();
 }
 
-/// Accepting fails when descriptors run out, and trying again at once would spin.
+/// Retries until a connection is accepted. It pauses after an error, since a lack of descriptors would make it spin.
 pub async fn accept<T, F: Future<Output = std::io::Result<T>>>(mut next: impl FnMut() -> F) -> T {
     loop {
         match next().await {

@@ -1,7 +1,7 @@
 //! The control socket: the same routes as HTTP and those that act, for callers known by their credentials.
 
 use crate::connections::{self, Connections};
-use crate::stalls::Stalls;
+use crate::stalls::StallLimit;
 use crate::{Host, api};
 use anyhow::{Context, bail, ensure};
 use axum::Extension;
@@ -20,7 +20,7 @@ use uzers::os::unix::GroupExt;
 const MAX_CONNECTIONS: usize = 128;
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The user database may be on the network, and each look-up that hangs holds a thread.
+/// Limits look-ups in the user database, which may be on the network. Each one that hangs holds a thread.
 static LOOK_UPS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone, Copy, Debug)]
@@ -47,8 +47,13 @@ impl Caller {
             Some(group.members().iter().any(|member| member == user.name()))
         };
         let look_up = async {
-            let turn = LOOK_UPS.acquire().await.ok()?;
-            tokio::task::spawn_blocking(move || (is_member(), turn).0).await.ok()?
+            let permit = LOOK_UPS.acquire().await.ok()?;
+            let task = tokio::task::spawn_blocking(move || {
+                // The thread holds the permit, since it runs on after the timeout.
+                let _permit = permit;
+                is_member()
+            });
+            task.await.ok()?
         };
         // If the user database does not answer, the caller can still do all that anyone can.
         let privileged = uid == 0
@@ -91,11 +96,12 @@ impl ControlSocket {
     pub async fn serve(&self, host: Arc<Host>) -> ! {
         let routes = api::control_routes(host);
         let mut open = Connections::new(MAX_CONNECTIONS);
-        let stalls = Stalls::new();
+        let stall_limit = StallLimit::new();
         loop {
             let (stream, _) = connections::accept(|| self.listener.accept()).await;
-            let (Ok(peer), routes) = (stream.peer_cred(), routes.clone()) else { continue };
-            let stream = stalls.guard(stream);
+            let Ok(peer) = stream.peer_cred() else { continue };
+            let routes = routes.clone();
+            let stream = stall_limit.guard(stream);
             open.spawn(peer.uid(), async move {
                 let caller = Caller::identify(peer).await;
                 connections::serve_http(stream, axum::Router::new().fallback_service(Extension(caller).layer(routes)))

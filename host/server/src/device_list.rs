@@ -34,10 +34,12 @@ impl FromStr for DeviceList {
             ensure!(last < INDEX_LIMIT, "there is no device {last}");
             ranges.push((first, last));
         }
+        // Each range starts where the earlier ones ended, so that many overlapping ranges cost no more than one.
         ranges.sort_unstable();
         let mut indexes = BTreeSet::new();
         for (first, last) in ranges {
-            indexes.extend(first.max(indexes.last().copied().unwrap_or(0))..=last);
+            let highest_so_far = indexes.last().copied().unwrap_or(0);
+            indexes.extend(first.max(highest_so_far)..=last);
         }
         Ok(Self(Some(indexes.into_iter().map(DeviceIndex).collect())))
     }

@@ -1,7 +1,7 @@
 //! The read-only HTTP port.
 
 use crate::connections::{self, Connections};
-use crate::stalls::Stalls;
+use crate::stalls::StallLimit;
 use crate::tls::Tls;
 use crate::token::Token;
 use crate::{Host, api};
@@ -34,11 +34,11 @@ pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener
 pub async fn serve(listener: &TcpListener, Security { tls, token }: Security, host: Arc<Host>) -> ! {
     let routes = api::public_routes(host, token);
     let mut open = Connections::new(MAX_CONNECTIONS);
-    let stalls = Stalls::new();
+    let stall_limit = StallLimit::new();
     loop {
         let (stream, peer) = connections::accept(|| listener.accept()).await;
         stream.set_nodelay(true).ok();
-        let stream = stalls.guard(stream);
+        let stream = stall_limit.guard(stream);
         let routes = routes.clone();
         let tls = tls.clone();
         open.spawn(peer.ip(), async move {

@@ -11,65 +11,65 @@ use tokio::time::Sleep;
 
 /// A connection that takes no byte for this long has stalled.
 const STALL_AFTER: Duration = Duration::from_millis(500);
-/// Each holds one reply. A few are innocent, such as a client whose output goes to a pager.
+/// Each stalled connection keeps one reply in memory. A few are normal, such as a client whose output goes to a pager.
 const MAX_STALLED: usize = 16;
 
-/// The places for one listener's stalled connections.
+/// Limits how many of one listener's connections may be stalled at once.
 #[derive(Clone)]
-pub struct Stalls(Arc<Semaphore>);
+pub struct StallLimit(Arc<Semaphore>);
 
-/// A stream whose write fails if it stalls while every place is taken.
-pub struct Guarded<S> {
+/// A stream whose write fails if it stalls when the limit has been reached.
+pub struct StallLimitedStream<S> {
     stream: S,
-    places: Arc<Semaphore>,
-    writer: Writer,
+    permits: Arc<Semaphore>,
+    state: WriteState,
 }
 
-enum Writer {
+enum WriteState {
     Flowing,
     Blocked(Pin<Box<Sleep>>),
-    Stalled { _place: OwnedSemaphorePermit },
+    Stalled { _permit: OwnedSemaphorePermit },
 }
 
-impl Stalls {
+impl StallLimit {
     pub fn new() -> Self {
         Self(Arc::new(Semaphore::new(MAX_STALLED)))
     }
 
-    pub fn guard<S>(&self, stream: S) -> Guarded<S> {
-        Guarded { stream, places: self.0.clone(), writer: Writer::Flowing }
+    pub fn guard<S>(&self, stream: S) -> StallLimitedStream<S> {
+        StallLimitedStream { stream, permits: self.0.clone(), state: WriteState::Flowing }
     }
 }
 
-impl<S> Guarded<S> {
-    fn note(&mut self, context: &mut Context, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+impl<S> StallLimitedStream<S> {
+    fn track_write(&mut self, context: &mut Context, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if written.is_ready() {
-            self.writer = Writer::Flowing;
+            self.state = WriteState::Flowing;
             return written;
         }
-        if let Writer::Flowing = self.writer {
-            self.writer = Writer::Blocked(Box::pin(tokio::time::sleep(STALL_AFTER)));
+        if let WriteState::Flowing = self.state {
+            self.state = WriteState::Blocked(Box::pin(tokio::time::sleep(STALL_AFTER)));
         }
-        if let Writer::Blocked(timer) = &mut self.writer
+        if let WriteState::Blocked(timer) = &mut self.state
             && timer.as_mut().poll(context).is_ready()
         {
-            let place = self.places.clone().try_acquire_owned().map_err(|_| ErrorKind::TimedOut)?;
-            self.writer = Writer::Stalled { _place: place };
+            let permit = self.permits.clone().try_acquire_owned().map_err(|_| ErrorKind::TimedOut)?;
+            self.state = WriteState::Stalled { _permit: permit };
         }
         Poll::Pending
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Guarded<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for StallLimitedStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for StallLimitedStream<S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.note(context, written)
+        self.track_write(context, written)
     }
 
     fn poll_write_vectored(
@@ -78,7 +78,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Guarded<S> {
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, parts);
-        self.note(context, written)
+        self.track_write(context, written)
     }
 
     fn is_write_vectored(&self) -> bool {

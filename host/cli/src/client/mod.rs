@@ -3,7 +3,7 @@
 
 mod remote;
 
-pub use remote::{Remote, RemoteOptions};
+pub use remote::{RemoteNode, RemoteOptions};
 
 use crate::config::{Common, Places, SYSTEM_SOCKET, Settings};
 use crate::engine::Engine;
@@ -30,7 +30,7 @@ use tempfile::TempDir;
 use tokio::net::UnixStream;
 use tower::ServiceExt;
 
-/// For the start of an answer. A stream may then run for as long as it needs.
+/// How long to wait for an answer to begin. A stream may then run for as long as it needs.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The flags of every client command.
@@ -43,7 +43,7 @@ pub struct ClientOptions {
     pub common: Common,
 }
 
-/// What a command needs of an engine that has only just started.
+/// What an engine in this process must have done before the command asks it. Each includes those above it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Needs {
     Devices,
@@ -54,8 +54,14 @@ pub enum Needs {
 
 pub enum Client {
     Daemon(SendRequest<Body>),
-    Remote(Remote),
+    Remote(RemoteNode),
     InProcess { engine: Engine, _scratch: Option<TempDir> },
+}
+
+enum DaemonSearch {
+    Found(Client),
+    /// Nothing listens on this default socket.
+    NotAt(PathBuf),
 }
 
 impl Client {
@@ -68,8 +74,8 @@ impl Client {
     pub async fn open_with_log(common: &Common, needs: Needs, log: bool) -> anyhow::Result<Self> {
         if !common.demo && common.root.is_none() {
             match Self::find_daemon(common).await? {
-                Ok(daemon) => return Ok(daemon),
-                Err(socket) => {
+                DaemonSearch::Found(daemon) => return Ok(daemon),
+                DaemonSearch::NotAt(socket) => {
                     output::note(&format!("no daemon at {}; reading the devices directly", socket.display()))
                 }
             }
@@ -83,7 +89,10 @@ impl Client {
 
     /// For commands that make no sense without the daemon.
     pub async fn daemon(common: &Common) -> anyhow::Result<Self> {
-        Self::find_daemon(common).await?.map_err(|socket| no_daemon(&socket))
+        match Self::find_daemon(common).await? {
+            DaemonSearch::Found(daemon) => Ok(daemon),
+            DaemonSearch::NotAt(socket) => Err(no_daemon(&socket)),
+        }
     }
 
     pub async fn start(common: &Common, settings: &Settings, source: Source, needs: Needs) -> anyhow::Result<Self> {
@@ -95,7 +104,9 @@ impl Client {
         } else {
             // Service accounts and containers often have no home to write to.
             if prepare_private_folder(&cache).is_err() {
-                cache = scratch.insert(TempDir::new()?).path().into();
+                let folder = TempDir::new()?;
+                cache = folder.path().into();
+                scratch = Some(folder);
             }
             SavedState::in_memory()?
         };
@@ -121,8 +132,10 @@ impl Client {
         if let Self::InProcess { engine, .. } = self { Some(engine.host.clone()) } else { None }
     }
 
-    /// The daemon, or else where it was looked for. It outlives a bad edit of the config, and so must its clients.
-    async fn find_daemon(common: &Common) -> anyhow::Result<Result<Self, PathBuf>> {
+    /// Connects to the daemon, if there is one.
+    ///
+    /// A daemon keeps running after a bad edit of its config, so a bad config is an error only if no daemon answers.
+    async fn find_daemon(common: &Common) -> anyhow::Result<DaemonSearch> {
         let settings = common.settle();
         let named =
             common.socket.clone().or(settings.as_ref().ok().and_then(|settings| settings.config.socket.clone()));
@@ -133,14 +146,14 @@ impl Client {
                 Ok(stream) => {
                     let (sender, connection) = handshake(TokioIo::new(stream)).await?;
                     tokio::spawn(connection);
-                    return Ok(Ok(Self::Daemon(sender)));
+                    return Ok(DaemonSearch::Found(Self::Daemon(sender)));
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
                 Err(error) => bail!("cannot reach the daemon at {}: {error}", path.display()),
             }
         }
         settings?;
-        if common.socket.is_some() { Err(no_daemon(&socket)) } else { Ok(Err(socket)) }
+        if common.socket.is_some() { Err(no_daemon(&socket)) } else { Ok(DaemonSearch::NotAt(socket)) }
     }
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
@@ -180,23 +193,23 @@ impl Client {
             return Ok(response.into_body());
         }
         let status = response.status();
-        bail!(
-            parse(response.into_body())
-                .await
-                .map_or(format!("the daemon answered {status}"), |Failure { error }| error)
-        )
+        match parse(response.into_body()).await {
+            Ok(Failure { error }) => bail!(error),
+            Err(_) => bail!("the daemon answered {status}"),
+        }
     }
 }
 
 const HUNG_UP: &str = "the daemon hung up";
 
+/// An answer that arrives as one JSON value a line.
 pub struct Lines {
     body: Body,
     buffer: Vec<u8>,
 }
 
 impl Lines {
-    /// Streams end only when the caller has seen enough, so any other end is an error.
+    /// The next value. Callers stop at the last value that they expect, so the end of the stream is an error.
     pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
         let mut searched = 0;
         loop {

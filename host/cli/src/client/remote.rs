@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use ureq::Agent;
 
-/// A request goes on after its caller has given up, and holds a thread until then.
+/// A request cannot be cancelled, so this bounds how long it holds a thread after its caller has given up.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
@@ -25,7 +25,7 @@ pub struct RemoteOptions {
     ca: Option<PathBuf>,
 }
 
-pub struct Remote {
+pub struct RemoteNode {
     /// With no `/` at its end.
     pub url: String,
     agent: Agent,
@@ -34,17 +34,17 @@ pub struct Remote {
 
 impl RemoteOptions {
     /// `None` without `--url`.
-    pub fn remote(&self) -> anyhow::Result<Option<Remote>> {
+    pub fn remote(&self) -> anyhow::Result<Option<RemoteNode>> {
         let Some(url) = &self.url else { return Ok(None) };
-        let url = complete(url, self.ca.is_some())?;
+        let url = complete_url(url, self.ca.is_some())?;
         let authorities = self.ca.as_ref().map(std::fs::read_to_string).transpose().context("cannot read --ca")?;
         let config = agent_config(authorities.as_deref()).context("--ca")?.timeout_global(Some(TIMEOUT));
         let authorization = self.token_file.as_deref().map(bearer).transpose()?;
-        Ok(Some(Remote { url, agent: config.build().into(), authorization }))
+        Ok(Some(RemoteNode { url, agent: config.build().into(), authorization }))
     }
 }
 
-impl Remote {
+impl RemoteNode {
     pub(super) async fn get(&self, path: &Uri) -> anyhow::Result<Response<Body>> {
         let mut request = self.agent.get(format!("{}{path}", self.url));
         if let Some(authorization) = &self.authorization {
@@ -67,11 +67,13 @@ impl Remote {
 }
 
 /// A bare `HOST:PORT` is plain HTTP, unless there are certificates to trust.
-fn complete(typed: &str, has_ca: bool) -> anyhow::Result<String> {
-    let scheme = match () {
-        () if typed.contains("://") => "",
-        () if has_ca => "https://",
-        () => "http://",
+fn complete_url(typed: &str, has_ca: bool) -> anyhow::Result<String> {
+    let scheme = if typed.contains("://") {
+        ""
+    } else if has_ca {
+        "https://"
+    } else {
+        "http://"
     };
     let url = format!("{scheme}{}", typed.trim_end_matches('/'));
     let is_plain = |uri: &Uri| {
@@ -79,7 +81,7 @@ fn complete(typed: &str, has_ca: bool) -> anyhow::Result<String> {
             && uri.host().is_some_and(|host| !host.is_empty())
             && !url.contains(['@', '?', '#'])
     };
-    // It is not quoted, since a password may be what is wrong with it.
+    // The error does not quote the URL, since it may hold a password.
     let uri =
         url.parse().ok().filter(is_plain).context("--url takes http://HOST:PORT, https://HOST:PORT or HOST:PORT")?;
     ensure!(!has_ca || uri.scheme_str() == Some("https"), "--ca needs an https:// URL");

@@ -6,7 +6,7 @@ use accelmon_core::DeviceIndex;
 use accelmon_protocols::counters::{
     CounterId, Data, Dispatch, Kind, Options, PipePoint, Properties, Request, STATISTICS, Sample,
 };
-use accelmon_server::api::counters::{Answer, Question};
+use accelmon_server::api::counters::{CountersQuery, CountersReply};
 use anyhow::Context;
 use std::process::ExitCode;
 
@@ -40,29 +40,45 @@ pub enum Counters {
 
 impl Counters {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let (device, force, request, counters, options) = match self {
-            Self::List { device, options } => (device, false, None, Vec::new(), options),
+        match self {
+            Self::List { device, options } => {
+                let counters_query = CountersQuery { device: DeviceIndex(device), force: false, request: None };
+                ask(&counters_query, &[], &options).await
+            }
             Self::Sample { device, counters, query, groups, force, options } => {
-                let kind = match (query, counters.is_empty()) {
-                    (true, _) => Kind::Query,
-                    (_, true) => Kind::Timing { before: PipePoint::Bottom, after: PipePoint::Bottom },
-                    _ => Kind::Cumulative(counters.clone()),
+                let kind = if query {
+                    Kind::Query
+                } else if counters.is_empty() {
+                    Kind::Timing { before: PipePoint::Bottom, after: PipePoint::Bottom }
+                } else {
+                    Kind::Cumulative(counters.clone())
                 };
                 let dispatch = Dispatch { spirv: None, groups: [groups, 1, 1], buffer_bytes: 0 };
-                (device, force, Some(Request { kind, options: Options::default(), dispatch }), counters, options)
+                let request = Request { kind, options: Options::default(), dispatch };
+                let counters_query = CountersQuery { device: DeviceIndex(device), force, request: Some(request) };
+                ask(&counters_query, &counters, &options).await
             }
-        };
-        let mut client = Client::open(&options.common, Needs::AllReadings).await?;
-        let answer: Answer =
-            client.post("/api/v1/counters", &Question { device: DeviceIndex(device), force, request }).await?;
-        if options.json {
-            output::json(&answer)?;
-        } else {
-            output::lines(&format!("provider: {}\nscope: {}", answer.properties.provider, answer.properties.scope));
-            answer.sample.map_or_else(|| list(&answer.properties), |sample| show(sample, &counters));
         }
-        Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn ask(
+    counters_query: &CountersQuery,
+    counters: &[CounterId],
+    options: &ClientOptions,
+) -> anyhow::Result<ExitCode> {
+    let mut client = Client::open(&options.common, Needs::AllReadings).await?;
+    let answer: CountersReply = client.post("/api/v1/counters", counters_query).await?;
+    if options.json {
+        output::json(&answer)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    output::lines(&format!("provider: {}\nscope: {}", answer.properties.provider, answer.properties.scope));
+    match answer.sample {
+        Some(sample) => show(sample, counters),
+        None => list(&answer.properties),
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn parse_counter(text: &str) -> anyhow::Result<CounterId> {
@@ -77,9 +93,18 @@ fn parse_counter(text: &str) -> anyhow::Result<CounterId> {
 
 fn list(properties: &Properties) {
     let Properties { no_timing, no_query, no_counters, no_spm, no_thread_trace, blocks, .. } = properties;
-    let names = ["timing", "query", "counters", "streaming counters", "thread traces"];
-    for (name, lack) in names.into_iter().zip([no_timing, no_query, no_counters, no_spm, no_thread_trace]) {
-        output::lines(&lack.as_ref().map_or(format!("{name}: yes"), |why| format!("{name}: unsupported: {why}")));
+    let features = [
+        ("timing", no_timing),
+        ("query", no_query),
+        ("counters", no_counters),
+        ("streaming counters", no_spm),
+        ("thread traces", no_thread_trace),
+    ];
+    for (name, why_unsupported) in features {
+        match why_unsupported {
+            Some(why) => output::lines(&format!("{name}: unsupported: {why}")),
+            None => output::lines(&format!("{name}: yes")),
+        }
     }
     let rows = blocks.iter().map(|block| {
         let numbers = [block.instances, block.max_event, block.counters, block.spm_counters];

@@ -23,7 +23,7 @@ pub struct Events {
 
 /// An event, or an incident's opening or closing.
 #[derive(serde::Serialize)]
-struct Line {
+struct EventRow {
     time: f64,
     device: Option<accelmon_core::DeviceIndex>,
     device_id: Option<String>,
@@ -41,7 +41,7 @@ impl Events {
         let events: Vec<Placed<Event>> = client.get(&format!("/api/v1/events?devices={}", self.devices)).await?;
         let Report { incidents, .. } = client.get("/api/v1/health?closed=true").await?;
         let mut lines: Vec<_> =
-            events.into_iter().map(event_line).chain(incidents.iter().flat_map(incident_lines)).collect();
+            events.into_iter().map(event_row).chain(incidents.iter().flat_map(incident_rows)).collect();
         let now = UNIX_EPOCH.elapsed()?.as_secs_f64();
         lines.retain(|line| self.last.is_none_or(|last| now - line.time <= last.as_secs_f64()));
         lines.retain(|line| {
@@ -63,8 +63,8 @@ impl Events {
     }
 }
 
-fn event_line(Placed { device, item: Event { time, device_id, source, what, .. } }: Placed<Event>) -> Line {
-    Line {
+fn event_row(Placed { device, item: Event { time, device_id, source, what, .. } }: Placed<Event>) -> EventRow {
+    EventRow {
         time,
         device,
         device_id,
@@ -77,8 +77,8 @@ fn event_line(Placed { device, item: Event { time, device_id, source, what, .. }
     }
 }
 
-fn incident_lines(Placed { device, item: incident }: &Placed<Incident>) -> impl Iterator<Item = Line> {
-    let line = |time, kind: &str, trouble: &Trouble, what: &str| Line {
+fn incident_rows(Placed { device, item: incident }: &Placed<Incident>) -> impl Iterator<Item = EventRow> {
+    let line = |time, kind: &str, trouble: &Trouble, what: &str| EventRow {
         time,
         device: *device,
         device_id: incident.device_id.clone(),

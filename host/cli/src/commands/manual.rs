@@ -35,7 +35,7 @@ impl Manual {
     }
 }
 
-/// Completions would offer hidden subcommands too.
+/// The command line without its hidden subcommands, which the completions would otherwise offer.
 fn public_commands() -> Command {
     let all = Arguments::command();
     Command::new("accelmon")
@@ -55,9 +55,13 @@ fn man_page(program: Command) -> Roff {
     page.control("SH", ["NAME"]).text([roman(format!("accelmon - {}", plain(program.get_about())))]);
     page.control("SH", ["SYNOPSIS"]).text([bold("accelmon "), italic("command"), roman(" [options]")]);
     page.control("SH", ["COMMANDS"]);
-    program.get_subcommands().for_each(|command| describe_command(&mut page, command, &shared));
+    for command in program.get_subcommands() {
+        describe_command(&mut page, command, &shared);
+    }
     page.control("SH", ["SHARED OPTIONS"]).text([roman("The daemon and the commands that read from it take these.")]);
-    shared.get_arguments().for_each(|argument| describe_argument(&mut page, argument));
+    for argument in shared.get_arguments() {
+        describe_argument(&mut page, argument);
+    }
     page.control("SH", ["FILES"]);
     for (path, what) in FILES {
         page.control("TP", []).text([italic(path)]).text([roman(what)]);
@@ -71,8 +75,12 @@ fn describe_command(page: &mut Roff, command: &Command, shared: &Command) {
         page.control("PP", []).text([roman(more.to_string())]);
     }
     let is_own = |argument: &&Arg| shared.get_arguments().all(|other| other.get_long() != argument.get_long());
-    command.get_arguments().filter(is_own).for_each(|argument| describe_argument(page, argument));
-    command.get_subcommands().for_each(|inner| describe_command(page, inner, shared));
+    for argument in command.get_arguments().filter(is_own) {
+        describe_argument(page, argument);
+    }
+    for subcommand in command.get_subcommands() {
+        describe_command(page, subcommand, shared);
+    }
 }
 
 fn describe_argument(page: &mut Roff, argument: &Arg) {
@@ -82,15 +90,15 @@ fn describe_argument(page: &mut Roff, argument: &Arg) {
     let mut help = plain(argument.get_help());
     if argument.get_action().takes_values() {
         let choices = argument.get_possible_values().into_iter().map(|value| value.get_name().to_owned());
-        help += &aside("one of", choices);
-        help += &aside("default", argument.get_default_values().iter().map(|value| value.display()));
+        help += &bracketed("one of", choices);
+        help += &bracketed("default", argument.get_default_values().iter().map(|value| value.display()));
     }
-    help += &aside("variable", argument.get_env().iter().map(|variable| variable.display()));
+    help += &bracketed("variable", argument.get_env().iter().map(|variable| variable.display()));
     let short = argument.get_short().map(|letter| format!("-{letter}, ")).unwrap_or_default();
     page.control("TP", []).text([bold(format!("{short}{argument}"))]).text([roman(help.trim_start())]);
 }
 
-fn aside(label: &str, values: impl Iterator<Item = impl ToString>) -> String {
+fn bracketed(label: &str, values: impl Iterator<Item = impl ToString>) -> String {
     let values: Vec<_> = values.map(|value| value.to_string()).collect();
     if values.is_empty() { String::new() } else { format!(" [{label}: {}]", values.join(", ")) }
 }

@@ -1,4 +1,4 @@
-//! Everything that reaches the terminal, with other people's text made harmless on the way.
+//! Everything that reaches the terminal. Text may come from plugins or other users, so control characters are escaped.
 
 mod quantity;
 
@@ -14,25 +14,29 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// Ends the program quietly when the reader has gone, as after `| head`.
+/// What a shell reports for a program that SIGPIPE has ended.
+const BROKEN_PIPE_EXIT_CODE: i32 = 141;
+
+/// Writes to stdout. It ends the program quietly if the reader has gone, as after `| head`.
 pub fn bytes(bytes: &[u8]) {
     let mut stdout = std::io::stdout().lock();
     if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
-        if error.kind() != ErrorKind::BrokenPipe {
-            note(&format!("accelmon: cannot write the output: {error}"));
+        if error.kind() == ErrorKind::BrokenPipe {
+            std::process::exit(BROKEN_PIPE_EXIT_CODE);
         }
-        std::process::exit(if error.kind() == ErrorKind::BrokenPipe { 141 } else { crate::commands::UNCHECKED.into() });
+        note(&format!("accelmon: cannot write the output: {error}"));
+        std::process::exit(crate::commands::UNCHECKED.into());
     }
 }
 
 /// Prints text, keeping its line breaks.
 pub fn lines(text: &str) {
-    bytes(harmless(text).as_bytes());
+    bytes(escape_lines(text).as_bytes());
 }
 
 /// As [`lines`], on stderr.
 pub fn note(text: &str) {
-    std::io::stderr().write_all(harmless(text).as_bytes()).ok();
+    std::io::stderr().write_all(escape_lines(text).as_bytes()).ok();
 }
 
 /// A heading, then text whose every line is indented under it.
@@ -41,13 +45,13 @@ pub fn section(heading: &str, text: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> anyhow::Result<()> {
-    bytes(harmless_json(&serde_json::to_string_pretty(value)?).as_bytes());
+    bytes(escape_json(&serde_json::to_string_pretty(value)?).as_bytes());
     Ok(())
 }
 
 /// As [`json`], on one line.
 pub fn json_line(value: &impl Serialize) -> anyhow::Result<()> {
-    bytes(harmless_json(&serde_json::to_string(value)?).as_bytes());
+    bytes(escape_json(&serde_json::to_string(value)?).as_bytes());
     Ok(())
 }
 
@@ -62,7 +66,9 @@ pub fn render_table(header: &[impl AsRef<str>], rows: impl IntoIterator<Item = V
         table.set_header(header.iter().map(|cell| printable(cell.as_ref())));
     }
     table.add_rows(rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
@@ -87,12 +93,13 @@ pub fn start_log(level: Level, daemon: bool) {
     tracing_subscriber::registry().with(layer).with(filter).init();
 }
 
-fn harmless(text: &str) -> String {
+fn escape_lines(text: &str) -> String {
     text.split('\n').map(|line| printable(line) + "\n").collect()
 }
 
-/// JSON escapes only the first 32 controls by itself. The others can only be in strings, where an escape means the same.
-fn harmless_json(json: &str) -> String {
+/// Escapes the characters that act on a terminal and that serde leaves as they are. They occur only inside strings, so
+/// the JSON keeps its meaning.
+fn escape_json(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len() + 1);
     for character in json.chars() {
         if character != '\n' && acts_on_terminal(character) {

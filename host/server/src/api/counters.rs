@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Question {
+pub struct CountersQuery {
     pub device: DeviceIndex,
     #[serde(default)]
     pub force: bool,
@@ -21,7 +21,7 @@ pub struct Question {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Answer {
+pub struct CountersReply {
     pub properties: Properties,
     pub sample: Option<Sample>,
 }
@@ -29,11 +29,11 @@ pub struct Answer {
 pub(super) async fn ask(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-    question: Result<Json<Question>, JsonRejection>,
-) -> Reply<Json<Answer>> {
+    counters_query: Result<Json<CountersQuery>, JsonRejection>,
+) -> Reply<Json<CountersReply>> {
     caller.must_be_privileged("use counters")?;
-    let Question { device, force, request } = question?.0;
+    let CountersQuery { device, force, request } = counters_query?.0;
     let answer = host.plugins.counters(device, force, request).await;
     let (properties, sample) = answer.map_err(|error| anyhow::anyhow!("device {device}: {}", error.message))?;
-    Ok(Json(Answer { properties, sample }))
+    Ok(Json(CountersReply { properties, sample }))
 }

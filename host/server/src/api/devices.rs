@@ -60,15 +60,20 @@ pub struct Process {
 pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<Device>> {
     let owners = host.node.owners();
     let mut devices: Vec<_> = host.node.devices().iter().map(|device| describe(&host.node, device)).collect();
-    owners.into_iter().for_each(|(index, owner)| devices[index.0 as usize].owners.push(owner));
+    for (index, owner) in owners {
+        devices[index.0 as usize].owners.push(owner);
+    }
     Json(devices)
 }
 
 fn describe(node: &Node, device: &store::Device) -> Device {
-    let (identity, state, reason, processes) = {
-        let data = device.lock();
-        (data.identity.clone(), data.state, data.reason.clone(), data.processes(Moment::now()).map(<[_]>::to_vec))
-    };
+    let data = device.lock();
+    let identity = data.identity.clone();
+    let state = data.state;
+    let reason = data.reason.clone();
+    let processes = data.processes(Moment::now()).map(<[_]>::to_vec);
+    drop(data);
+
     let info = &identity.info;
     let fields = node.fields();
     let limit = |limit: &device::Limit| {

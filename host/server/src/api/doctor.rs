@@ -31,12 +31,13 @@ pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
     host.let_writes_finish().await;
     let drivers =
         host.node.drivers().into_iter().map(|driver| Section { name: driver.name, findings: driver.findings });
+    let last_reload = host.last_reload.lock().clone();
     let own = [
         ("devices", examine_devices(&host.node)),
         ("kernel log", examine_kernel_log(&host)),
         ("state", examine_state(&host)),
         ("kubelet", examine_pods(host.node.pods())),
-        ("config", host.last_reload.lock().iter().cloned().collect()),
+        ("config", Vec::from_iter(last_reload)),
         ("plugins", examine_plugins(&host.plugins.list())),
     ];
     Json(Report {
@@ -77,18 +78,26 @@ fn examine_devices(node: &Node) -> Vec<Finding> {
         }
     }
     let up = devices.len() - findings.len();
-    findings.splice(..0, (up > 0).then(|| Finding::ok(format!("{up} of {} up", devices.len()))));
+    if up > 0 {
+        findings.insert(0, Finding::ok(format!("{up} of {} up", devices.len())));
+    }
     for (fields, what, advice) in [
         (denied, "no permission to read", "run as root, or with CAP_DAC_READ_SEARCH and CAP_SYS_PTRACE, to get these"),
         (failing, "reads fail for", "`accelmon fields` shows on which devices; look in the kernel log"),
     ] {
         let names = Vec::from_iter(fields).join(", ");
-        findings.extend((!names.is_empty()).then(|| Finding::problem(format!("{what} {names}"), advice)));
+        if !names.is_empty() {
+            findings.push(Finding::problem(format!("{what} {names}"), advice));
+        }
     }
     findings
 }
 
 fn examine_kernel_log(host: &Host) -> Vec<Finding> {
+    // Simulated devices report their own events, and need no kernel log.
+    if host.injector.is_some() {
+        return Vec::new();
+    }
     let finding = match host.health.events.kernel_log() {
         Ok(()) => Finding::ok("it is followed for faults"),
         Err(Absence::Unsupported) => {
@@ -99,8 +108,7 @@ fn examine_kernel_log(host: &Host) -> Vec<Finding> {
         }
         Err(_) => Finding::problem("/dev/kmsg cannot be read", "see the daemon's log"),
     };
-    // Simulated devices report their own events.
-    host.injector.is_none().then_some(finding).into_iter().collect()
+    vec![finding]
 }
 
 fn examine_state(host: &Host) -> Vec<Finding> {

@@ -30,10 +30,15 @@ pub(super) async fn inject(
     let Json(injection) = request?;
     let injector = host.injector.as_ref().context("this daemon reads real devices; faults need `serve --demo`")?;
     injector(injection.device, &injection.fault)?;
-    // So that the caller's next command sees the fault.
+    // Sample, derive and check at once, so that the caller's next command sees the fault.
     let node = host.node.clone();
     let events = host.health.events.clone();
-    tokio::task::spawn_blocking(move || (node.refresh(false, TIMEOUT), events.flush())).await.ok();
+    tokio::task::spawn_blocking(move || {
+        node.refresh(false, TIMEOUT);
+        events.flush();
+    })
+    .await
+    .ok();
     tokio::time::timeout(TIMEOUT, host.plugins.derive_now()).await.ok();
     host.plugins.check_now(super::health::ROUND_TIMEOUT).await;
     Ok(Json(injection))

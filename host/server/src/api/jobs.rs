@@ -17,7 +17,7 @@ use std::time::Duration;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Start {
+pub struct StartJob {
     pub id: String,
     #[serde(default)]
     pub devices: DeviceList,
@@ -36,7 +36,7 @@ pub struct Start {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Run {
+pub struct JobRunQuery {
     pub id: String,
     /// The latest if left out.
     pub run: Option<u32>,
@@ -44,7 +44,7 @@ pub struct Run {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Name {
+pub struct JobName {
     pub id: String,
 }
 
@@ -63,16 +63,18 @@ pub struct Removed {
 
 pub(super) async fn list(State(host): State<Arc<Host>>, caller: Option<Extension<Caller>>) -> Reply<Json<JobList>> {
     let mut list = host.jobs.list();
-    list.jobs.iter_mut().for_each(|heading| hide_owner(heading, &host, caller));
+    for heading in &mut list.jobs {
+        hide_owner(heading, &host, caller);
+    }
     Ok(Json(list))
 }
 
 pub(super) async fn report(
     State(host): State<Arc<Host>>,
     caller: Option<Extension<Caller>>,
-    name: Result<Query<Run>, QueryRejection>,
+    name: Result<Query<JobRunQuery>, QueryRejection>,
 ) -> Reply<Json<Report>> {
-    let Query(Run { id, run }) = name?;
+    let Query(JobRunQuery { id, run }) = name?;
     let mut report = host.with_jobs(move |jobs| jobs.report(&id, run)).await?;
     hide_owner(&mut report.heading, &host, caller);
     Ok(Json(report))
@@ -81,13 +83,15 @@ pub(super) async fn report(
 pub(super) async fn start(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-    request: Result<Json<Start>, JsonRejection>,
+    request: Result<Json<StartJob>, JsonRejection>,
 ) -> Reply<Json<Heading>> {
-    let Json(Start { id, devices, every, device_names, user, partition, until_exit }) = request?;
+    let Json(StartJob { id, devices, every, device_names, user, partition, until_exit }) = request?;
     if id.trim().is_empty() {
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "a job needs a name"));
     }
-    every.map(|period| check_period(period, caller)).transpose()?;
+    if let Some(period) = every {
+        check_period(period, caller)?;
+    }
     if user.is_some() || partition.is_some() {
         caller.must_be_privileged("say whom a job is for")?;
     }
@@ -102,9 +106,9 @@ pub(super) async fn start(
 pub(super) async fn stop(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-    request: Result<Json<Name>, JsonRejection>,
+    request: Result<Json<JobName>, JsonRejection>,
 ) -> Reply<Json<Report>> {
-    let Json(Name { id }) = request?;
+    let Json(JobName { id }) = request?;
     Ok(Json(host.with_jobs(move |jobs| jobs.stop(&id, caller.into())).await?))
 }
 
@@ -121,9 +125,11 @@ pub(super) async fn remove(
     Ok(Json(Removed { removed: removed.await? }))
 }
 
-/// HTTP, which has no caller, learns of users only where the config allows.
+/// Removes a job's owner from an answer over HTTP, which has no caller, unless the config allows showing user names.
 fn hide_owner(heading: &mut Heading, host: &Host, caller: Option<Extension<Caller>>) {
-    heading.owner.take_if(|_| caller.is_none() && host.node.settings().process_names_from.is_none());
+    if caller.is_none() && host.node.settings().process_names_from.is_none() {
+        heading.owner = None;
+    }
 }
 
 impl From<Caller> for Actor {

@@ -29,10 +29,14 @@ use tower_http::compression::{CompressionLayer, CompressionLevel};
 const MAX_BODY_BYTES: usize = 64 << 10;
 const ALIVE: &str = "ok\n";
 
-/// None of these changes anything. The status page itself holds no data, and probes carry no token.
+/// The read-only routes of the HTTP port.
+///
+/// The token guards neither the status page, whose files hold no data, nor `/healthz`, since probes carry no token.
 pub fn public_routes(host: Arc<Host>, token: Option<Token>) -> Router {
-    let guard = token.map(|token| middleware::from_fn_with_state(token, Token::demand));
-    let guarded = guard.into_iter().fold(reading_routes(), Router::layer);
+    let mut guarded = reading_routes();
+    if let Some(token) = token {
+        guarded = guarded.layer(middleware::from_fn_with_state(token, Token::authorize));
+    }
     page::routes().route("/healthz", get(ALIVE)).merge(guarded).with_state(host)
 }
 

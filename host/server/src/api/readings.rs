@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The device's sampling waits while a page is copied.
+/// HistoryPage is served in pages, since a device cannot be sampled while its samples are being copied.
 const MAX_PAGE_SAMPLES: usize = 100_000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct Selection {
     pub fields: Option<String>,
 }
 
-/// A [`Selection`], looked up.
+/// A [`Selection`] whose names have been resolved. `None` stands for all.
 pub(super) struct Selected {
     pub devices: Option<Vec<DeviceIndex>>,
     pub fields: Option<Vec<FieldId>>,
@@ -70,7 +70,7 @@ pub(super) struct HistoryQuery {
 }
 
 #[derive(Serialize)]
-pub(super) struct History {
+pub(super) struct HistoryPage {
     device: DeviceIndex,
     field: String,
     unit: String,
@@ -160,19 +160,20 @@ pub(super) async fn latest(
 pub(super) async fn history(
     State(host): State<Arc<Host>>,
     query: Result<Query<HistoryQuery>, QueryRejection>,
-) -> Reply<Json<History>> {
+) -> Reply<Json<HistoryPage>> {
     let Query(query) = query?;
     let table = host.node.fields();
     let clock = WallClock::now();
     let device = host.node.device(query.device).with_context(|| format!("there is no device {}", query.device))?;
-    let (id, field) = match table.select(&query.field)?[..] {
+    let numeric_field = match table.select(&query.field)?[..] {
         [id] => table.get(id).filter(|field| field.kind != Kind::Text).map(|field| (id, field)),
         _ => None,
-    }
-    .with_context(|| format!("{:?} is not one numeric field", query.field))?;
+    };
+    let (id, field) = numeric_field.with_context(|| format!("{:?} is not one numeric field", query.field))?;
     let since = match query.since {
-        Some(seconds) if !seconds.is_finite() => Err(anyhow!("since is a time in Unix seconds"))?,
-        since => since.map_or(Moment::DAWN, |seconds| clock.at_unix_seconds(seconds)),
+        None => Moment::DAWN,
+        Some(seconds) if seconds.is_finite() => clock.at_unix_seconds(seconds),
+        Some(_) => return Err(anyhow!("since is a time in Unix seconds").into()),
     };
     let view = query.last.map_or(Retention::ALL, Retention::for_age);
     let data = device.lock();
@@ -180,5 +181,12 @@ pub(super) async fn history(
     let mut samples = stored.map(|(at, value)| (clock.unix_seconds(at), value));
     let (times, values) = samples.by_ref().take(MAX_PAGE_SAMPLES).unzip();
     let next = samples.next().map(|(time, _)| time);
-    Ok(Json(History { device: device.index, field: field.name.clone(), unit: field.unit.clone(), times, values, next }))
+    Ok(Json(HistoryPage {
+        device: device.index,
+        field: field.name.clone(),
+        unit: field.unit.clone(),
+        times,
+        values,
+        next,
+    }))
 }

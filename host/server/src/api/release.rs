@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-/// For reads to return, tests to notice, and workers to end.
+/// How long to wait for reads to return, tests to stop, and workers to end.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,8 +36,10 @@ pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Exten
         }
         Some((is_complete(), release))
     });
-    let (complete, release) = (releasing.await.map_err(anyhow::Error::from)?)
-        .ok_or(Refusal::new(StatusCode::CONFLICT, "another command has released the devices already"))?;
+    let Some((complete, release)) = releasing.await.map_err(anyhow::Error::from)? else {
+        return Err(Refusal::new(StatusCode::CONFLICT, "another command has released the devices already"));
+    };
+    // The reply never ends. When the caller hangs up, it is dropped together with the release that it owns.
     let until_hang_up = stream::once(async move {
         let _held = release;
         std::future::pending().await

@@ -15,45 +15,50 @@ pub struct Failure {
     pub error: String,
 }
 
-pub struct Refusal(StatusCode, String);
+/// An error that is sent to the client, with its HTTP status.
+pub struct Refusal {
+    status: StatusCode,
+    message: String,
+}
 
 pub type Reply<T> = Result<T, Refusal>;
 
 impl Refusal {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self(status, message.into())
+        Self { status, message: message.into() }
     }
 }
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self(StatusCode::BAD_REQUEST, format!("{error:#}"))
+        Self::new(StatusCode::BAD_REQUEST, format!("{error:#}"))
     }
 }
 
 impl From<QueryRejection> for Refusal {
     fn from(rejection: QueryRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        Self::new(rejection.status(), rejection.body_text())
     }
 }
 
 impl From<JsonRejection> for Refusal {
     fn from(rejection: JsonRejection) -> Self {
-        Self(rejection.status(), rejection.body_text())
+        Self::new(rejection.status(), rejection.body_text())
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0, Json(Failure { error: self.1 })).into_response()
+        (self.status, Json(Failure { error: self.message })).into_response()
     }
 }
 
 impl Caller {
     pub(super) fn must_be_privileged(self, action: &str) -> Reply<()> {
-        let refusal =
-            || Refusal(StatusCode::FORBIDDEN, format!("only root, the daemon's user and its group may {action}"));
-        self.privileged.then_some(()).ok_or_else(refusal)
+        if self.privileged {
+            return Ok(());
+        }
+        Err(Refusal::new(StatusCode::FORBIDDEN, format!("only root, the daemon's user and its group may {action}")))
     }
 }
 

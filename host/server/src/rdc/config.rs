@@ -53,7 +53,7 @@ impl Rdc {
             let before = config.settings.clone();
             config.settings.insert(kind, setting.target_value);
             let outcome = config.apply(&leases, &holder, &devices);
-            // A refusal leaves the group as it was, on all of its devices.
+            // After a failure, drop the leases, which restores the devices, and apply the earlier settings again.
             if outcome.is_err() {
                 let members: Vec<_> = std::mem::take(&mut config.leases).into_keys().collect();
                 config.settings = before;
@@ -75,13 +75,15 @@ impl Rdc {
     }
 
     pub(super) async fn config_of(&self, group: u32) -> Outcome<proto::ConfigList> {
-        let settings = self.configs.lock().await.get(&group).ok_or(Code::NotFound)?.settings.clone();
+        let configs = self.configs.lock().await;
+        let settings = configs.get(&group).ok_or(Code::NotFound)?.settings.clone();
         let setting = |(kind, target_value): (Type, u64)| proto::ConfigSetting { r#type: kind.into(), target_value };
         Ok(proto::ConfigList { status: 0, settings: settings.into_iter().map(setting).collect() })
     }
 
     pub(super) async fn clear_config(&self, group: u32) -> Outcome<()> {
         let mut configs = self.configs.clone().lock_owned().await;
+        // Dropping the leases writes to the devices, which may block.
         blocking::run(move || drop(configs.remove(&group))).await.map_err(|_| Code::SmiError)
     }
 }

@@ -38,7 +38,10 @@ pub fn library_version(component: u32) -> Outcome<proto::Version> {
 }
 
 fn only_version(component: u32, version: &str) -> Outcome<proto::Version> {
-    (component == 0).then(|| proto::Version { status: 0, version: version.into() }).ok_or(Code::BadParameter)
+    if component != 0 {
+        return Err(Code::BadParameter);
+    }
+    Ok(proto::Version { status: 0, version: version.into() })
 }
 
 /// A decimal attribute.

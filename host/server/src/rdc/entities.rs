@@ -10,19 +10,21 @@ const INDEX_MASK: u32 = 0x3ff;
 const INSTANCE_SHIFT: u32 = 11;
 const PARTITION_ROLE: u32 = 1 << 27;
 
+/// The node's devices as RDC numbers them.
 #[derive(Default)]
 pub struct Roster {
+    /// The node's revision from which this was built.
     revision: u64,
-    pub cards: Vec<Card>,
+    pub cards: Vec<PhysicalDevice>,
 }
 
-pub struct Card {
+pub struct PhysicalDevice {
     pub device: Arc<Device>,
-    /// Those of earlier partitionings too.
+    /// Includes the partitions of earlier partitionings, which are now lost.
     known_partitions: Vec<Arc<Device>>,
 }
 
-impl Card {
+impl PhysicalDevice {
     /// In order of instance number. To RDC, a card that is not partitioned is its own one partition.
     pub fn partitions(&self) -> Vec<&Arc<Device>> {
         let present: Vec<_> =
@@ -38,14 +40,14 @@ impl Roster {
         let mut identified: Vec<_> = devices.iter().map(|device| (device.identity(), device)).collect();
         identified.sort_by_key(|(identity, device)| (identity.info.partition, device.index));
         let children = |parent| identified.iter().filter(move |(identity, _)| identity.parent == parent);
-        let cards = children(None).map(|&(_, device)| Card {
+        let cards = children(None).map(|&(_, device)| PhysicalDevice {
             device: device.clone(),
             known_partitions: children(Some(device.index)).map(|&(_, partition)| partition.clone()).collect(),
         });
         Self { revision, cards: cards.collect() }
     }
 
-    pub fn card(&self, entity: u32) -> Outcome<&Card> {
+    pub fn card(&self, entity: u32) -> Outcome<&PhysicalDevice> {
         let is_partition = entity & !(INDEX_MASK | INDEX_MASK << INSTANCE_SHIFT) == PARTITION_ROLE;
         self.cards.get(if is_partition { entity & INDEX_MASK } else { entity } as usize).ok_or(Code::NotFound)
     }

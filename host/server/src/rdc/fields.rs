@@ -15,16 +15,16 @@ pub const MEGABITS_PER_BYTE: f64 = 8.0 / 1e6;
 const PAGE_FAULT_XID: u32 = 31;
 const GIGABYTES_PER_BYTE: f64 = 1e-9;
 
-/// Valid ids that no driver reads. 814 is a mean divided by a count of cycles, and so means nothing.
+/// Ids that RDC accepts and that no driver reads. RDC computes 814 as a mean divided by cycles, which means nothing.
 const UNREAD: [u32; 4] = [814, 3000, 3004, 3005];
 const PROFILER: RangeInclusive<u32> = 800..=853;
-/// RDC's profiler gives most counts as they are after this long.
+/// RDC's profiler reports most rates as a count over this interval.
 const PROFILER_SECONDS: f64 = 0.01;
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
     Stored(FieldId, Conversion),
-    Fixed(Fact),
+    Fixed(Constant),
     /// Events of this kind, or with this Xid.
     Events(&'static str, Option<u32>),
     Unread,
@@ -32,7 +32,7 @@ pub enum Meaning {
 
 #[derive(Clone, Copy)]
 pub enum Conversion {
-    /// To a whole number of RDC's unit, of which there are this many in ours.
+    /// Multiplies by this factor to get RDC's unit, and rounds to a whole number.
     Scale(f64),
     /// A share of the memory's peak bandwidth, to GB/s.
     ShareOfBandwidth,
@@ -41,13 +41,13 @@ pub enum Conversion {
 }
 
 #[derive(Clone, Copy)]
-pub enum Fact {
+pub enum Constant {
     DeviceCount,
     Model,
     Uuid,
     PartitionCount,
     Decimal(&'static str),
-    /// An attribute, and what precedes its digits.
+    /// The name of an attribute, and the prefix before its hexadecimal digits.
     Hexadecimal(&'static str, &'static str),
 }
 
@@ -68,19 +68,19 @@ static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
     };
     let own = (0..).map(FieldId).zip(&fields).filter_map(|(id, field)| Some((field.rdc_id?, stored(id))));
     let others = [
-        (1, Meaning::Fixed(Fact::DeviceCount)),
-        (2, Meaning::Fixed(Fact::Model)),
-        (3, Meaning::Fixed(Fact::Decimal(attribute::MODULE_ID))),
-        (4, Meaning::Fixed(Fact::Hexadecimal(attribute::PCI_DEVICE_ID, "0x"))),
-        (5, Meaning::Fixed(Fact::Hexadecimal(attribute::PCI_REVISION, "0x"))),
-        (6, Meaning::Fixed(Fact::Hexadecimal(attribute::ARCHITECTURE, "gfx"))),
-        (7, Meaning::Fixed(Fact::Decimal(attribute::COMPUTE_UNITS))),
-        (8, Meaning::Fixed(Fact::Uuid)),
-        (9, Meaning::Fixed(Fact::PartitionCount)),
+        (1, Meaning::Fixed(Constant::DeviceCount)),
+        (2, Meaning::Fixed(Constant::Model)),
+        (3, Meaning::Fixed(Constant::Decimal(attribute::MODULE_ID))),
+        (4, Meaning::Fixed(Constant::Hexadecimal(attribute::PCI_DEVICE_ID, "0x"))),
+        (5, Meaning::Fixed(Constant::Hexadecimal(attribute::PCI_REVISION, "0x"))),
+        (6, Meaning::Fixed(Constant::Hexadecimal(attribute::ARCHITECTURE, "gfx"))),
+        (7, Meaning::Fixed(Constant::Decimal(attribute::COMPUTE_UNITS))),
+        (8, Meaning::Fixed(Constant::Uuid)),
+        (9, Meaning::Fixed(Constant::PartitionCount)),
         (507, Meaning::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
         (508, stored(UTILIZATION)),
         (811, stored(COUNTED_ACTIVITY.of("vector"))),
-        (854, Meaning::Fixed(Fact::Decimal(attribute::KFD_ID))),
+        (854, Meaning::Fixed(Constant::Decimal(attribute::KFD_ID))),
         (2000, Meaning::Events(kind::PAGE_FAULT, Some(PAGE_FAULT_XID))),
         (2001, Meaning::Events(kind::THERMAL, None)),
         (2002, Meaning::Events(kind::RESET_BEGIN, None)),
@@ -134,7 +134,7 @@ impl Conversion {
     }
 }
 
-impl Fact {
+impl Constant {
     pub fn read(self, roster: &Roster, entity: u32) -> Outcome<Wire> {
         let device = roster.device(entity)?;
         let info = &device.identity().info;

@@ -6,7 +6,7 @@ use super::{Rdc, SHORT_TEXT, fields, fit, proto};
 use accelmon_core::DeviceIndex;
 use std::collections::BTreeMap;
 
-/// Of each kind. The built-in field group is one of them.
+/// The limit for device groups, and again for field groups, where the built-in group counts as one.
 const MAX_GROUPS: usize = 64;
 const MAX_DEVICES: usize = 64;
 const MAX_FIELDS: usize = 128;
@@ -14,44 +14,48 @@ const JOB_FIELD_GROUP: u32 = 0;
 const JOB_FIELDS: [u32; 8] = [501, 300, 100, 500, 400, 401, 101, 201];
 
 #[derive(Clone)]
-struct Group {
+struct NamedGroup {
     name: String,
     members: Vec<u32>,
 }
 
 /// Ids count up from 1, and are never used again.
 #[derive(Default)]
-struct Table {
-    groups: BTreeMap<u32, Group>,
+struct GroupTable {
+    groups: BTreeMap<u32, NamedGroup>,
     last_id: u32,
 }
 
-impl Table {
+impl GroupTable {
     fn create(&mut self, name: &str, members: Vec<u32>) -> Outcome<u32> {
         let id = self.last_id.checked_add(1).filter(|_| self.groups.len() < MAX_GROUPS).ok_or(Code::LimitReached)?;
-        self.groups.insert(id, Group { name: fit(name, SHORT_TEXT), members });
+        self.groups.insert(id, NamedGroup { name: fit(name, SHORT_TEXT), members });
         self.last_id = id;
         Ok(id)
     }
 
-    fn get(&mut self, id: u32) -> Outcome<&mut Group> {
+    fn get(&mut self, id: u32) -> Outcome<&mut NamedGroup> {
         self.groups.get_mut(&id).ok_or(Code::NotFound)
     }
 
+    /// The ids that clients have created. rdcd does not list the built-in group, whose id is 0.
     fn listed(&self) -> Vec<u32> {
         self.groups.range(1..).map(|(&id, _)| id).collect()
     }
 }
 
 pub struct Groups {
-    devices: Table,
-    fields: Table,
+    devices: GroupTable,
+    fields: GroupTable,
 }
 
 impl Default for Groups {
     fn default() -> Self {
-        let built_in = Group { name: "JobStatsFields".into(), members: JOB_FIELDS.into() };
-        Self { devices: Table::default(), fields: Table { groups: [(JOB_FIELD_GROUP, built_in)].into(), last_id: 0 } }
+        let built_in = NamedGroup { name: "JobStatsFields".into(), members: JOB_FIELDS.into() };
+        Self {
+            devices: GroupTable::default(),
+            fields: GroupTable { groups: [(JOB_FIELD_GROUP, built_in)].into(), last_id: 0 },
+        }
     }
 }
 
@@ -79,7 +83,8 @@ impl Rdc {
     }
 
     pub(super) fn gpu_group(&self, id: u32) -> Outcome<proto::GpuGroupInfo> {
-        let Group { name, members } = self.groups.lock().devices.get(id)?.clone();
+        let mut groups = self.groups.lock();
+        let NamedGroup { name, members } = groups.devices.get(id)?.clone();
         Ok(proto::GpuGroupInfo { status: 0, group_name: name, entity_ids: members })
     }
 
@@ -92,7 +97,8 @@ impl Rdc {
 
     /// As [`Rdc::group_devices`], for work that needs at least one.
     pub(super) fn occupied_group(&self, id: u32) -> Outcome<Vec<DeviceIndex>> {
-        Some(self.group_devices(id)?).filter(|devices| !devices.is_empty()).ok_or(Code::NotFound)
+        let devices = self.group_devices(id)?;
+        if devices.is_empty() { Err(Code::NotFound) } else { Ok(devices) }
     }
 
     pub(super) fn gpu_group_ids(&self) -> proto::GpuGroupIds {
@@ -111,13 +117,16 @@ impl Rdc {
         if request.field_ids.len() > MAX_FIELDS {
             return Err(Code::LimitReached);
         }
-        request.field_ids.iter().try_for_each(|&id| fields::meaning(&self.host.node, id).map(drop))?;
+        for &id in &request.field_ids {
+            fields::meaning(&self.host.node, id)?;
+        }
         let field_group_id = self.groups.lock().fields.create(&request.field_group_name, request.field_ids)?;
         Ok(proto::CreatedFieldGroup { status: 0, field_group_id })
     }
 
     pub(super) fn field_group(&self, id: u32) -> Outcome<proto::FieldGroupInfo> {
-        let Group { name, members } = self.groups.lock().fields.get(id)?.clone();
+        let mut groups = self.groups.lock();
+        let NamedGroup { name, members } = groups.fields.get(id)?.clone();
         Ok(proto::FieldGroupInfo { status: 0, filed_group_name: name, field_ids: members })
     }
 

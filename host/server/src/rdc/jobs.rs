@@ -97,8 +97,9 @@ fn usage(usage: &Usage, job: &Heading) -> proto::GpuUsage {
 }
 
 fn process(process: JobProcess) -> proto::JobProcess {
-    let [start_time, stop_time] = [process.first_seen, process.last_seen].map(|seconds| (seconds * 1e6) as u64);
-    // rdci prints the name as it comes.
+    let start_time = (process.first_seen * 1e6) as u64;
+    let stop_time = (process.last_seen * 1e6) as u64;
+    // rdci prints the name without escaping it, so it must not hold control characters.
     let process_name = accelmon_core::text::printable(&process.name.unwrap_or_default());
     proto::JobProcess { pid: process.pid, process_name, start_time, stop_time }
 }

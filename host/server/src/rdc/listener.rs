@@ -21,17 +21,18 @@ use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tower::Service;
 
-/// Of established connections; and again of those yet to prove themselves, which so cannot crowd the others out.
+/// The limit for established connections, and again for those in their handshake, so that strangers who never finish
+/// a handshake cannot push out a client.
 const MAX_CONNECTIONS: usize = 256;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CALLS_PER_CONNECTION: u32 = 16;
 /// The largest honest request is a diagnostic's config of a few KiB.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// Finds clients that vanished, so that their diagnostics stop.
+/// Pings detect a client that has vanished, so that its diagnostics are stopped.
 const PING_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-struct Services {
+struct GrpcServices {
     /// Called directly, since routing would cost a good part of a call.
     api: RdcApiServer<Rdc>,
     others: Routes,
@@ -45,7 +46,7 @@ pub async fn serve(
     host: Arc<Host>,
 ) -> anyhow::Result<std::convert::Infallible> {
     let rdc = Arc::new(Rdc::new(host, test_numbers, tls.is_some()));
-    let services = Services::new(rdc.clone()).await?;
+    let services = GrpcServices::new(rdc.clone()).await?;
     let tls = tls.map(Arc::new);
     let mut enforcer = tokio::task::JoinSet::new();
     enforcer.spawn(async move { rdc.enforce_policies().await });
@@ -66,7 +67,7 @@ async fn admit(
     stream: TcpStream,
     peer: IpAddr,
     tls: Option<Arc<Tls>>,
-    services: Services,
+    services: GrpcServices,
     established: Arc<Mutex<Connections<IpAddr>>>,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
@@ -80,7 +81,7 @@ async fn admit(
     Ok(())
 }
 
-impl Services {
+impl GrpcServices {
     async fn new(rdc: Arc<Rdc>) -> anyhow::Result<Self> {
         let (reporter, health) = tonic_health::server::health_reporter();
         for service in [rdc_api_server::SERVICE_NAME, rsmi_server::SERVICE_NAME, rdc_admin_server::SERVICE_NAME] {
@@ -111,7 +112,7 @@ impl Services {
         let mut server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
         server.timer(TokioTimer::new()).keep_alive_interval(PING_PERIOD).auto_date_header(false);
         server.max_concurrent_streams(MAX_CALLS_PER_CONNECTION);
-        // What goes wrong with a connection is its client's affair.
+        // An error here concerns only this client, and logging it would let any client flood the log.
         server.serve_connection(TokioIo::new(stream), route).await.ok();
     }
 }

@@ -34,7 +34,7 @@ pub struct Numbering {
     tests: &'static [&'static str],
     /// The numbers below this may appear in the results of a level.
     reported: usize,
-    /// The numbers for the long forms.
+    /// The numbers that ask for the long form of a test, which runs at level 3.
     long: std::ops::Range<usize>,
     /// How many devices' results the client holds for one test.
     pub devices: usize,
@@ -60,7 +60,9 @@ const LIBRARY_7: Numbering = Numbering {
     long: 9..13,
     devices: 128,
 };
-/// 7.0's numbers within what every version can hold, and with 5 as harmless as it is in 6.1.
+/// For RDC's library when its version is unknown: 7.0's numbers, with results that fit every version's arrays.
+///
+/// Number 5 is `parameters` in 6.1 and `stress` in 7.0, and the harmless one is the safer guess.
 const ANY_LIBRARY: Numbering = Numbering {
     tests: &[
         PROCESS, QUEUE, SYS_MEM, TOPOLOGY, PARAMETERS, PARAMETERS, VRAM, SDMA, STRESS, STRESS, VRAM, SDMA, STRESS,

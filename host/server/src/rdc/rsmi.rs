@@ -63,7 +63,7 @@ impl Rdc {
         let Some(limit) = (query.metric as usize).checked_sub(1) else { return read(&device, field) };
         let kind = *LIMITS.get(limit).ok_or(SmiCode::BadArgument)?;
         let identity = device.identity();
-        let limit = identity.info.limits.iter().find(|limit| (limit.field, limit.kind) == (field, kind));
+        let limit = identity.info.limits.iter().find(|limit| limit.field == field && limit.kind == kind);
         limit.map(|limit| limit.value).ok_or(SmiCode::NotSupported)
     }
 
@@ -79,9 +79,12 @@ fn read(device: &Device, field: FieldId) -> Result<f64, SmiCode> {
     device.latest(field)?.value.number().ok_or(SmiCode::UnexpectedData)
 }
 
-/// The value and the `ret_val`.
+/// A reply's value and its `ret_val`, which is 0 for success.
 fn split(outcome: Result<f64, SmiCode>) -> (i64, u64) {
-    outcome.map_or_else(|code| (0, code as u64), |value| (value.round() as i64, 0))
+    match outcome {
+        Ok(value) => (value.round() as i64, 0),
+        Err(code) => (0, code as u64),
+    }
 }
 
 #[tonic::async_trait]

@@ -12,6 +12,20 @@ const LIBRARY_DEVICES: usize = 128;
 const LIBRARY_LINKS: usize = 16;
 const UNKNOWN: u64 = u64::MAX;
 
+struct LinkStateNumbers {
+    down: i32,
+    up: i32,
+    unknown: i32,
+}
+
+const PROTO_STATES: LinkStateNumbers = LinkStateNumbers {
+    down: LinkState::RdcLinkStateDown as i32,
+    up: LinkState::RdcLinkStateUp as i32,
+    unknown: LinkState::RdcLinkStateNotSupported as i32,
+};
+/// RDC's library casts a state to its C header's enum, which has other numbers than the proto, and none for unknown.
+const LIBRARY_STATES: LinkStateNumbers = LinkStateNumbers { down: 0, up: 1, unknown: 3 };
+
 impl Rdc {
     pub(super) fn topology(&self, entity: u32, client: Client) -> Outcome<proto::TopologyReply> {
         let roster = self.roster();
@@ -45,23 +59,28 @@ impl Rdc {
 }
 
 fn check_count(devices: usize, client: Client) -> Outcome<()> {
-    (client == Client::Generated || devices <= LIBRARY_DEVICES).then_some(()).ok_or(Code::LimitReached)
+    if client == Client::Library && devices > LIBRARY_DEVICES {
+        return Err(Code::LimitReached);
+    }
+    Ok(())
 }
 
 /// The direct link if there is one, else the way through a switch, else through the CPUs.
 fn path(from: &DeviceInfo, to: &DeviceInfo) -> proto::Path {
-    let ends = |leads: fn(&Link) -> bool| {
-        [from, to].into_iter().map(|end| end.links.iter().find(|link| leads(link))).collect::<Option<Vec<_>>>()
+    let link_at_each_end = |is_wanted: fn(&Link) -> bool| {
+        [from, to].into_iter().map(|end| end.links.iter().find(|link| is_wanted(link))).collect::<Option<Vec<_>>>()
     };
     let direct = from.links.iter().find(|link| Some(link.peer) == to.pci.map(Peer::Device)).map(|link| vec![link]);
-    let peer_to_peer = direct.or_else(|| ends(|link| link.peer == Peer::Switch));
+    let peer_to_peer = direct.or_else(|| link_at_each_end(|link| link.peer == Peer::Switch));
     let p2p_accessible = peer_to_peer.is_some();
-    let Some(links) = peer_to_peer.or_else(|| ends(|link| matches!(link.peer, Peer::Cpu(_)))) else {
-        let weight = UNKNOWN;
-        let min_bandwidth = UNKNOWN;
-        let max_bandwidth = UNKNOWN;
-        let hops = UNKNOWN;
-        return proto::Path { weight, min_bandwidth, max_bandwidth, hops, ..Default::default() };
+    let Some(links) = peer_to_peer.or_else(|| link_at_each_end(|link| matches!(link.peer, Peer::Cpu(_)))) else {
+        return proto::Path {
+            weight: UNKNOWN,
+            min_bandwidth: UNKNOWN,
+            max_bandwidth: UNKNOWN,
+            hops: UNKNOWN,
+            ..Default::default()
+        };
     };
     let narrowest = |of: fn(&Link) -> Option<f64>| {
         links.iter().map(|link| of(link).map(|bytes| (bytes / 1e6) as u64)).min().flatten().unwrap_or(UNKNOWN)
@@ -81,20 +100,14 @@ fn path(from: &DeviceInfo, to: &DeviceInfo) -> proto::Path {
 }
 
 fn link_states(device: &Device, client: Client) -> Vec<i32> {
-    // The library casts these to its C header's enum, which has other numbers than the proto, and none for unknown.
-    let (down, up, unknown, limit) = match client {
-        Client::Library => (0, 1, 3, LIBRARY_LINKS),
-        Client::Generated => {
-            use LinkState::*;
-            (RdcLinkStateDown.into(), RdcLinkStateUp.into(), RdcLinkStateNotSupported.into(), usize::MAX)
-        }
-    };
+    let numbers = if client == Client::Library { LIBRARY_STATES } else { PROTO_STATES };
+    let limit = if client == Client::Library { LIBRARY_LINKS } else { usize::MAX };
     let links: Vec<_> = catalog::FABRIC_UP.members().map(|(_, field)| field).collect();
     let count = links.iter().rposition(|&field| device.lock().series(field).is_some()).map_or(0, |last| last + 1);
     let state = |&field| match device.latest(field).ok().and_then(|sample| sample.value.number()) {
-        Some(0.0) => down,
-        Some(_) => up,
-        None => unknown,
+        Some(0.0) => numbers.down,
+        Some(_) => numbers.up,
+        None => numbers.unknown,
     };
     links[..count.min(limit)].iter().map(state).collect()
 }

@@ -17,20 +17,17 @@ impl Rdc {
         let roster = self.roster();
         let device = roster.device(query.gpu_index)?;
         let now = Moment::now();
-        let closed = self
-            .watches
-            .lock()
-            .windows(device.index, query.field_id)
-            .map(|window| window.closed.unwrap_or(Moment::NEVER))
-            .max();
-        let until = closed.ok_or(Code::NotFound)?;
+        let watches = self.watches.lock();
+        let ends = watches.windows(device.index, query.field_id).map(|window| window.end(Moment::NEVER));
+        let until = ends.max().ok_or(Code::NotFound)?;
+        drop(watches);
         let (at, value) = match meaning {
             Meaning::Unread => return Err(Code::NotFound),
             Meaning::Events(kind, xid) => {
                 let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
                 self.events(device, kind, xid, &windows).pop().ok_or(Code::NotFound)?
             }
-            Meaning::Fixed(fact) => (now.min(until), fact.read(&roster, query.gpu_index)?),
+            Meaning::Fixed(constant) => (now.min(until), constant.read(&roster, query.gpu_index)?),
             Meaning::Stored(field, conversion) => {
                 let data = device.lock();
                 let sample = last_until(&data, data.stand_in(field), until, now)?;
@@ -59,10 +56,10 @@ impl Rdc {
                 let (at, text) = events.find(|&(at, _)| at >= since).ok_or(Code::NotFound)?;
                 (at, None, text)
             }
-            // What never changes has one sample, from the start of the current period.
-            Meaning::Fixed(fact) => {
+            // A constant has no history, so it is given as one sample, taken at the start of the current period.
+            Meaning::Fixed(constant) => {
                 let at = windows.iter().map(|window| window.period_start(window.end(now)).max(window.opened)).max();
-                (at.filter(|&at| at >= since).ok_or(Code::NotFound)?, None, fact.read(&roster, query.gpu_index)?)
+                (at.filter(|&at| at >= since).ok_or(Code::NotFound)?, None, constant.read(&roster, query.gpu_index)?)
             }
             Meaning::Stored(field, conversion) => {
                 let data = device.lock();
@@ -104,7 +101,7 @@ impl Rdc {
     }
 }
 
-/// The current sample; or after an unwatch, the last before it for as long as that would count as current.
+/// The current sample. If the watch ended at `until`, it is the last sample before that, until it goes stale.
 fn last_until(data: &DeviceData, field: FieldId, until: Moment, now: Moment) -> Outcome<Sample> {
     let current = data.latest(field, now)?;
     if current.at <= until {
@@ -115,15 +112,17 @@ fn last_until(data: &DeviceData, field: FieldId, until: Moment, now: Moment) -> 
     recent.take_while(|&(at, _)| at <= until).last().map(number_sample).ok_or(Code::NotFound)
 }
 
-/// The oldest sample from `since` on that any window shows. If they hold none at all, the latest stands in.
+/// The oldest sample from `since` on that any window shows.
+///
+/// A field that is watched but has no history, such as text, gives its latest sample.
 fn first_since(data: &DeviceData, field: FieldId, windows: &[Window], since: Moment, now: Moment) -> Option<Sample> {
     let series = data.series(field)?;
     let newest = data.latest(field, now).map_or(now, |sample| sample.at);
     let first =
         |since| windows.iter().filter_map(|window| window.first(series, since, newest, now)).min_by_key(|&(at, _)| at);
     first(since).map(number_sample).or_else(|| {
-        let is_bare = windows.iter().any(|window| window.closed.is_none()) && first(Moment::DAWN).is_none();
-        data.latest(field, now).ok().filter(|latest| is_bare && latest.at >= since)
+        let has_no_history = windows.iter().any(|window| window.closed.is_none()) && first(Moment::DAWN).is_none();
+        data.latest(field, now).ok().filter(|latest| has_no_history && latest.at >= since)
     })
 }
 
@@ -136,13 +135,14 @@ impl Window {
         at.next_tick(self.period) - self.period
     }
 
-    /// Each step is a binary search, so the length of the history does not matter.
+    /// The oldest sample from `since` on that this window shows. It takes binary searches, however long the history is.
     fn first(&self, series: &Series, since: Moment, newest: Moment, now: Moment) -> Option<(Moment, f64)> {
-        let sets_the_pace = series.period().is_some_and(|period| period >= self.period);
-        if sets_the_pace && self.closed.is_none() {
+        let is_fastest_watch = series.period().is_some_and(|period| period >= self.period);
+        if is_fastest_watch && self.closed.is_none() {
             return series.history(since.max(self.opened), self.retention, now).next();
         }
-        // The store has more than was asked for, so each of the last periods shows only its first sample.
+        // The store samples faster, or for longer, than this watch asked. So show only the first sample of each of
+        // the watch's periods, and only as many periods as it keeps samples.
         let earlier_periods = u32::try_from(self.retention.samples.checked_sub(1)?).unwrap_or(u32::MAX);
         let oldest = self.period_start(self.end(newest)) - self.period.saturating_mul(earlier_periods);
         let from = |since: Moment| series.history(since.max(self.opened), Retention::ALL, now).next();

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-/// Every change of a watch looks at all the others.
+/// Watches are limited, since changing one takes time in proportion to their number.
 const MAX_WATCHES: usize = 512;
 /// How long samples outlast their watch, at most.
 const MAX_LINGER: Duration = Duration::from_secs(3600);
@@ -29,10 +29,11 @@ pub struct Window {
     pub closed: Option<Moment>,
 }
 
-struct Entry {
+struct RdcWatch {
     pair: proto::GroupPair,
+    /// RDC's field ids, sorted.
     ids: Vec<u32>,
-    /// Sorted, as `ids` are.
+    /// Sorted.
     devices: Vec<DeviceIndex>,
     fields: Vec<FieldId>,
     window: Window,
@@ -42,12 +43,13 @@ struct Entry {
 }
 
 #[derive(Default)]
-pub struct Watches(Vec<Entry>);
+pub struct Watches(Vec<RdcWatch>);
 
 impl Watches {
     pub fn windows(&self, device: DeviceIndex, id: u32) -> impl Iterator<Item = Window> {
-        let covers =
-            move |entry: &&Entry| entry.ids.binary_search(&id).and(entry.devices.binary_search(&device)).is_ok();
+        let covers = move |entry: &&RdcWatch| {
+            entry.ids.binary_search(&id).is_ok() && entry.devices.binary_search(&device).is_ok()
+        };
         self.0.iter().filter(covers).map(|entry| entry.window)
     }
 
@@ -55,7 +57,7 @@ impl Watches {
         self.0.retain(|entry| !which(entry.pair));
     }
 
-    fn open(&self) -> impl Iterator<Item = &Entry> {
+    fn open(&self) -> impl Iterator<Item = &RdcWatch> {
         self.0.iter().filter(|entry| entry.window.closed.is_none())
     }
 
@@ -75,7 +77,7 @@ impl Watches {
 impl Rdc {
     pub(super) async fn watch(&self, request: proto::NewWatch) -> Outcome<()> {
         self.add_watch(request)?;
-        // The first sample is there by the time that the client asks for it.
+        // Sample at once, so that a client that asks straight after this call gets a value.
         self.refresh(false, FIRST_READ_TIMEOUT).await;
         Ok(())
     }
@@ -107,7 +109,7 @@ impl Rdc {
         let window = Window { period, retention: Retention { age, samples }, opened: Moment::now(), closed: None };
         let _watch =
             node.watch(WatchSpec { devices: Some(devices.clone()), fields: fields.clone(), period, retention });
-        watches.0.push(Entry { pair, ids, devices, fields, window, _watch, expiry: JoinSet::new() });
+        watches.0.push(RdcWatch { pair, ids, devices, fields, window, _watch, expiry: JoinSet::new() });
         Ok(())
     }
 
@@ -130,7 +132,9 @@ impl Rdc {
         let all = Arc::downgrade(&self.watches);
         entry.expiry.spawn(async move {
             tokio::time::sleep(linger).await;
-            all.upgrade().inspect(|watches| watches.lock().forget(|other| other == pair));
+            if let Some(watches) = all.upgrade() {
+                watches.lock().forget(|other| other == pair);
+            }
         });
         Ok(())
     }
@@ -143,7 +147,7 @@ impl Rdc {
                     .device(index)
                     .is_some_and(|device| device.lock().series(field).is_some_and(|series| series.is_slow()))
             };
-            let has_slow = |entry: &Entry| {
+            let has_slow = |entry: &RdcWatch| {
                 entry.devices.iter().any(|&index| entry.fields.iter().any(|&field| is_slow(index, field)))
             };
             let slow = self.watches.lock().open().any(has_slow);
@@ -152,16 +156,18 @@ impl Rdc {
         Ok(())
     }
 
-    /// What misses the deadline keeps its old timestamp, and goes stale in due course.
-    async fn refresh(&self, slow: bool, patience: Duration) {
+    /// Samples and derives the watched fields now. A field that misses the time limit keeps its previous sample.
+    async fn refresh(&self, slow: bool, time_limit: Duration) {
         let node = self.host.node.clone();
         let refresh = async {
-            blocking::run(move || node.refresh(slow, patience)).await.ok();
-            if self.watches.lock().open().any(|entry| entry.fields.iter().any(|field| field.is_derived())) {
+            blocking::run(move || node.refresh(slow, time_limit)).await.ok();
+            let has_derived = |entry: &RdcWatch| entry.fields.iter().any(|field| field.is_derived());
+            let needs_deriving = self.watches.lock().open().any(has_derived);
+            if needs_deriving {
                 self.host.plugins.derive_now().await;
             }
         };
-        timeout(patience, refresh).await.ok();
+        timeout(time_limit, refresh).await.ok();
     }
 }
 

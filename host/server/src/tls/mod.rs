@@ -5,7 +5,7 @@ mod pinned;
 use accelmon_core::files::read_capped;
 use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
-use pinned::Pinned;
+use pinned::PinnedVerifier;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -45,14 +45,14 @@ impl CertificateFiles {
         Self { certificate, key, trusted: None, pinned: false, protocol: b"http/1.1" }
     }
 
-    fn read(&self) -> anyhow::Result<Contents> {
+    fn read(&self) -> anyhow::Result<PemFiles> {
         let read = |path| read_capped(path, MAX_FILE_BYTES);
         let certificate = read(self.certificate.as_path())?;
         let key = read(&self.key)?;
-        Ok(Contents { certificate, key, trusted: self.trusted.as_deref().map_or(Ok(Vec::new()), read)? })
+        Ok(PemFiles { certificate, key, trusted: self.trusted.as_deref().map_or(Ok(Vec::new()), read)? })
     }
 
-    fn acceptor(&self, contents: &Contents) -> anyhow::Result<TlsAcceptor> {
+    fn acceptor(&self, contents: &PemFiles) -> anyhow::Result<TlsAcceptor> {
         let chain = certificates(&contents.certificate, &self.certificate)?;
         // The parser's error may quote the file, so it is left out.
         let key = PrivateKeyDer::from_pem_slice(&contents.key)
@@ -68,7 +68,7 @@ impl CertificateFiles {
             }
             verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build()?;
             if self.pinned {
-                verifier = Arc::new(Pinned { certificates: trusted, usual: verifier });
+                verifier = Arc::new(PinnedVerifier { certificates: trusted, standard: verifier });
             }
         }
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
@@ -81,7 +81,7 @@ impl CertificateFiles {
 }
 
 #[derive(PartialEq)]
-struct Contents {
+struct PemFiles {
     certificate: Vec<u8>,
     key: Vec<u8>,
     trusted: Vec<u8>,
@@ -91,46 +91,50 @@ pub struct Tls {
     files: CertificateFiles,
     acceptor: Mutex<TlsAcceptor>,
     /// Held while the files are read, so that a stalled disk costs one thread.
-    seen: Arc<tokio::sync::Mutex<Seen>>,
+    last_read: Arc<tokio::sync::Mutex<LastRead>>,
 }
 
-struct Seen {
-    contents: Contents,
-    complaint: String,
+struct LastRead {
+    contents: PemFiles,
+    /// The error that was last logged, so that it is not logged again for each client.
+    error_message: Option<String>,
 }
 
 impl Tls {
     pub fn load(files: CertificateFiles) -> anyhow::Result<Self> {
         let contents = files.read()?;
         let acceptor = files.acceptor(&contents)?.into();
-        let seen = Seen { contents, complaint: String::new() };
-        Ok(Self { files, acceptor, seen: Arc::new(seen.into()) })
+        let last_read = LastRead { contents, error_message: None };
+        Ok(Self { files, acceptor, last_read: Arc::new(last_read.into()) })
     }
 
-    /// While the files are unusable, as halfway through a renewal, the last good ones serve.
+    /// The acceptor for the files as they are now. If they are unusable, as during a renewal, it is the last good one.
     pub(crate) async fn acceptor(self: Arc<Self>) -> TlsAcceptor {
         let tls = self.clone();
-        let looking = async {
-            let mut seen = tls.seen.clone().lock_owned().await;
-            tokio::task::spawn_blocking(move || tls.look(&mut seen)).await
+        let reloading = async {
+            let mut last_read = tls.last_read.clone().lock_owned().await;
+            tokio::task::spawn_blocking(move || tls.reload_and_log(&mut last_read)).await
         };
-        tokio::time::timeout(READ_TIMEOUT, looking).await.ok();
+        tokio::time::timeout(READ_TIMEOUT, reloading).await.ok();
         self.acceptor.lock().clone()
     }
 
-    fn look(&self, seen: &mut Seen) {
-        let complaint = self.reload(seen).err().map(|error| format!("{error:#}")).unwrap_or_default();
-        if !complaint.is_empty() && complaint != seen.complaint {
-            tracing::warn!("the port keeps its previous certificates: {complaint}");
+    fn reload_and_log(&self, last_read: &mut LastRead) {
+        let error_message = self.reload(last_read).err().map(|error| format!("{error:#}"));
+        if let Some(message) = &error_message
+            && error_message != last_read.error_message
+        {
+            tracing::warn!("the port keeps its previous certificates: {message}");
         }
-        seen.complaint = complaint;
+        last_read.error_message = error_message;
     }
 
-    fn reload(&self, seen: &mut Seen) -> anyhow::Result<()> {
+    fn reload(&self, last_read: &mut LastRead) -> anyhow::Result<()> {
         let contents = self.files.read()?;
-        if contents != seen.contents {
-            *self.acceptor.lock() = self.files.acceptor(&contents)?;
-            seen.contents = contents;
+        if contents != last_read.contents {
+            let acceptor = self.files.acceptor(&contents)?;
+            *self.acceptor.lock() = acceptor;
+            last_read.contents = contents;
             tracing::info!("the certificate {} has been reloaded", self.files.certificate.display());
         }
         Ok(())

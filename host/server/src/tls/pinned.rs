@@ -9,12 +9,12 @@ use tokio_rustls::rustls;
 
 /// Accepts exactly the listed certificates, while they are in date.
 #[derive(Debug)]
-pub struct Pinned {
+pub struct PinnedVerifier {
     pub certificates: Vec<CertificateDer<'static>>,
-    pub usual: Arc<dyn ClientCertVerifier>,
+    pub standard: Arc<dyn ClientCertVerifier>,
 }
 
-impl ClientCertVerifier for Pinned {
+impl ClientCertVerifier for PinnedVerifier {
     fn verify_client_cert(
         &self,
         offered: &CertificateDer<'_>,
@@ -25,8 +25,9 @@ impl ClientCertVerifier for Pinned {
         if !self.certificates.iter().any(|pinned| pinned == offered) {
             return Err(UnknownIssuer.into());
         }
-        // The usual check refuses a self-signed certificate that calls itself an authority, but looks at dates first.
-        match self.usual.verify_client_cert(offered, &[], now) {
+        // The standard check refuses a self-signed certificate that calls itself an authority. It looks at the dates
+        // first, though, so we use it for those and ignore its other errors.
+        match self.standard.verify_client_cert(offered, &[], now) {
             Err(rustls::Error::InvalidCertificate(
                 untimely @ (Expired | ExpiredContext { .. } | NotValidYet | NotValidYetContext { .. }),
             )) => Err(untimely.into()),
@@ -44,7 +45,7 @@ impl ClientCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls12_signature(message, certificate, signature)
+        self.standard.verify_tls12_signature(message, certificate, signature)
     }
 
     fn verify_tls13_signature(
@@ -53,10 +54,10 @@ impl ClientCertVerifier for Pinned {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        self.usual.verify_tls13_signature(message, certificate, signature)
+        self.standard.verify_tls13_signature(message, certificate, signature)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.usual.supported_verify_schemes()
+        self.standard.supported_verify_schemes()
     }
 }

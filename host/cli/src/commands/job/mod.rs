@@ -7,7 +7,7 @@ use crate::client::{Client, ClientOptions};
 use crate::output;
 use accelmon_core::jobs::{Heading, Report};
 use accelmon_core::units;
-use accelmon_server::api::jobs::{self as api, Name, Removal, Removed, Start};
+use accelmon_server::api::jobs::{self as api, JobName, Removal, Removed, StartJob};
 use accelmon_server::device_list::DeviceList;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -18,16 +18,16 @@ pub enum Job {
     Start {
         name: String,
         #[command(flatten)]
-        sampling: Sampling,
+        job_options: JobOptions,
         #[command(flatten)]
         options: ClientOptions,
     },
     /// Stop a job, and print its report
-    Stop(Reported),
+    Stop(ReportOptions),
     /// Print a job's report, so far if it is running
     Show {
         #[command(flatten)]
-        reported: Reported,
+        report_options: ReportOptions,
         /// An earlier run of that name, by its number in `job list` [default: the latest]
         #[arg(long, value_name = "NUMBER")]
         run: Option<u32>,
@@ -45,11 +45,11 @@ pub enum Job {
         options: ClientOptions,
     },
     /// Run a command as a job, print the report, and exit as the command did
-    Run(run::Run),
+    Run(run::RunJob),
 }
 
 #[derive(clap::Args)]
-pub struct Sampling {
+pub struct JobOptions {
     /// Such as 0,2-4
     #[arg(long, default_value = "all", value_name = "LIST")]
     devices: DeviceList,
@@ -68,7 +68,7 @@ pub struct Sampling {
 }
 
 #[derive(clap::Args)]
-pub struct Reported {
+pub struct ReportOptions {
     name: String,
     /// Show each device's statistics too
     #[arg(long, short)]
@@ -80,16 +80,17 @@ pub struct Reported {
 impl Job {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Start { name, sampling, options } => {
-                let heading = start(&mut Client::daemon(&options.common).await?, name, sampling, false).await?;
+            Self::Start { name, job_options, options } => {
+                let heading = start(&mut Client::daemon(&options.common).await?, name, job_options, false).await?;
                 show(&heading, &options, print::started)?;
             }
-            Self::Stop(Reported { name, verbose, options }) => {
+            Self::Stop(ReportOptions { name, verbose, options }) => {
                 let report = stop(&mut Client::daemon(&options.common).await?, name).await?;
                 show(&report, &options, |report| print::report(report, verbose))?;
             }
-            Self::Show { reported: Reported { name, verbose, options }, run } => {
-                let path = format!("/api/v1/jobs/report?{}", serde_urlencoded::to_string(api::Run { id: name, run })?);
+            Self::Show { report_options: ReportOptions { name, verbose, options }, run } => {
+                let path =
+                    format!("/api/v1/jobs/report?{}", serde_urlencoded::to_string(api::JobRunQuery { id: name, run })?);
                 let report = Client::daemon(&options.common).await?.get(&path).await?;
                 show(&report, &options, |report| print::report(report, verbose))?;
             }
@@ -108,13 +109,13 @@ impl Job {
     }
 }
 
-async fn start(client: &mut Client, id: String, sampling: Sampling, until_exit: bool) -> anyhow::Result<Heading> {
-    let Sampling { devices, device_names, user, partition, every } = sampling;
-    client.post("/api/v1/jobs/start", &Start { id, devices, every, device_names, user, partition, until_exit }).await
+async fn start(client: &mut Client, id: String, job_options: JobOptions, until_exit: bool) -> anyhow::Result<Heading> {
+    let JobOptions { devices, device_names, user, partition, every } = job_options;
+    client.post("/api/v1/jobs/start", &StartJob { id, devices, every, device_names, user, partition, until_exit }).await
 }
 
 async fn stop(client: &mut Client, id: String) -> anyhow::Result<Report> {
-    client.post("/api/v1/jobs/stop", &Name { id }).await
+    client.post("/api/v1/jobs/stop", &JobName { id }).await
 }
 
 fn show<T: serde::Serialize>(answer: &T, options: &ClientOptions, for_people: impl FnOnce(&T)) -> anyhow::Result<()> {

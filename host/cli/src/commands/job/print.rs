@@ -7,7 +7,7 @@ use accelmon_core::text::printable;
 use accelmon_server::device_list::DeviceList;
 use std::time::Duration;
 
-/// Less than this is the rounding of a job's two ends.
+/// A gap in the energy readings is mentioned only from this length. A shorter one is rounding at the job's two ends.
 const NOTABLE_SECONDS: f64 = 0.05;
 
 pub fn started(job: &Heading) {
@@ -53,8 +53,10 @@ pub fn report(report: &Report, verbose: bool) {
         output::lines("* a partition: its energy, power, temperature, PCIe and ECC are the whole card's");
     }
     statistics("ALL DEVICES", &report.summary);
-    for device in report.devices.iter().filter(|_| verbose) {
-        statistics(&format!("DEVICE {}", label(device)), &device.usage);
+    if verbose {
+        for device in &report.devices {
+            statistics(&format!("DEVICE {}", label(device)), &device.usage);
+        }
     }
     if !report.processes.is_empty() {
         let rows = report.processes.iter().map(|process| {

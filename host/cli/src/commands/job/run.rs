@@ -1,6 +1,6 @@
 //! `accelmon job run`: a job that lasts as long as a command.
 
-use super::{Sampling, print, show, start, stop};
+use super::{JobOptions, print, show, start, stop};
 use crate::child::Signals;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::config::Common;
@@ -10,16 +10,16 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::{Duration, Instant, SystemTime};
 
-/// For a daemon that is restarting just as the command ends.
+/// How long to keep trying to connect, in case the daemon is restarting just as the command ends.
 const DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunJob {
     /// The job's name [default: run-TIME-PID]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
-    sampling: Sampling,
+    job_options: JobOptions,
     /// Show each device's statistics too
     #[arg(long, short)]
     verbose: bool,
@@ -32,13 +32,13 @@ pub struct Run {
     options: ClientOptions,
 }
 
-impl Run {
+impl RunJob {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
         let name = self.name.unwrap_or_else(|| format!("run-{now}-{}", std::process::id()));
         let mut client = Client::open(&self.options.common, Needs::Devices).await?;
         let mut signals = Signals::catch()?;
-        start(&mut client, name.clone(), self.sampling, true).await?;
+        start(&mut client, name.clone(), self.job_options, true).await?;
         let code = signals.run(&self.command, &[]).await;
         match finish(client, &self.options.common, name.clone()).await {
             Ok(_) if self.quiet => {}
@@ -50,7 +50,7 @@ impl Run {
 }
 
 async fn finish(mut client: Client, common: &Common, name: String) -> anyhow::Result<Report> {
-    // The connection does not outlast a long command.
+    // The daemon closes an idle connection, so connect again after the command.
     if matches!(client, Client::Daemon(_)) {
         let deadline = Instant::now() + DAEMON_TIMEOUT;
         client = loop {

@@ -49,7 +49,7 @@ impl Build {
     }
 }
 
-/// A daemon that watches the folder ignores the hidden name, and then sees the whole file at once.
+/// Copies under a hidden name and then renames, so that a daemon that watches the folder never sees half a file.
 fn install(built: &Path, destination: &Path) -> anyhow::Result<ByteSize> {
     let mut hidden = tempfile::Builder::new()
         .prefix(".accelmon-build-")

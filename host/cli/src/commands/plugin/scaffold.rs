@@ -11,12 +11,13 @@ static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk");
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 static C_BINDINGS: Dir = include_dir!("$OUT_DIR/c-bindings");
 
-/// The template of a kind is the file with its name. A language's other files serve all three.
+/// Writes a new project. A template named after a kind, such as `sink.py`, becomes the source file of that kind. The
+/// language's other templates are written for every kind.
 pub fn write_template(project: &Project, folder: &Path) -> anyhow::Result<()> {
     let readme = SDK.get_file("templates/README.md").map(|file| (Path::new("README.md"), file));
     for (path, file) in files_under(&SDK, &format!("templates/{}", project.language)).into_iter().chain(readme) {
         let path = match kind_of(path) {
-            // Under its own name, `cargo install --git` would take it for a package and complain.
+            // If the template were named Cargo.toml, `cargo install --git` would take it for a package and complain.
             None if path == "Cargo.toml.in" => Path::new("Cargo.toml"),
             None => path,
             Some(kind) if kind == project.kind => Path::new(project.source()),
@@ -60,7 +61,11 @@ fn files_under(root: &'static Dir, folder: &str) -> Vec<(&'static Path, &'static
     while let Some(entry) = pending.pop() {
         match entry {
             DirEntry::Dir(inner) => pending.extend(inner.entries()),
-            DirEntry::File(file) => files.extend(file.path().strip_prefix(folder).ok().map(|path| (path, file))),
+            DirEntry::File(file) => {
+                if let Ok(path) = file.path().strip_prefix(folder) {
+                    files.push((path, file));
+                }
+            }
         }
     }
     files

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 
 /// A line of gres.conf, as slurmd has merged it.
 #[derive(Debug, PartialEq)]
-struct Record<'a> {
+struct GresLine<'a> {
     count: usize,
     /// In Slurm's notation for lists, such as `/dev/nvidia[0-3]`.
     files: &'a str,
@@ -18,31 +18,31 @@ struct Record<'a> {
 pub async fn device_names(cluster: &Cluster, indexes: &str, visible: &str) -> anyhow::Result<Vec<String>> {
     let listing = cluster.run("slurmd", &["-G", "-N", &cluster.node]).await?.stderr;
     let mut gpus = Vec::new();
-    for Record { count, files } in records(&listing)? {
+    for GresLine { count, files } in parse_listing(&listing)? {
         let expanded = if files.contains('[') {
             cluster.run("scontrol", &["show", "hostnames", files]).await?.stdout
         } else {
             files.replace(',', "\n")
         };
-        gpus.extend(share_out(count, expanded.lines().map(String::from).collect())?);
+        gpus.extend(files_by_gpu(count, expanded.lines().map(String::from).collect())?);
     }
     choose(&gpus, indexes, visible)
 }
 
-/// The `Index` on these lines is only the number that the file's name ends in.
-fn records(listing: &str) -> anyhow::Result<Vec<Record<'_>>> {
+/// Parses `slurmd -G`. It ignores `Index`, which is not the GPU's position but the number that ends its file's name.
+fn parse_listing(listing: &str) -> anyhow::Result<Vec<GresLine<'_>>> {
     let lines = listing.lines().filter_map(|line| Some(line.split_once("Gres Name=gpu ")?.1));
     lines
         .map(|line| {
             let value = |key| line.split(' ').find_map(|pair| pair.strip_prefix(key));
-            let record = || Some(Record { count: value("Count=")?.parse().ok()?, files: value("File=")? });
+            let record = || Some(GresLine { count: value("Count=")?.parse().ok()?, files: value("File=")? });
             record().with_context(|| format!("`slurmd -G` lists a GPU with no File: {line}"))
         })
         .collect()
 }
 
-/// `File` gives a GPU for each file, and `MultipleFiles` one for them all.
-fn share_out(count: usize, files: Vec<String>) -> anyhow::Result<Vec<Vec<String>>> {
+/// The files of each GPU on a line. With `File` each file is a GPU, and with `MultipleFiles` they all belong to one.
+fn files_by_gpu(count: usize, files: Vec<String>) -> anyhow::Result<Vec<Vec<String>>> {
     ensure!(count == 1 || count == files.len(), "`slurmd -G` lists {count} GPUs for the files {files:?}");
     Ok(if count == 1 { vec![files] } else { files.into_iter().map(|file| vec![file]).collect() })
 }
@@ -80,9 +80,9 @@ mod tests {
         let listing = "slurmd: gpu/nvml: 2 GPU system device(s) detected\n\
             slurmd: Gres Name=shard Type=x Count=4 Index=3 ID=1 File=/dev/nvidia3 Links=(null)\n\
             Gres Name=gpu Type=x Count=2 Index=0 ID=2 File=/dev/nvidia[2-3] Cores=0-7 CoreCnt=8 Links=(null)\n";
-        assert_eq!(records(listing).unwrap(), [Record { count: 2, files: "/dev/nvidia[2-3]" }]);
-        assert!(records("slurmd: Gres Name=gpu Type=(null) Count=2 ID=2 Links=(null)").is_err());
-        assert!(share_out(3, vec!["/dev/nvidia2".into(), "/dev/nvidia3".into()]).is_err());
+        assert_eq!(parse_listing(listing).unwrap(), [GresLine { count: 2, files: "/dev/nvidia[2-3]" }]);
+        assert!(parse_listing("slurmd: Gres Name=gpu Type=(null) Count=2 ID=2 Links=(null)").is_err());
+        assert!(files_by_gpu(3, vec!["/dev/nvidia2".into(), "/dev/nvidia3".into()]).is_err());
     }
 
     #[test]

@@ -6,13 +6,13 @@ use crate::output;
 use accelmon_core::DeviceIndex;
 use accelmon_core::jobs::{Heading, Report};
 use accelmon_server::api::devices::Device;
-use accelmon_server::api::jobs::{Name, Start};
+use accelmon_server::api::jobs::{JobName, StartJob};
 use anyhow::Context;
 use std::collections::BTreeMap;
 
 /// What slurmd tells a prolog.
 #[derive(clap::Args)]
-pub struct Allocation {
+pub struct JobAllocation {
     /// Slurm's id of the job
     #[arg(long, env = "SLURM_JOB_ID", value_name = "ID")]
     job: String,
@@ -30,35 +30,36 @@ pub struct Allocation {
     visible: Option<String>,
 }
 
-impl Allocation {
+impl JobAllocation {
     pub fn is_empty(&self) -> bool {
         self.gpus.as_ref().is_none_or(String::is_empty)
     }
 }
 
-pub async fn start(daemon: &mut Daemon, cluster: &Cluster, allocation: Allocation) -> anyhow::Result<()> {
-    let Allocation { job, user, partition, gpus, visible } = allocation;
-    let Running(mut others) = Running::ask(daemon).await?;
-    // The name may be held by this job's run before a requeue, or by a user's own job. Mostly it is free.
+pub async fn start(daemon: &mut Daemon, cluster: &Cluster, allocation: JobAllocation) -> anyhow::Result<()> {
+    let JobAllocation { job, user, partition, gpus, visible } = allocation;
+    let RunningJobs(mut others) = RunningJobs::ask(daemon).await?;
+    // The name may still be in use, by this job before it was requeued or by a user's own job. Usually it is not, and
+    // then stopping fails harmlessly.
     stop(daemon, &job).await.ok();
     others.remove(&job);
 
     let starting = async {
         let device_names = gres::device_names(cluster, &gpus.unwrap_or_default(), &visible.unwrap_or_default()).await?;
-        let start = Start { id: job.clone(), device_names, user, partition: Some(partition), ..Start::default() };
+        let start = StartJob { id: job.clone(), device_names, user, partition: Some(partition), ..StartJob::default() };
         daemon.post::<Heading>("/api/v1/jobs/start", &start).await
     };
     let heading = starting.await.with_context(|| format!("job {job} gets no report"))?;
 
     // Every node of a job runs this at once, so the controller is asked only when something looks left over.
     others.retain(|_, devices| devices.iter().any(|device| heading.device_indexes.contains(device)));
-    Running(others).stop_ended(daemon, cluster).await
+    RunningJobs(others).stop_ended(daemon, cluster).await
 }
 
 /// The running jobs that a prolog started, with their devices.
-pub struct Running(BTreeMap<String, Vec<DeviceIndex>>);
+pub struct RunningJobs(BTreeMap<String, Vec<DeviceIndex>>);
 
-impl Running {
+impl RunningJobs {
     pub async fn ask(daemon: &mut Daemon) -> anyhow::Result<Self> {
         let mut jobs = BTreeMap::<_, Vec<_>>::new();
         for device in daemon.get::<Vec<Device>>("/api/v1/devices").await? {
@@ -74,7 +75,9 @@ impl Running {
         if self.0.contains_key(job) { stop(daemon, job).await } else { Ok(()) }
     }
 
-    /// Slurm is asked after the daemon was, so a job that starts meanwhile is not taken for one that has ended.
+    /// Stops those of these jobs that Slurm no longer runs.
+    ///
+    /// The list came from the daemon before Slurm is asked, so a job that starts in between is not mistaken for ended.
     pub async fn stop_ended(&self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
         if self.0.is_empty() {
             return Ok(());
@@ -90,5 +93,5 @@ impl Running {
 }
 
 async fn stop(daemon: &mut Daemon, job: &str) -> anyhow::Result<()> {
-    daemon.post::<Report>("/api/v1/jobs/stop", &Name { id: job.into() }).await.map(drop)
+    daemon.post::<Report>("/api/v1/jobs/stop", &JobName { id: job.into() }).await.map(drop)
 }

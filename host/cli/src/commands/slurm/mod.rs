@@ -23,9 +23,9 @@ enum Hook {
     /// Start a job on the devices that Slurm has given it
     Prolog {
         #[command(flatten)]
-        job: jobs::Allocation,
+        job: jobs::JobAllocation,
         #[command(flatten)]
-        options: Options,
+        options: HookOptions,
     },
     /// Stop a job, and drain the node if its hardware has failed
     Epilog {
@@ -35,19 +35,19 @@ enum Hook {
         #[command(flatten)]
         policy: drain::Policy,
         #[command(flatten)]
-        options: Options,
+        options: HookOptions,
     },
     /// Drain or undrain the node, and stop the jobs whose epilog was missed
     HealthCheck {
         #[command(flatten)]
         policy: drain::Policy,
         #[command(flatten)]
-        options: Options,
+        options: HookOptions,
     },
 }
 
 #[derive(clap::Args)]
-struct Options {
+struct HookOptions {
     /// Slurm's name for this node
     #[arg(long, env = "SLURMD_NODENAME", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     node: String,
@@ -69,14 +69,14 @@ impl Slurm {
             }
             Hook::Epilog { job, policy, options } => {
                 let (mut daemon, cluster) = options.connect().await?;
-                let running = jobs::Running::ask(&mut daemon).await?;
-                // A fault that the job brought out must keep the next job away, whatever becomes of the report.
+                let running = jobs::RunningJobs::ask(&mut daemon).await?;
+                // Check for faults even if stopping the job failed, since a fault must keep the next job away.
                 let stopped = running.stop(&mut daemon, &job).await;
                 policy.drain_if_failed(&mut daemon, &cluster).await.and(stopped)?;
             }
             Hook::HealthCheck { policy, options } => {
                 let (mut daemon, cluster) = options.connect().await?;
-                let running = jobs::Running::ask(&mut daemon).await?;
+                let running = jobs::RunningJobs::ask(&mut daemon).await?;
                 let steered = policy.drain_or_undrain(&mut daemon, &cluster).await;
                 steered.and(running.stop_ended(&mut daemon, &cluster).await)?;
             }
@@ -85,7 +85,7 @@ impl Slurm {
     }
 }
 
-impl Options {
+impl HookOptions {
     async fn connect(self) -> anyhow::Result<(Daemon, Cluster)> {
         Ok((Daemon::connect(&self.common, self.timeout).await?, Cluster { node: self.node, timeout: self.timeout }))
     }

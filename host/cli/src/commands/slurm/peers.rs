@@ -1,4 +1,4 @@
-//! The two sides that a hook talks to. A job waits for the hook, so neither may take long.
+//! The daemon and Slurm, as a hook talks to them. A job waits for the hook, so neither may take long.
 
 use crate::client::Client;
 use crate::config::Common;
@@ -25,14 +25,14 @@ impl Daemon {
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> anyhow::Result<T> {
         let mut client = self.take_client().await?;
-        let answer = within(self.timeout, "the daemon", client.get(path)).await?;
+        let answer = with_timeout(self.timeout, "the daemon", client.get(path)).await?;
         self.client = Some(client);
         Ok(answer)
     }
 
     pub async fn post<T: DeserializeOwned>(&mut self, path: &str, body: &impl Serialize) -> anyhow::Result<T> {
         let mut client = self.take_client().await?;
-        let answer = within(self.timeout, "the daemon", client.post(path, body)).await?;
+        let answer = with_timeout(self.timeout, "the daemon", client.post(path, body)).await?;
         self.client = Some(client);
         Ok(answer)
     }
@@ -40,7 +40,7 @@ impl Daemon {
     async fn take_client(&mut self) -> anyhow::Result<Client> {
         match self.client.take() {
             Some(client) => Ok(client),
-            None => within(self.timeout, "the daemon", Client::daemon(&self.common)).await,
+            None => with_timeout(self.timeout, "the daemon", Client::daemon(&self.common)).await,
         }
     }
 }
@@ -51,23 +51,28 @@ pub struct Cluster {
     pub timeout: Duration,
 }
 
-pub struct Printed {
+pub struct CommandOutput {
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Cluster {
-    pub async fn run(&self, program: &str, arguments: &[&str]) -> anyhow::Result<Printed> {
+    pub async fn run(&self, program: &str, arguments: &[&str]) -> anyhow::Result<CommandOutput> {
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
         let running = async { command.output().await.with_context(|| format!("cannot run {program}; is it in PATH?")) };
-        let output = within(self.timeout, program, running).await?;
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let output = with_timeout(self.timeout, program, running).await?;
+        let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
         ensure!(output.status.success(), "{program} failed: {}", [stdout, stderr].concat().trim());
-        Ok(Printed { stdout, stderr })
+        Ok(CommandOutput { stdout, stderr })
     }
 }
 
-async fn within<T>(limit: Duration, who: &str, answer: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+async fn with_timeout<T>(
+    limit: Duration,
+    who: &str,
+    answer: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
     tokio::time::timeout(limit, answer).await.map_err(|_| anyhow!("{who} did not answer in {limit:?}"))?
 }

@@ -1,8 +1,8 @@
 //! `accelmon top`.
 
-mod feed;
 mod metric;
 mod navigation;
+mod poller;
 mod screen;
 mod timeline;
 mod view;
@@ -11,9 +11,9 @@ use crate::child::Signals;
 use crate::client::{Client, ClientOptions, Needs, RemoteOptions};
 use crate::output;
 use anyhow::{Context, ensure};
-use feed::Feed;
 use futures_util::StreamExt;
 use navigation::Navigation;
+use poller::Poller;
 use ratatui::crossterm::event::Event;
 use screen::Screen;
 use std::io::{IsTerminal, stderr, stdout};
@@ -41,22 +41,22 @@ impl Top {
             // A log on the same terminal would write over the view.
             None => Client::open_with_log(&common, Needs::Devices, !stderr().is_terminal()).await?,
         };
-        let mut feed = Feed::new(client, common);
-        // A wrong address or token is better told at the prompt than tried for ever.
-        let first = feed.snapshot().await?;
+        let mut poller = Poller::new(client, common);
+        // Ask once before taking over the screen, so that a wrong address or token is an error and not retried for ever.
+        let first = poller.snapshot().await?;
         if json {
             output::json(&first)?;
             return Ok(ExitCode::SUCCESS);
         }
-        follow(feed, Timeline::new(first)).await
+        follow(poller, Timeline::new(first)).await
     }
 }
 
-async fn follow(feed: Feed, mut timeline: Timeline) -> anyhow::Result<ExitCode> {
-    let source = feed.source();
+async fn follow(poller: Poller, mut timeline: Timeline) -> anyhow::Result<ExitCode> {
+    let source = poller.source();
     let mut navigation = Navigation::default();
     let mut signals = Signals::catch()?;
-    let mut snapshots = std::pin::pin!(feed.snapshots());
+    let mut snapshots = std::pin::pin!(poller.snapshots());
     let mut screen = Screen::enter().context("cannot set up the terminal")?;
     loop {
         screen.draw(|frame| view::draw(frame, &source, &timeline, &mut navigation))?;

@@ -17,7 +17,7 @@ impl Pane {
     pub const ALL: [Self; 5] = [Self::Device, Self::Processes, Self::Jobs, Self::Incidents, Self::Plugins];
 }
 
-/// The view keeps the positions within what there is to show.
+/// A key may move a position out of range. The view clamps it when it next draws.
 #[derive(Default)]
 pub struct Navigation {
     pub selected_row: usize,
@@ -47,8 +47,8 @@ impl Navigation {
             KeyCode::Right | KeyCode::Tab => self.open((self.pane as usize + 1) % panes),
             KeyCode::Left | KeyCode::BackTab => self.open((self.pane as usize + panes - 1) % panes),
             KeyCode::Char(digit @ '1'..='5') => self.open(digit as usize - '1' as usize),
-            KeyCode::Enter => (self.zoomed, self.first_line) = (!self.zoomed, 0),
-            KeyCode::Esc => (self.zoomed, self.first_line) = (false, 0),
+            KeyCode::Enter => self.set_zoom(!self.zoomed),
+            KeyCode::Esc => self.set_zoom(false),
             _ => {}
         }
         ControlFlow::Continue(())
@@ -57,6 +57,11 @@ impl Navigation {
     fn scroll(&mut self, distance: isize) {
         let position = if self.zoomed { &mut self.first_line } else { &mut self.selected_row };
         *position = position.saturating_add_signed(distance);
+    }
+
+    fn set_zoom(&mut self, zoomed: bool) {
+        self.zoomed = zoomed;
+        self.first_line = 0;
     }
 
     fn open(&mut self, position: usize) {

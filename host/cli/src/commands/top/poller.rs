@@ -18,7 +18,7 @@ const LATEST: &str =
     "/api/v1/latest?fields=utilization,memory_used,memory_total,power,power_limit,temperature,clock_core,throttled";
 const PERIOD: Duration = Duration::from_secs(1);
 const OVERVIEW_PERIOD: Duration = Duration::from_secs(3);
-/// Also how long the last readings stay on the screen when the daemon hangs.
+/// How long to wait for an answer, and so how long the last readings stay on the screen when the daemon hangs.
 const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Serialize)]
@@ -28,7 +28,7 @@ pub struct Snapshot {
     pub overview: Arc<Overview>,
 }
 
-/// What changes slowly.
+/// The parts of a snapshot that change slowly, and are fetched less often.
 #[derive(Serialize)]
 pub struct Overview {
     pub devices: Vec<Device>,
@@ -45,14 +45,14 @@ impl Snapshot {
     }
 }
 
-pub struct Feed {
+pub struct Poller {
     client: Client,
     common: Common,
     has_failed: bool,
     overview: Option<(Instant, Arc<Overview>)>,
 }
 
-impl Feed {
+impl Poller {
     pub fn new(client: Client, common: Common) -> Self {
         Self { client, common, has_failed: false, overview: None }
     }
@@ -68,9 +68,9 @@ impl Feed {
     pub fn snapshots(self) -> impl Stream<Item = anyhow::Result<Snapshot>> {
         let mut ticks = interval_at(Instant::now() + PERIOD, PERIOD);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        stream::unfold((self, ticks), async |(mut feed, mut ticks)| {
+        stream::unfold((self, ticks), async |(mut poller, mut ticks)| {
             ticks.tick().await;
-            Some((feed.snapshot().await, (feed, ticks)))
+            Some((poller.snapshot().await, (poller, ticks)))
         })
     }
 
@@ -89,15 +89,17 @@ impl Feed {
             }
         }
         let latest: Latest = self.client.get(LATEST).await?;
-        let still_holds = |(asked, overview): &(Instant, Arc<Overview>)| {
+        let is_current = |(asked, overview): &(Instant, Arc<Overview>)| {
             let listed = overview.devices.iter().map(|device| (&device.id, device.state));
             asked.elapsed() < OVERVIEW_PERIOD && listed.eq(latest.devices.iter().map(|read| (&read.id, read.state)))
         };
-        let kept = match self.overview.take().filter(still_holds) {
+        let kept = match self.overview.take().filter(is_current) {
             Some(kept) => kept,
             None => (Instant::now(), Arc::new(self.ask_overview().await?)),
         };
-        Ok(Snapshot { latest, overview: self.overview.insert(kept).1.clone() })
+        let overview = kept.1.clone();
+        self.overview = Some(kept);
+        Ok(Snapshot { latest, overview })
     }
 
     async fn ask_overview(&mut self) -> anyhow::Result<Overview> {

@@ -7,7 +7,7 @@ use std::mem::ManuallyDrop;
 use tokio::sync::mpsc;
 
 pub struct Screen {
-    /// Its own drop panics if the terminal has hung up.
+    /// It is never dropped, since ratatui's `Drop` panics if the terminal has hung up.
     terminal: ManuallyDrop<DefaultTerminal>,
     events: mpsc::Receiver<Event>,
 }
@@ -16,7 +16,13 @@ impl Screen {
     pub fn enter() -> std::io::Result<Self> {
         let terminal = ratatui::try_init().inspect_err(|_| _ = ratatui::try_restore())?;
         let (sender, events) = mpsc::channel(16);
-        std::thread::spawn(move || while event::read().is_ok_and(|event| sender.blocking_send(event).is_ok()) {});
+        std::thread::spawn(move || {
+            while let Ok(event) = event::read() {
+                if sender.blocking_send(event).is_err() {
+                    break;
+                }
+            }
+        });
         Ok(Self { terminal: ManuallyDrop::new(terminal), events })
     }
 

@@ -9,11 +9,17 @@ const TOOL: &str = "componentize-qjs";
 const VERSION: &str = "0.4.5";
 
 pub fn missing(folder: &Path) -> Vec<Missing> {
+    let mut missing = Vec::new();
     let has_tool = tool(folder).is_some();
-    let has = |program| find(program, None).is_some();
-    let install = format!("npm install --prefix {} --save-dev --save-exact {TOOL}@{VERSION}", shell_word(folder));
-    let node = (!has("node") || !has_tool && !has("npm")).then(|| debian_package("Node.js", "nodejs npm"));
-    node.into_iter().chain((!has_tool).then_some(Missing { name: TOOL, install })).collect()
+    let needs_npm = !has_tool && find("npm", None).is_none();
+    if needs_npm || find("node", None).is_none() {
+        missing.push(debian_package("Node.js", "nodejs npm"));
+    }
+    if !has_tool {
+        let install = format!("npm install --prefix {} --save-dev --save-exact {TOOL}@{VERSION}", shell_word(folder));
+        missing.push(Missing { name: TOOL, install });
+    }
+    missing
 }
 
 pub fn command(folder: &Path, world: &str, source: &str) -> Command {

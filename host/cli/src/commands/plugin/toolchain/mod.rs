@@ -39,7 +39,7 @@ pub fn build(project: &Project, folder: &Path, scratch: &Path) -> anyhow::Result
     Ok(scratch.into())
 }
 
-/// Returns its stdout. Its complaints go straight to the user.
+/// Runs a tool and returns its stdout. Its stderr goes straight to the user.
 fn run(command: &mut Command) -> anyhow::Result<String> {
     let program = command.get_program().display().to_string();
     let output = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {program}"))?;

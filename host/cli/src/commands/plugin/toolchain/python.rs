@@ -14,19 +14,25 @@ pub fn missing(folder: &Path) -> Vec<Missing> {
     }
     // Debian's Python can make a virtual environment only with a further package.
     let probe = Command::new("python3").args(["-I", "-c", "import ensurepip"]).output();
-    let python =
-        (!probe.is_ok_and(|probe| probe.status.success())).then(|| debian_package("Python's venv", "python3-venv"));
+    let mut missing = Vec::new();
+    if !probe.is_ok_and(|probe| probe.status.success()) {
+        missing.push(debian_package("Python's venv", "python3-venv"));
+    }
     let venv = shell_word(&folder.join(".venv"));
     let pip = shell_word(&folder.join(".venv/bin/pip"));
     let install = format!("python3 -m venv {venv} && {pip} install {TOOL}=={VERSION}");
-    python.into_iter().chain([Missing { name: TOOL, install }]).collect()
+    missing.push(Missing { name: TOOL, install });
+    missing
 }
 
 pub fn command(folder: &Path, world: &str) -> Command {
     let mut command = Command::new(tool(folder).unwrap_or(TOOL.into()));
     command.args(["--quiet", "-d", "sdk/wit", "-w", world, "componentize", "entry", "-p", ".", "-p", "sdk"]);
-    // Packages installed there can then be imported.
-    command.envs(Some(folder.join(".venv")).filter(|venv| venv.is_dir()).map(|venv| ("VIRTUAL_ENV", venv)));
+    let venv = folder.join(".venv");
+    if venv.is_dir() {
+        // This lets the plugin import the packages that are installed there.
+        command.env("VIRTUAL_ENV", venv);
+    }
     command
 }
 

@@ -9,18 +9,20 @@ use std::process::Command;
 const TARGET: &str = "wasm32-wasip2";
 
 pub fn missing(folder: &Path) -> Vec<Missing> {
-    // Macros and native tests are linked for this machine.
-    let linker = find("cc", None).is_none().then(|| debian_package("a C linker", "gcc libc6-dev"));
+    let mut missing = Vec::new();
+    // Even a wasm build needs a native linker, for its macros.
+    if find("cc", None).is_none() {
+        missing.push(debian_package("a C linker", "gcc libc6-dev"));
+    }
     let mut libraries = Command::new("rustc");
     libraries.current_dir(folder).args(["--print", "target-libdir", "--target", TARGET]);
-    let rust = if find("cargo", None).is_none() {
+    if find("cargo", None).is_none() {
         let install = format!("curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- --target {TARGET}");
-        Some(Missing { name: "Rust", install })
-    } else {
-        let install = format!("rustup target add {TARGET}");
-        reported_path(&mut libraries).is_none().then_some(Missing { name: "Rust's wasm target", install })
-    };
-    linker.into_iter().chain(rust).collect()
+        missing.push(Missing { name: "Rust", install });
+    } else if reported_path(&mut libraries).is_none() {
+        missing.push(Missing { name: "Rust's wasm target", install: format!("rustup target add {TARGET}") });
+    }
+    missing
 }
 
 /// Cargo says where the file is, since its settings can put the target folder anywhere.

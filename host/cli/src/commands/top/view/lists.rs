@@ -1,9 +1,9 @@
 //! The panes about the whole node.
 
-use super::sheet::{BAD, PLAIN, QUIET, STRONG, Sheet, WARNING};
+use super::pane_text::{BAD, PLAIN, PaneText, QUIET, STRONG, WARNING};
 use super::verdict_style;
-use crate::commands::top::feed::Overview;
 use crate::commands::top::navigation::Pane;
+use crate::commands::top::poller::Overview;
 use crate::output::{self, quantity};
 use accelmon_core::DeviceIndex;
 use accelmon_core::driver::FindingLevel;
@@ -21,7 +21,7 @@ use std::time::Duration;
 const MAX_NAME_BYTES: usize = 40;
 
 /// What a pane's tab says after its name.
-pub fn tally(pane: Pane, overview: &Overview) -> Option<(String, Style)> {
+pub fn tab_count(pane: Pane, overview: &Overview) -> Option<(String, Style)> {
     let Overview { devices, health, jobs, plugins, .. } = overview;
     let troubled = plugins.plugins.iter().filter(|plugin| errors(plugin).next().is_some());
     let (count, suffix, style) = match pane {
@@ -29,22 +29,24 @@ pub fn tally(pane: Pane, overview: &Overview) -> Option<(String, Style)> {
         Pane::Processes => (devices.iter().flat_map(|device| &device.processes).map(Vec::len).sum(), "", PLAIN),
         Pane::Jobs => (jobs.jobs.iter().filter(|job| job.running).count(), "", PLAIN),
         Pane::Incidents => (health.incidents.len(), "", verdict_style(health.verdict)),
-        Pane::Plugins => (troubled.count() + plugins.folder_error.iter().len(), " in trouble", BAD),
+        Pane::Plugins => (troubled.count() + usize::from(plugins.folder_error.is_some()), " in trouble", BAD),
     };
     (count > 0).then(|| (format!(" ({count}{suffix})"), style))
 }
 
-pub fn findings(sheet: &mut Sheet, overview: &Overview) {
-    sheet.text(0, "No devices were found.", STRONG);
+pub fn findings(pane_text: &mut PaneText, overview: &Overview) {
+    pane_text.text(0, "No devices were found.", STRONG);
     for section in overview.doctor.iter().flat_map(|report| &report.sections) {
         for finding in section.findings.iter().filter(|finding| finding.level != FindingLevel::Ok) {
-            sheet.text(0, &format!("{}: {}", section.name, finding.message), PLAIN);
-            finding.advice.iter().for_each(|advice| sheet.text(2, advice, QUIET));
+            pane_text.text(0, &format!("{}: {}", section.name, finding.message), PLAIN);
+            if let Some(advice) = &finding.advice {
+                pane_text.text(2, advice, QUIET);
+            }
         }
     }
 }
 
-pub fn processes(sheet: &mut Sheet, devices: &[&Device]) {
+pub fn processes(pane_text: &mut PaneText, devices: &[&Device]) {
     let rows = devices.iter().flat_map(|device| {
         device.processes.iter().flatten().map(|process| {
             let memory = process.memory.map(|bytes| quantity(bytes as f64, "bytes"));
@@ -52,16 +54,16 @@ pub fn processes(sheet: &mut Sheet, devices: &[&Device]) {
             ([device.index.to_string(), process.pid.to_string()].into_iter().chain(known).collect(), PLAIN)
         })
     });
-    sheet.table(&["DEVICE", "PID", "MEMORY", "USER", "NAME"], rows);
+    pane_text.table(&["DEVICE", "PID", "MEMORY", "USER", "NAME"], rows);
     let unknown = Vec::from_iter(devices.iter().filter(|device| device.processes.is_none()).map(|device| device.index));
     if !unknown.is_empty() {
-        sheet.text(0, &format!("Processes are not known on: {}", ranges(unknown)), QUIET);
+        pane_text.text(0, &format!("Processes are not known on: {}", ranges(unknown)), QUIET);
     } else if devices.iter().flat_map(|device| &device.processes).all(Vec::is_empty) {
-        sheet.text(0, "No processes.", QUIET);
+        pane_text.text(0, "No processes.", QUIET);
     }
 }
 
-pub fn jobs(sheet: &mut Sheet, list: &JobList) {
+pub fn jobs(pane_text: &mut PaneText, list: &JobList) {
     let mut jobs: Vec<_> = list.jobs.iter().rev().collect();
     jobs.sort_by_key(|job| !job.running);
     let rows = jobs.into_iter().map(|job| {
@@ -69,46 +71,54 @@ pub fn jobs(sheet: &mut Sheet, list: &JobList) {
         let duration = humantime::format_duration(Duration::from_secs(job.seconds as u64)).to_string();
         (vec![clip(&job.id, MAX_NAME_BYTES), state.into(), duration, ranges(job.device_indexes.clone())], style)
     });
-    sheet.table(&["JOB", "STATE", "DURATION", "DEVICES"], rows);
+    pane_text.table(&["JOB", "STATE", "DURATION", "DEVICES"], rows);
     if list.jobs.is_empty() {
-        sheet.text(0, "No jobs.", QUIET);
+        pane_text.text(0, "No jobs.", QUIET);
     }
 }
 
-pub fn incidents(sheet: &mut Sheet, health: &Report) {
+pub fn incidents(pane_text: &mut PaneText, health: &Report) {
     let mut open: Vec<_> = health.incidents.iter().collect();
     open.sort_by_key(|placed| std::cmp::Reverse(placed.item.trouble.severity));
-    open.into_iter().for_each(|placed| incident(sheet, placed));
+    for placed in open {
+        incident(pane_text, placed);
+    }
     if health.incidents.is_empty() {
-        sheet.text(0, "No open incidents.", QUIET);
+        pane_text.text(0, "No open incidents.", QUIET);
     }
     for check in health.checks.iter().filter(|check| check.verdict == Verdict::Error) {
         let place = place(check.device, &None);
-        sheet.text(0, &format!("{} could not check {place}: {}", check.test, check.reason), WARNING);
+        pane_text.text(0, &format!("{} could not check {place}: {}", check.test, check.reason), WARNING);
     }
 }
 
-pub fn incident(sheet: &mut Sheet, Placed { device, item }: &Placed<Incident>) {
+pub fn incident(pane_text: &mut PaneText, Placed { device, item }: &Placed<Incident>) {
     let title = format!("{}: {} on {}", item.trouble.severity, item.check, place(*device, &item.device_id));
     let aside = format!("  incident {}, since {}", item.id, output::time(item.opened));
-    sheet.line(&[(&title, if item.trouble.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);
-    sheet.text(2, &item.trouble.reason, PLAIN);
-    item.trouble.action.iter().for_each(|action| sheet.text(2, action, QUIET));
+    pane_text.line(&[(&title, if item.trouble.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);
+    pane_text.text(2, &item.trouble.reason, PLAIN);
+    if let Some(action) = &item.trouble.action {
+        pane_text.text(2, action, QUIET);
+    }
 }
 
-pub fn plugins(sheet: &mut Sheet, list: &PluginList) {
-    list.folder_error.iter().for_each(|error| sheet.text(0, error, BAD));
+pub fn plugins(pane_text: &mut PaneText, list: &PluginList) {
+    if let Some(error) = &list.folder_error {
+        pane_text.text(0, error, BAD);
+    }
     let (troubled, mut sound): (Vec<_>, Vec<_>) =
         list.plugins.iter().partition(|plugin| errors(plugin).next().is_some());
     for plugin in troubled {
-        sheet.line(&[(&format!("{} is {}", plugin.name, plugin.state), BAD)]);
-        errors(plugin).for_each(|error| sheet.text(2, error, PLAIN));
+        pane_text.line(&[(&format!("{} is {}", plugin.name, plugin.state), BAD)]);
+        for error in errors(plugin) {
+            pane_text.text(2, error, PLAIN);
+        }
     }
     sound.sort_by_key(|plugin| plugin.state as u8);
     for group in sound.chunk_by(|one, next| one.state == next.state) {
         let names = Vec::from_iter(group.iter().map(|plugin| plugin.name.as_str())).join(", ");
         let state = group[0].state;
-        sheet.text(0, &format!("{state}: {names}"), if state == PluginState::Running { PLAIN } else { QUIET });
+        pane_text.text(0, &format!("{state}: {names}"), if state == PluginState::Running { PLAIN } else { QUIET });
     }
 }
 
@@ -117,7 +127,7 @@ fn errors(plugin: &PluginStatus) -> impl Iterator<Item = &String> {
     plugin.load_error.iter().chain(&plugin.call_error).chain(undelivered)
 }
 
-/// By its id, if the device is no longer listed.
+/// Names where an incident is: a device by its index, by its id if it is no longer listed, or else the node.
 fn place(device: Option<DeviceIndex>, id: &Option<String>) -> String {
     device.map(|index| format!("device {index}")).or(id.clone()).unwrap_or("the node".into())
 }

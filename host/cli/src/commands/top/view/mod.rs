@@ -2,21 +2,21 @@
 
 mod detail;
 mod lists;
-mod sheet;
+mod pane_text;
 mod table;
 
-use super::feed::Snapshot;
 use super::metric::Metric;
 use super::navigation::{Navigation, Pane};
+use super::poller::Snapshot;
 use super::timeline::Timeline;
 use accelmon_core::text::printable;
 use accelmon_runtime::diagnostic::Verdict;
+use pane_text::{BAD, GOOD, PLAIN, PaneText, WARNING};
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Borders, Paragraph};
-use sheet::{BAD, GOOD, PLAIN, Sheet, WARNING};
 
 /// What the table leaves to the pane, however many devices there are.
 const PANE_HEIGHT: u16 = 9;
@@ -35,38 +35,42 @@ pub fn draw(frame: &mut Frame, source: &str, timeline: &Timeline, navigation: &m
     if has_table {
         table::draw(frame, above, timeline, &devices, navigation);
     }
-    let mut sheet = Sheet::new(below.width.into());
+    let mut pane_text = PaneText::new(below.width.into());
     match timeline.present() {
-        Err(why) => sheet.text(0, &format!("{why}\nTrying again every second."), BAD),
+        Err(why) => pane_text.text(0, &format!("{why}\nTrying again every second."), BAD),
         Ok(now) => match (navigation.pane, devices.get(navigation.selected_row)) {
-            (Pane::Device, Some(device)) => detail::device(&mut sheet, timeline, now, device),
-            (Pane::Device, None) => lists::findings(&mut sheet, &now.overview),
-            (Pane::Processes, _) => lists::processes(&mut sheet, &devices),
-            (Pane::Jobs, _) => lists::jobs(&mut sheet, &now.overview.jobs),
-            (Pane::Incidents, _) => lists::incidents(&mut sheet, &now.overview.health),
-            (Pane::Plugins, _) => lists::plugins(&mut sheet, &now.overview.plugins),
+            (Pane::Device, Some(device)) => detail::device(&mut pane_text, timeline, now, device),
+            (Pane::Device, None) => lists::findings(&mut pane_text, &now.overview),
+            (Pane::Processes, _) => lists::processes(&mut pane_text, &devices),
+            (Pane::Jobs, _) => lists::jobs(&mut pane_text, &now.overview.jobs),
+            (Pane::Incidents, _) => lists::incidents(&mut pane_text, &now.overview.health),
+            (Pane::Plugins, _) => lists::plugins(&mut pane_text, &now.overview.plugins),
         },
     }
-    let hidden_lines = pane(frame, below, sheet.lines, timeline.present().ok(), navigation);
+    let hidden_lines = pane(frame, below, pane_text.lines, timeline.present().ok(), navigation);
 
     let keys = if navigation.zoomed {
         "↑↓ scroll  ←→ pane  Esc back"
     } else {
         "↑↓ device  ←→ pane  Enter zoom"
     };
-    let places = [
-        (has_table && devices.len() >= height.into())
-            .then(|| format!("row {} of {}", navigation.selected_row + 1, devices.len())),
-        (hidden_lines > 0).then(|| format!("{hidden_lines} more below")),
-    ];
+    let mut positions = Vec::new();
+    if has_table && devices.len() >= height.into() {
+        positions.push(format!("row {} of {}", navigation.selected_row + 1, devices.len()));
+    }
+    if hidden_lines > 0 {
+        positions.push(format!("{hidden_lines} more below"));
+    }
     frame.render_widget(Line::from(format!("q quit  {keys}")).dim(), bottom);
-    frame.render_widget(Line::from(Vec::from_iter(places.into_iter().flatten()).join(", ")).right_aligned(), bottom);
+    frame.render_widget(Line::from(positions.join(", ")).right_aligned(), bottom);
 }
 
 /// The source comes last, since it is what a narrow terminal can best do without.
 fn headline(source: &str, timeline: &Timeline) -> Line<'static> {
     let mut parts = vec!["accelmon".bold()];
-    parts.extend(timeline.devices().iter().any(|device| device.simulated).then(|| "SIMULATED".magenta().bold()));
+    if timeline.devices().iter().any(|device| device.simulated) {
+        parts.push("SIMULATED".magenta().bold());
+    }
     match timeline.present() {
         Ok(now) => parts.extend(totals(now)),
         Err(_) => parts.push(Span::styled(" NO CONNECTION ", BAD.reversed())),
@@ -75,7 +79,7 @@ fn headline(source: &str, timeline: &Timeline) -> Line<'static> {
     parts.into_iter().flat_map(|part| [part, "  ".into()]).collect()
 }
 
-/// Over physical devices, whose readings include their partitions'.
+/// The node's totals. They count only physical devices, whose readings include those of their partitions.
 fn totals(now: &Snapshot) -> Vec<Span<'static>> {
     let cards: Vec<_> = now.overview.devices.iter().filter(|device| device.parent.is_none()).collect();
     let up = cards.iter().filter(|device| device.state.is_up()).count();
@@ -86,7 +90,9 @@ fn totals(now: &Snapshot) -> Vec<Span<'static>> {
         Span::styled(format!("health: {verdict}"), verdict_style(verdict)),
         Span::styled(format!("{up} of {} up", cards.len()), if up < cards.len() { BAD } else { PLAIN }),
     ];
-    parts.extend((!watts.is_empty()).then(|| format!("{:.0} W{coverage}", watts.iter().sum::<f64>()).into()));
+    if !watts.is_empty() {
+        parts.push(format!("{:.0} W{coverage}", watts.iter().sum::<f64>()).into());
+    }
     parts
 }
 
@@ -102,7 +108,7 @@ fn verdict_style(verdict: Verdict) -> Style {
 /// Returns how many lines lie below what fits.
 fn pane(frame: &mut Frame, area: Rect, lines: Vec<Line>, now: Option<&Snapshot>, navigation: &mut Navigation) -> usize {
     let tabs = Pane::ALL.map(|pane| {
-        let (note, style) = now.and_then(|now| lists::tally(pane, &now.overview)).unwrap_or_default();
+        let (note, style) = now.and_then(|now| lists::tab_count(pane, &now.overview)).unwrap_or_default();
         Span::styled(format!(" {pane}{note} "), if pane == navigation.pane { style.reversed() } else { style })
     });
     let block = tabs.into_iter().fold(Block::new().borders(Borders::TOP), Block::title);

@@ -1,4 +1,4 @@
-//! A pane's lines. Whatever is written here is made harmless.
+//! The lines of a pane, and the styles. Control characters in whatever is added here are escaped.
 
 use crate::output::render_table;
 use accelmon_core::text::printable;
@@ -13,12 +13,12 @@ pub const WARNING: Style = Style::new().fg(Color::Yellow);
 pub const BAD: Style = Style::new().fg(Color::Red);
 pub const CHART: Style = Style::new().fg(Color::Cyan);
 
-pub struct Sheet {
+pub struct PaneText {
     pub width: usize,
     pub lines: Vec<Line<'static>>,
 }
 
-impl Sheet {
+impl PaneText {
     pub fn new(width: usize) -> Self {
         Self { width, lines: Vec::new() }
     }

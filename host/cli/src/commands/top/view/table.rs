@@ -1,6 +1,6 @@
 //! A row for each device, scrolled to keep the selected one in view.
 
-use super::sheet::{BAD, CHART, GOOD, PLAIN, QUIET, STRONG, WARNING};
+use super::pane_text::{BAD, CHART, GOOD, PLAIN, QUIET, STRONG, WARNING};
 use crate::commands::top::metric::Metric;
 use crate::commands::top::navigation::Navigation;
 use crate::commands::top::timeline::Timeline;
@@ -34,7 +34,8 @@ pub fn draw(frame: &mut Frame, area: Rect, timeline: &Timeline, devices: &[&Devi
     let rows = rows.into_iter().enumerate().skip(navigation.first_row).take(page).map(|(row, mut cells)| {
         cells[SPARKLINE] =
             Line::styled(timeline.sparkline(devices[row], Metric::Utilization, widths[SPARKLINE]), CHART);
-        [MODEL, OWNER].into_iter().for_each(|column| shorten(&mut cells[column], widths[column]));
+        shorten(&mut cells[MODEL], widths[MODEL]);
+        shorten(&mut cells[OWNER], widths[OWNER]);
         Row::new(cells).style(if row == selected { STRONG } else { PLAIN })
     });
     let header = HEADER.into_iter().enumerate().map(|(column, name)| match column {
@@ -50,7 +51,9 @@ fn widths(rows: &[Cells], total: usize) -> [usize; HEADER.len()] {
     // Room for the usual figures, so that columns do not jump as digits come and go.
     let mut widths = [5, 5, 5, 0, 4, 11, 9, 5, 0];
     for row in rows {
-        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.width().max(*width);
+        }
     }
     let fixed = widths.iter().sum::<usize>() - widths[MODEL] - widths[OWNER] + HEADER.len() - 1;
     let rest = total.saturating_sub(fixed);
@@ -76,13 +79,13 @@ fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
     let model = format!("{}{}", if device.parent.is_some() { "└ " } else { "" }, printable(&device.model));
     let owners = device.owners.iter().filter(|_| readings.is_some()).map(|owner| printable(&owner.to_string()));
     let owners = Vec::from_iter(owners).join(", ");
-    let (state, style) = standing(timeline, device);
+    let (state, style) = state_label(timeline, device);
     let state = Span::styled(state, style).into();
     [index.into(), model.into(), state, Line::default(), utilization, memory, power, temperature, owners.into()]
 }
 
-/// A device that is up goes by its worst incident.
-fn standing(timeline: &Timeline, device: &Device) -> (&'static str, Style) {
+/// The text of the STATE column. A device that is up shows the severity of its worst incident, if it has one.
+fn state_label(timeline: &Timeline, device: &Device) -> (&'static str, Style) {
     let Ok(now) = timeline.present() else { return ("unknown", QUIET) };
     let own = now.overview.health.incidents.iter().filter(|incident| incident.device == Some(device.index));
     match (device.state, own.map(|incident| incident.item.trouble.severity).max()) {
