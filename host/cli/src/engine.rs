@@ -11,12 +11,12 @@ use accelmon_core::owners::Pods;
 use accelmon_core::state::SavedState;
 use accelmon_core::store::Device;
 use accelmon_core::watch::{Retention, WatchSpec};
-use accelmon_core::{Absence, DeviceState, FieldId, Moment, Node, catalog};
+use accelmon_core::{Absence, Clock, DeviceState, FieldId, Moment, Node, catalog};
 use accelmon_drivers::kernel_log;
 use accelmon_drivers::pci_bus::PciBus;
 use accelmon_drivers::simulator::Fault;
 use accelmon_protocols::compute::Provider;
-use accelmon_runtime::{Access, Plugins, Services, Source};
+use accelmon_runtime::{BuiltIns, DeviceAccess, Mode, PluginSource, Plugins, RuntimeSettings, Services};
 use accelmon_server::{Host, Injector, kubelet};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::path::PathBuf;
@@ -45,16 +45,16 @@ impl Engine {
     pub fn start(
         settings: &Settings,
         saved: SavedState,
-        source: Source,
+        source: PluginSource,
         cache: PathBuf,
-        spool: Option<PathBuf>,
+        mode: Mode,
     ) -> anyhow::Result<Self> {
         // Every sensor's file stays open, and the usual soft limit of 1024 is soon reached.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
         let config = &settings.config;
-        let node = Node::new(node_settings(settings));
+        let node = Node::new(node_settings(settings), Clock::system()?);
         let watches = configured_watches(&node, settings);
         let (controls, simulator) = drivers::attach_all(&node, settings);
         let compute: Arc<dyn Provider> = match simulator.clone() {
@@ -81,7 +81,7 @@ impl Engine {
         let policy = config.plugin_policy.clone();
         let credentials = settings.credentials.clone();
         let output = settings.output.clone();
-        let runtime = accelmon_runtime::Settings {
+        let runtime = RuntimeSettings {
             source,
             cache,
             root,
@@ -89,23 +89,28 @@ impl Engine {
             policy,
             credentials,
             output,
-            built_ins: accelmon_runtime::BuiltIns::new(crate::parts().built_ins),
-            spool,
+            built_ins: BuiltIns::new(crate::parts().built_ins),
+            mode,
         };
         // Simulated devices are this process's alone.
         let locks = config.diagnostics.locks.clone().or((!settings.demo).then(|| DEFAULT_LOCKS.into()));
         let gate = Gate::new(node.clone(), jobs.clone(), locks);
         let forbidden = match config.hardware_writes {
             false => Some("changing a device needs hardware_writes = true in the config"),
-            true if runtime.spool.is_none() && !settings.demo => {
+            true if !runtime.mode.is_daemon() && !settings.demo => {
                 Some("only the daemon changes devices, since it restores them")
             }
             true => None,
         };
         let leases = Leases::open(node.clone(), saved.clone(), controls.clone(), boot_id, forbidden);
         let controls = config.hardware_writes.then_some(controls);
-        let access =
-            Access { gate: gate.clone(), leases: leases.clone(), compute, settings: config.diagnostics.clone() };
+        let access = Arc::new(DeviceAccess {
+            node: node.clone(),
+            gate: gate.clone(),
+            leases: leases.clone(),
+            compute,
+            settings: config.diagnostics.clone(),
+        });
         let bus = bus.map(|bus| bus as Arc<dyn Bus>);
         let services = Services {
             node: node.clone(),
@@ -113,7 +118,7 @@ impl Engine {
             health: health.clone(),
             bus,
             jobs: jobs.clone(),
-            access,
+            access: access.clone(),
         };
         let plugins = Plugins::start(runtime, services).inspect_err(|_| {
             jobs.close();
@@ -126,6 +131,7 @@ impl Engine {
                 health,
                 plugins,
                 jobs,
+                access,
                 gate,
                 leases,
                 controls,

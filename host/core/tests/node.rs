@@ -95,7 +95,8 @@ impl Source for Sensor {
 
 fn start(cards: &[(u8, Option<&'static str>, Quirk)]) -> (Arc<Node>, Arc<Script>) {
     let script = Arc::new(Script { cards: Mutex::new(cards.into()), ..Script::default() });
-    let node = Node::new(NodeSettings { period: HOUR, ..NodeSettings::default() });
+    let node =
+        Node::new(NodeSettings { period: HOUR, ..NodeSettings::default() }, accelmon_core::Clock::system().unwrap());
     let driver = Arc::new(Scripted(script.clone()));
     node.attach("scripted", move |report| Box::new(Sampler::start(driver.clone(), report)));
     node.start(TIMEOUT);

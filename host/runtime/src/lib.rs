@@ -1,26 +1,48 @@
 //! Loads, checks, sandboxes, reloads and calls plugins.
+//!
+//! Each group of modules below uses only the groups before it.
 
-mod active;
-mod bindings;
-mod idle;
-mod interfaces;
-mod kinds;
-mod load;
-mod plugin;
-mod plugins;
-mod reload;
-mod sandbox;
-mod settings;
-mod status;
+// Plain data, and what needs no plugin.
+mod call_error;
+mod engine;
+mod flow;
+mod policy;
 mod threads;
 
-pub use active::{Access, ActiveSettings};
-pub use kinds::{diagnostic, sink};
+// From a file's bytes to compiled code.
+mod load;
+
+// What the runtime is given, and what it shows of itself.
+mod active;
+mod grants;
+mod services;
+mod settings;
+mod status;
+
+// The host's side of the WIT.
+mod bindings;
+mod interfaces;
+
+// One version of one plugin.
+mod kinds;
+mod plugin;
+mod sandbox;
+
+// All plugins together.
+mod plugins;
+mod registry;
+mod reload;
+pub mod runs;
+
+pub use active::{ActiveSettings, DeviceAccess};
+pub use kinds::sink::{Recording, Scrape, SinkError};
 pub use load::built_ins::{BuiltIns, EmbeddedPlugin};
 pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
 pub use load::contract::{API_VERSION, PluginKind};
-pub use plugins::{Plugins, Services};
-pub use reload::BUILT_IN;
-pub use reload::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
-pub use settings::{Policy, Settings, Source};
-pub use status::{Needs, PluginList, PluginState, PluginStatus};
+pub use load::name::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
+pub use load::sidecar::Needs;
+pub use plugins::Plugins;
+pub use policy::PluginPolicy;
+pub use services::Services;
+pub use settings::{Mode, PluginSource, RuntimeSettings};
+pub use status::{PluginList, PluginState, PluginStatus};

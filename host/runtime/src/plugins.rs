@@ -1,135 +1,155 @@
-//! The running set of plugins.
+//! What the rest of the daemon asks of the plugins.
 
-use crate::kinds::diagnostic::RunHistory;
-use crate::kinds::sink::Outlets;
-use crate::load::cache::Cache;
-use crate::plugin::Plugin;
-use crate::reload::{self, Slots};
-use crate::sandbox::Guest;
-use crate::sandbox::engine::{self, Ticker};
-use crate::threads::Threads;
-use crate::{Access, PluginList, Settings, interfaces};
-use accelmon_core::Node;
-use accelmon_core::health::{Bus, Health};
-use accelmon_core::jobs::Jobs;
-use accelmon_core::state::SavedState;
-use anyhow::anyhow;
-use parking_lot::Mutex;
+use crate::kinds::diagnostic::Diagnostic;
+use crate::kinds::sink::{Recording, Scrape, SinkError};
+use crate::registry::{NotServing, Registry};
+use crate::reload::{self, ReloaderHandle};
+use crate::runs::{Run, RunEvent, RunHistory, RunRequest};
+use crate::sandbox::Environment;
+use crate::services::Services;
+use crate::settings::RuntimeSettings;
+use crate::status::PluginList;
+use accelmon_core::{DeviceIndex, FieldId};
+use anyhow::{Context, anyhow};
 use std::sync::Arc;
-use tokio::sync::{Semaphore, watch};
-use wasmtime::Engine;
-use wasmtime::component::Linker;
+use std::time::{Duration, Instant};
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio::task::JoinSet;
 
-/// Diagnostic instances at a time, which bounds their memory.
+/// Instances at a time for runs that somebody asked for, which bounds their memory.
 const DIAGNOSTIC_INSTANCES: usize = 16;
 
-/// The parts of the core that plugins draw on.
-pub struct Services {
-    pub node: Arc<Node>,
-    pub saved: Arc<SavedState>,
-    pub health: Arc<Health>,
-    /// `None` with simulated devices.
-    pub bus: Option<Arc<dyn Bus>>,
-    pub jobs: Arc<Jobs>,
-    pub access: Access,
-}
-
 pub struct Plugins {
-    pub(crate) shared: Arc<Shared>,
-}
-
-pub(crate) struct Shared {
-    pub settings: Settings,
-    pub node: Arc<Node>,
-    pub saved: Arc<SavedState>,
-    pub health: Arc<Health>,
-    pub bus: Option<Arc<dyn Bus>>,
-    pub jobs: Arc<Jobs>,
-    pub access: Access,
-    pub engine: Engine,
-    pub linker: Linker<Guest>,
-    pub threads: Threads,
-    pub ticker: Ticker,
-    pub runs: RunHistory,
-    pub cache: Cache,
-    pub outlets: Outlets,
-    pub slots: Mutex<Slots>,
-    /// Signalled when a plugin has loaded, failed to, or left.
-    pub slots_changed: watch::Sender<()>,
-    pub derived_watches: watch::Sender<()>,
-    /// Signalled at each new line or event.
-    pub journal_news: watch::Sender<()>,
-    /// Signalled when a device goes down or comes up.
-    pub device_news: watch::Sender<()>,
-    pub diagnostic_turns: Semaphore,
+    environment: Arc<Environment>,
+    reloader: ReloaderHandle,
+    run_history: Arc<RunHistory>,
+    diagnostic_instances: Arc<Semaphore>,
 }
 
 impl Plugins {
     /// Starts loading plugins in the background.
-    pub fn start(settings: Settings, services: Services) -> anyhow::Result<Self> {
-        let Services { node, saved, health, bus, jobs, access } = services;
-        let engine = engine::new()?;
-        let shared = Arc::new(Shared {
-            linker: interfaces::linker(&engine).map_err(|error| anyhow!("{error:#}"))?,
-            threads: Threads::start()?,
-            runs: RunHistory::load(saved.clone())?,
-            ticker: Ticker::start(engine.clone())?,
-            cache: Cache::new(engine.clone(), settings.cache.clone())?,
-            outlets: Outlets::default(),
-            settings,
-            node,
-            saved,
-            health,
-            bus,
-            jobs,
-            access,
-            engine,
-            slots: Mutex::default(),
-            slots_changed: watch::Sender::new(()),
-            derived_watches: watch::Sender::new(()),
-            journal_news: watch::Sender::new(()),
-            device_news: watch::Sender::new(()),
-            diagnostic_turns: Semaphore::new(DIAGNOSTIC_INSTANCES),
-        });
-        let derived_watches = shared.derived_watches.clone();
-        shared.node.on_derived_watch(move || derived_watches.send_replace(()));
-        let journal_news = shared.journal_news.clone();
-        shared.health.events.on_news(move || journal_news.send_replace(()));
-        let device_news = shared.device_news.clone();
-        shared.node.on_state_change(move || device_news.send_replace(()));
-        if let Some(loss) = shared.saved.loss() {
-            shared.health.report_loss(&loss);
-        }
-        reload::start(shared.clone())?;
-        Ok(Self { shared })
+    pub fn start(settings: RuntimeSettings, services: Services) -> anyhow::Result<Self> {
+        let run_history = Arc::new(RunHistory::load(services.saved.clone())?);
+        let listing = watch::Sender::default();
+        let environment = Arc::new(Environment::new(settings, services, listing.subscribe())?);
+        let reloader = reload::start(environment.clone(), listing)?;
+        let diagnostic_instances = Arc::new(Semaphore::new(DIAGNOSTIC_INSTANCES));
+        Ok(Self { environment, reloader, run_history, diagnostic_instances })
     }
 
     pub fn list(&self) -> PluginList {
-        self.shared.list()
+        self.reloader.registry().listing.describe()
     }
 
-    /// Waits until the built-ins, or with `all` every plugin, has loaded or failed to.
-    pub async fn settled(&self, all: bool) {
-        self.shared.settled(all).await;
-        self.shared.threads.built_in.spawn(self.shared.clone().shed_start_up_code());
+    pub fn run_history(&self) -> &RunHistory {
+        &self.run_history
     }
 
-    /// Runs every derivation now. Failures show in [`Plugins::list`].
+    /// Waits until every built-in has loaded or failed to.
+    pub async fn wait_for_built_ins(&self) {
+        self.reloader.wait_for(|registry| registry.built_ins_are_settled).await;
+        page_out_tests(&self.environment, &self.reloader.registry());
+    }
+
+    /// Waits until every plugin has loaded or failed to.
+    pub async fn wait_for_all(&self) {
+        self.reloader.wait_for(|registry| registry.all_are_settled).await;
+    }
+
+    /// Waits until each health check that has loaded has a result, since until then the node counts as unchecked.
+    pub async fn wait_for_first_checks(&self, timeout: Duration) {
+        let registry = self.reloader.registry();
+        let first_rounds = async {
+            for check in registry.health_checks() {
+                check.wait_for_first_round().await;
+            }
+        };
+        tokio::time::timeout(timeout, first_rounds).await.ok();
+    }
+
+    /// Runs every derivation now, in the order of their dependencies. Failures show in [`Plugins::list`].
     pub async fn derive_now(&self) {
-        let plugins = self.shared.slots.lock().serving_in_load_order();
-        let deriving = self.shared.threads.built_in.spawn(async move {
-            for plugin in plugins.into_iter().filter(|plugin| plugin.derivation().is_some()) {
-                let threads = plugin.threads().clone();
-                threads.spawn(async move { plugin.derivation()?.derive_now(&plugin).await.ok() }).await.ok();
+        let registry = self.reloader.registry();
+        // This is a task of its own, so that all run even if the caller stops waiting.
+        let deriving = self.environment.threads.built_in.spawn(async move {
+            for derivation in registry.derivations.iter().cloned() {
+                let threads = derivation.sandbox().threads.clone();
+                threads.spawn(async move { derivation.derive_now().await }).await.ok();
             }
         });
         deriving.await.ok();
     }
 
-    /// Ends every guest, without waiting for one that is stuck in a host call.
+    /// Runs every health check now. Those that take longer than `timeout` finish in the background. Returns whether
+    /// all have finished.
+    pub async fn check_now(&self, timeout: Duration) -> bool {
+        let registry = self.reloader.registry();
+        let checking = self.environment.threads.built_in.spawn(async move {
+            // Other checks judge the events that are made of lines, so they follow those that read lines. One slow
+            // reader must not keep them from running in time.
+            let mut reading = start_checks(registry.health_checks().filter(|check| check.reads_lines()));
+            tokio::time::timeout(timeout / 2, async { while reading.join_next().await.is_some() {} }).await.ok();
+            start_checks(registry.health_checks()).join_all().await;
+        });
+        tokio::time::timeout(timeout, checking).await.is_ok()
+    }
+
+    /// Runs tests one after another, each on its devices side by side. Dropping the receiver stops the run.
+    pub fn diagnose(&self, request: &RunRequest) -> anyhow::Result<mpsc::Receiver<RunEvent>> {
+        let registry = self.reloader.registry();
+        let services = self.environment.services.clone();
+        let (run, events) = Run::new(request, &registry, services, self.diagnostic_instances.clone())?;
+        let environment = self.environment.clone();
+        let history = self.run_history.clone();
+        let reloader = self.reloader.clone();
+        self.environment.threads.built_in.spawn(async move {
+            run.carry_out(&history).await;
+            page_out_tests(&environment, &reloader.registry());
+        });
+        Ok(events)
+    }
+
+    /// The latest values as the named sink encodes them. A `file` also has the bytes that open and close one.
+    pub async fn scrape(&self, name: &str, file: bool) -> Result<Scrape, SinkError> {
+        let plugin = self.reloader.find_or_start(name).await.map_err(|why| match why {
+            NotServing::Unknown => SinkError::Unknown,
+            NotServing::Because(why) => SinkError::Unavailable(why),
+        })?;
+        let sink = plugin.as_sink().ok_or(SinkError::Unknown)?;
+        // This is a task of its own, since a caller that hangs up must not interrupt the guest.
+        let scraping = sink.sandbox().threads.spawn(sink.clone().scrape(file));
+        scraping.await.unwrap_or_else(|error| Err(SinkError::Unavailable(error.to_string())))
+    }
+
+    /// Prepares to record through the named sink.
+    pub async fn record(
+        &self,
+        sink: &str,
+        devices: Vec<DeviceIndex>,
+        fields: Vec<FieldId>,
+    ) -> anyhow::Result<Recording> {
+        let plugin = self.reloader.find_or_start(sink).await.map_err(|why| match why {
+            NotServing::Unknown => anyhow!("there is no such sink"),
+            NotServing::Because(why) => anyhow!(why),
+        })?;
+        let sink = plugin.as_sink().filter(|sink| sink.can_write_files());
+        Recording::new(sink.context("it is not a sink that can write a file")?.clone(), devices, fields).await
+    }
+
+    /// Before a stop: spools what the sinks have not had yet, and gives their receivers a moment to take it.
+    pub async fn flush(&self, timeout: Duration) {
+        // The last part of the time is for putting on disk what the receivers have not taken.
+        let deadline = Instant::now() + timeout.mul_f64(0.8);
+        let mut flushes = JoinSet::new();
+        for sink in self.reloader.registry().sinks() {
+            flushes.spawn_on(sink.clone().flush(deadline), &sink.sandbox().threads);
+        }
+        tokio::time::timeout(timeout, flushes.join_all()).await.ok();
+    }
+
+    /// Ends the reloader and every guest, without waiting for one that is stuck in a host call.
     pub fn stop(&self) {
-        self.shared.slots.lock().stop();
-        self.shared.threads.stop();
+        self.environment.threads.stop();
     }
 }
 
@@ -139,41 +159,17 @@ impl Drop for Plugins {
     }
 }
 
-impl Shared {
-    /// Lets go of the events, incidents and job reports that were held only for sinks that have now had them.
-    pub fn release_told(&self) {
-        self.health.release_told();
-        self.jobs.release_told();
+fn start_checks<'a>(checks: impl Iterator<Item = &'a Arc<Diagnostic>>) -> JoinSet<()> {
+    let mut rounds = JoinSet::new();
+    for check in checks {
+        rounds.spawn_on(check.clone().check_now(), &check.sandbox().threads);
     }
+    rounds
+}
 
-    pub fn list(&self) -> PluginList {
-        self.slots.lock().list()
-    }
-
-    pub async fn settled(&self, all: bool) {
-        let mut changes = self.slots_changed.subscribe();
-        while !self.slots.lock().is_settled(all) {
-            changes.changed().await.ok();
-        }
-    }
-
-    /// As [`Shared::serving`], but first starts a built-in that is idle.
-    pub async fn awaken(&self, name: &str) -> Result<Arc<Plugin>, Option<String>> {
-        if let Ok(plugin) = self.serving(name) {
-            return Ok(plugin);
-        }
-        let mut changes = self.slots_changed.subscribe();
-        if self.slots.lock().awaken(name) {
-            self.slots_changed.send_replace(());
-        }
-        while self.slots.lock().is_built_in_loading(name) {
-            changes.changed().await.ok();
-        }
-        self.serving(name)
-    }
-
-    /// The version that takes calls. Otherwise why there is none, or `None` if there is no such plugin.
-    pub fn serving(&self, name: &str) -> Result<Arc<Plugin>, Option<String>> {
-        self.slots.lock().serving(name)
+/// In the daemon, a diagnostic that has no schedule may not run again for weeks.
+fn page_out_tests(environment: &Environment, registry: &Registry) {
+    if environment.settings.mode.is_daemon() {
+        registry.diagnostics().filter(|test| !test.is_scheduled()).for_each(|test| test.page_out());
     }
 }

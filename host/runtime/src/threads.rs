@@ -10,7 +10,7 @@ const GUEST_THREADS: usize = 2;
 pub struct Threads {
     pub built_in: Handle,
     pub others: Handle,
-    /// By plugin and size. They outlast reloads, since a thread that is stuck in a read does.
+    /// By plugin and size. A pool outlasts reloads, or each new version could leave more threads stuck in reads.
     file_pools: Mutex<BTreeMap<(String, usize), Handle>>,
     runtimes: Mutex<Vec<Runtime>>,
 }
@@ -49,7 +49,8 @@ impl Threads {
 
     /// Ends every guest, without waiting for one that is stuck in a host call.
     pub fn stop(&self) {
-        std::mem::take(&mut *self.runtimes.lock()).into_iter().for_each(Runtime::shutdown_background);
+        let runtimes = std::mem::take(&mut *self.runtimes.lock());
+        runtimes.into_iter().for_each(Runtime::shutdown_background);
     }
 }
 

@@ -20,7 +20,7 @@ use accelmon_core::jobs::Jobs;
 use accelmon_core::leases::Leases;
 use accelmon_core::state::SavedState;
 use accelmon_core::{DeviceIndex, Node};
-use accelmon_runtime::Plugins;
+use accelmon_runtime::{DeviceAccess, Plugins};
 use parking_lot::Mutex;
 use std::sync::Arc;
 
@@ -34,6 +34,7 @@ pub struct Host {
     pub health: Arc<Health>,
     pub plugins: Plugins,
     pub jobs: Arc<Jobs>,
+    pub access: Arc<DeviceAccess>,
     pub gate: Arc<Gate>,
     pub leases: Arc<Leases>,
     /// Only where the config allows writing to hardware.

@@ -27,7 +27,7 @@ pub fn worker(bytes: &[u8]) {
     let (ends, end) = mpsc::channel::<Arc<dyn Report>>();
     theirs.write_all(&bytes[..bytes.len().min(1 << 16)]).unwrap();
     drop(theirs);
-    let node = Node::new(NodeSettings::default());
+    let node = Node::new(NodeSettings::default(), accelmon_core::Clock::system().unwrap());
     let (_, mut receiver) = channel::split(ours.into());
     node.attach("fuzzed", move |end| ends.send(end).map(|()| Box::new(Deaf)).unwrap());
     node.start(Duration::ZERO);

@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::output;
 use accelmon_core::files::prepare_private_folder;
 use accelmon_core::state::SavedState;
-use accelmon_runtime::Source;
+use accelmon_runtime::{Mode, PluginSource};
 use accelmon_server::Host;
 use accelmon_server::api::{self, Failure};
 use accelmon_server::control::Caller;
@@ -84,7 +84,7 @@ impl Client {
         if log {
             output::start_log(common.log.unwrap_or(tracing::Level::WARN), false);
         }
-        Self::start(common, &settings, Source::Folder(settings.plugins.clone()), needs).await
+        Self::start(common, &settings, PluginSource::Folder(settings.plugins.clone()), needs).await
     }
 
     /// For commands that make no sense without the daemon.
@@ -95,7 +95,12 @@ impl Client {
         }
     }
 
-    pub async fn start(common: &Common, settings: &Settings, source: Source, needs: Needs) -> anyhow::Result<Self> {
+    pub async fn start(
+        common: &Common,
+        settings: &Settings,
+        source: PluginSource,
+        needs: Needs,
+    ) -> anyhow::Result<Self> {
         let mut cache = Places::for_this_user().cache;
         let mut scratch = None;
         let saved = if common.state.is_some() {
@@ -110,13 +115,13 @@ impl Client {
             }
             SavedState::in_memory()?
         };
-        let mut engine = Engine::start(settings, saved, source, cache, None)?;
+        let mut engine = Engine::start(settings, saved, source, cache, Mode::Command)?;
         engine.follow_pods(settings).await;
         if needs >= Needs::AllReadings {
             engine.read_everything().await;
         }
         if needs >= Needs::Plugins {
-            engine.host.plugins.settled(true).await;
+            engine.host.plugins.wait_for_all().await;
             engine.host.plugins.derive_now().await;
         }
         if needs >= Needs::Health {

@@ -4,7 +4,7 @@ use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
 use accelmon_core::health::{Event, Incident, Trouble};
 use accelmon_core::units;
-use accelmon_server::api::health::{Placed, Report};
+use accelmon_server::api::health::{HealthReport, OnDevice};
 use accelmon_server::device_list::DeviceList;
 use std::process::ExitCode;
 use std::time::UNIX_EPOCH;
@@ -38,8 +38,8 @@ struct EventRow {
 impl Events {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut client = Client::open(&self.options.common, Needs::Health).await?;
-        let events: Vec<Placed<Event>> = client.get(&format!("/api/v1/events?devices={}", self.devices)).await?;
-        let Report { incidents, .. } = client.get("/api/v1/health?closed=true").await?;
+        let events: Vec<OnDevice<Event>> = client.get(&format!("/api/v1/events?devices={}", self.devices)).await?;
+        let HealthReport { incidents, .. } = client.get("/api/v1/health?closed=true").await?;
         let mut lines: Vec<_> =
             events.into_iter().map(event_row).chain(incidents.iter().flat_map(incident_rows)).collect();
         let now = UNIX_EPOCH.elapsed()?.as_secs_f64();
@@ -63,7 +63,7 @@ impl Events {
     }
 }
 
-fn event_row(Placed { device, item: Event { time, device_id, source, what, .. } }: Placed<Event>) -> EventRow {
+fn event_row(OnDevice { device, item: Event { time, device_id, source, what, .. } }: OnDevice<Event>) -> EventRow {
     EventRow {
         time,
         device,
@@ -77,7 +77,7 @@ fn event_row(Placed { device, item: Event { time, device_id, source, what, .. } 
     }
 }
 
-fn incident_rows(Placed { device, item: incident }: &Placed<Incident>) -> impl Iterator<Item = EventRow> {
+fn incident_rows(OnDevice { device, item: incident }: &OnDevice<Incident>) -> impl Iterator<Item = EventRow> {
     let line = |time, kind: &str, trouble: &Trouble, what: &str| EventRow {
         time,
         device: *device,

@@ -3,10 +3,10 @@
 use super::diag::exit_code;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
-use accelmon_core::health::{Incident, Severity};
-use accelmon_runtime::diagnostic::{Coverage, TestResult, Verdict};
-use accelmon_server::api::health::{Acknowledgement, Placed, Report};
+use accelmon_core::health::{Coverage, Incident, Severity, TestResult, Verdict};
+use accelmon_server::api::health::{Acknowledgement, HealthReport, OnDevice};
 use std::process::ExitCode;
+use strum::VariantArray;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -44,7 +44,7 @@ impl Health {
             return Ok(ExitCode::SUCCESS);
         }
         let mut client = Client::open(&self.options.common, Needs::Health).await?;
-        let report: Report = client.get(&format!("/api/v1/health?closed={}", self.all)).await?;
+        let report: HealthReport = client.get(&format!("/api/v1/health?closed={}", self.all)).await?;
         if self.options.json {
             output::json(&report)?;
         } else {
@@ -54,7 +54,7 @@ impl Health {
     }
 }
 
-fn print(report: &Report) {
+fn print(report: &HealthReport) {
     output::table(&["CHECK", "RESULTS"], report.checks.chunk_by(|a, b| a.test == b.test).map(check_row));
     if !report.incidents.is_empty() {
         output::lines("");
@@ -85,22 +85,18 @@ fn coverage(Coverage { checked, skipped, unchecked }: &Coverage) -> String {
 
 /// Counts the verdicts, and gives a reason where the incidents do not.
 fn check_row(results: &[TestResult]) -> Vec<String> {
-    let counts = [Verdict::Fail, Verdict::Warn, Verdict::Error, Verdict::Pass, Verdict::Skip].into_iter().filter_map(
-        |verdict| {
-            let mut alike = results.iter().filter(|result| result.verdict == verdict);
-            let reason =
-                alike.next()?.reason.lines().next().filter(|_| matches!(verdict, Verdict::Error | Verdict::Skip));
-            Some(format!(
-                "{} {verdict}{}",
-                alike.count() + 1,
-                reason.map(|reason| format!(" ({reason})")).unwrap_or_default()
-            ))
-        },
-    );
-    vec![results[0].test.clone(), counts.collect::<Vec<_>>().join(", ")]
+    let mut counts = Vec::new();
+    for &verdict in Verdict::VARIANTS.iter().rev() {
+        let alike: Vec<_> = results.iter().filter(|result| result.verdict == verdict).collect();
+        let Some(first) = alike.first() else { continue };
+        let reason = first.reason.lines().next().filter(|_| matches!(verdict, Verdict::Error | Verdict::Skip));
+        let reason = reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        counts.push(format!("{} {verdict}{reason}", alike.len()));
+    }
+    vec![results[0].test.clone(), counts.join(", ")]
 }
 
-fn incident_rows(Placed { device, item: incident }: &Placed<Incident>, checks: &[TestResult]) -> Vec<Vec<String>> {
+fn incident_rows(OnDevice { device, item: incident }: &OnDevice<Incident>, checks: &[TestResult]) -> Vec<Vec<String>> {
     // A failure stays when its check or its device has gone.
     let is_gone = device.is_none() && incident.device_id.is_some();
     let is_checked = incident.trouble.severity == Severity::Warn
@@ -121,8 +117,9 @@ fn incident_rows(Placed { device, item: incident }: &Placed<Incident>, checks: &
         closes,
         incident.trouble.reason.clone(),
     ];
-    let actions = incident.trouble.action.iter().filter(|_| incident.closed.is_none());
-    std::iter::once(row)
-        .chain(actions.map(|action| [vec![String::new(); 6], vec![format!("-> {action}")]].concat()))
-        .collect()
+    let mut rows = vec![row];
+    if let (Some(action), None) = (&incident.trouble.action, incident.closed) {
+        rows.push([vec![String::new(); 6], vec![format!("-> {action}")]].concat());
+    }
+    rows
 }

@@ -9,7 +9,7 @@ use accelmon_core::node::NodeSettings;
 use accelmon_core::toml_file::parse_toml;
 use accelmon_core::units;
 use accelmon_drivers::{ascend, rocm_smi, rocprofiler};
-use accelmon_runtime::{ActiveSettings, Policy};
+use accelmon_runtime::{ActiveSettings, PluginPolicy};
 use accelmon_server::device_list::DeviceList;
 use bytesize::ByteSize;
 use serde::Deserialize;
@@ -44,7 +44,7 @@ pub struct Config {
     pub rocprofiler: rocprofiler::Settings,
     pub ascend: ascend::Settings,
     pub demo: Demo,
-    pub plugin_policy: Policy,
+    pub plugin_policy: PluginPolicy,
     pub kubernetes: Kubernetes,
     /// For telling what a reload has changed.
     #[serde(skip)]

@@ -2,9 +2,9 @@
 
 use super::saved::SavedIncident;
 use super::{Entry, EventClass, Journal, Occurrence, kind};
-use crate::Moment;
 use crate::clock::WallClock;
 use crate::state::{SavedState, Shelf, Ticket, Urgency};
+use crate::{Clock, Moment};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,7 @@ struct Acknowledgement {
 pub struct Incidents {
     saved: Arc<SavedState>,
     journal: Arc<Journal>,
+    clock: Clock,
     pub clear_after: Mutex<Duration>,
     ledger: Mutex<Ledger>,
 }
@@ -114,7 +115,12 @@ struct Open {
 }
 
 impl Incidents {
-    pub(super) fn load(saved: Arc<SavedState>, journal: Arc<Journal>, clear_after: Duration) -> anyhow::Result<Self> {
+    pub(super) fn load(
+        saved: Arc<SavedState>,
+        journal: Arc<Journal>,
+        clock: Clock,
+        clear_after: Duration,
+    ) -> anyhow::Result<Self> {
         let mut ledger = Ledger::default();
         let saved_incidents = saved.load::<SavedIncident>(Shelf::Incidents)?;
         let mut incidents: Vec<Incident> = saved_incidents.into_iter().map(Into::into).collect();
@@ -133,7 +139,7 @@ impl Incidents {
         for (subject, seen, last_event) in saved.load::<(Subject, f64, u64)>(Shelf::Acknowledgements)? {
             ledger.acknowledged.insert(subject, Acknowledgement { seen, last_event, made: Moment::DAWN });
         }
-        Ok(Self { saved, journal, clear_after: Mutex::new(clear_after), ledger: Mutex::new(ledger) })
+        Ok(Self { saved, journal, clock, clear_after: Mutex::new(clear_after), ledger: Mutex::new(ledger) })
     }
 
     /// Oldest first.
@@ -244,7 +250,7 @@ impl Incidents {
     }
 
     fn close(&self, ledger: &mut Ledger, subject: &Subject, acknowledged: bool) -> (Incident, Ticket) {
-        let now = Moment::now();
+        let now = self.clock.now();
         let closed = Some(WallClock::now().unix_seconds(now));
         let incident = Incident { closed, acknowledged, ..ledger.open[subject].incident.clone() };
         let ticket = self.saved.write(Urgency::Now, |changes| {

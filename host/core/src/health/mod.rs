@@ -3,39 +3,78 @@
 //! Memory holds the truth and the saved state follows it, so a full disk does not blind the checks.
 
 mod bus;
+mod checks;
+mod drain;
 mod event;
 mod event_log;
 mod incidents;
 mod journal;
 mod lines;
 mod saved;
+mod summary;
+mod verdict;
 
 pub use bus::{Binding, Bus, BusDevice};
+pub use checks::{CheckStatus, InstalledCheck, InstalledChecks, LastResults};
+pub use drain::DrainRule;
 pub use event::{Entry, Event, EventClass, EventCount, Occurrence, kind};
 pub use incidents::{Finding, Incident, Incidents, Observation, Severity, Trouble};
 pub use journal::{Classed, Journal, Submission};
 pub use lines::{KERNEL, KernelCursor, Line, Place, Reader};
+pub use summary::{Coverage, HealthSummary};
+pub use verdict::{Measurement, TestResult, Verdict};
 
+use crate::Node;
 use crate::state::{STATE_CHECK, SavedState};
-use crate::{Moment, Node};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Health {
     pub events: Arc<Journal>,
     pub incidents: Incidents,
+    node: Arc<Node>,
+    saved: Arc<SavedState>,
+    installed: Mutex<Arc<InstalledChecks>>,
 }
 
 impl Health {
     /// An incident that is not lasting closes once its check has found nothing for `clear_after`.
-    pub fn start(node: &Node, saved: Arc<SavedState>, clear_after: Duration) -> anyhow::Result<Arc<Self>> {
+    pub fn start(node: &Arc<Node>, saved: Arc<SavedState>, clear_after: Duration) -> anyhow::Result<Arc<Self>> {
         let events = Journal::start(node, saved.clone())?;
-        let incidents = Incidents::load(saved, events.clone(), clear_after)?;
-        Ok(Arc::new(Self { events, incidents }))
+        let incidents = Incidents::load(saved.clone(), events.clone(), node.clock().clone(), clear_after)?;
+        let health = Self { events, incidents, node: node.clone(), saved, installed: Mutex::default() };
+        if let Some(loss) = health.saved.loss() {
+            health.report_loss(&loss);
+        }
+        Ok(Arc::new(health))
+    }
+
+    pub fn set_installed_checks(&self, installed: InstalledChecks) {
+        *self.installed.lock() = Arc::new(installed);
+    }
+
+    pub fn checks(&self) -> Vec<CheckStatus> {
+        let installed = self.installed.lock().clone();
+        let mut checks: Vec<_> = installed.checks.iter().map(InstalledCheck::status).collect();
+        self.saved.check_disk();
+        // While the state cannot be saved, a fault that is found may be forgotten at the next boot.
+        if let Some(problem) = self.saved.problem() {
+            checks.push(CheckStatus::of_result(TestResult::error(STATE_CHECK, None, problem)));
+        }
+        checks
+    }
+
+    pub fn summary(&self) -> HealthSummary {
+        // A check opens its incident before its result shows, so this order never gives a result without its incident.
+        let checks = self.checks();
+        let incidents = self.incidents.open();
+        let drain_rule = self.installed.lock().drain_rule.clone();
+        HealthSummary::new(&self.node, checks, incidents, drain_rule)
     }
 
     /// Opens an incident for a part of the saved state that is gone, since it may have held a fault.
-    pub fn report_loss(&self, loss: &str) {
+    fn report_loss(&self, loss: &str) {
         let trouble = Trouble {
             severity: Severity::Warn,
             lasting: true,
@@ -47,7 +86,7 @@ impl Health {
         };
         let finding = Finding::Trouble(trouble);
         let observation =
-            Observation { check: STATE_CHECK, device_id: None, began: Moment::now(), finding, last_event: 0 };
+            Observation { check: STATE_CHECK, device_id: None, began: self.node.clock().now(), finding, last_event: 0 };
         self.incidents.observe(observation);
     }
 

@@ -1,8 +1,8 @@
-//! One job: its clock, its devices' tallies and its processes.
+//! One job: its clock, its devices' totals and its processes.
 
 use super::report::{self, Heading, JobProcess, Report};
 use super::saved::{SavedJob, SavedOwner, SavedProcess};
-use super::tally::{self, Tally};
+use super::totals::{self, DeviceTotals};
 use crate::clock::WallClock;
 use crate::node::Watch;
 use crate::owners::Owner;
@@ -34,7 +34,7 @@ pub(super) struct Job {
     elapsed: Duration,
     /// The Unix time up to which `elapsed` counts.
     as_of: f64,
-    tallies: Vec<Tally>,
+    totals: Vec<DeviceTotals>,
     processes: Vec<JobProcess>,
     more_processes: bool,
 }
@@ -43,7 +43,7 @@ pub(super) struct Job {
 pub(super) struct Running {
     pub job: Job,
     since: Moment,
-    /// The node's, when its devices were last looked for.
+    /// The node's revision when the job's devices were last looked for.
     revision: u64,
     _watch: Option<Watch>,
 }
@@ -51,8 +51,7 @@ pub(super) struct Running {
 impl Job {
     pub fn new(id: String, owner: Option<u32>, period: Duration, device_ids: Vec<String>, now: Moment) -> Self {
         let started = WallClock::now().unix_seconds(now);
-        let tallies = device_ids.into_iter().map(Tally::new).collect();
-        let (elapsed, processes) = Default::default();
+        let totals = device_ids.into_iter().map(DeviceTotals::new).collect();
         Self {
             id,
             run: 1,
@@ -63,10 +62,10 @@ impl Job {
             ends_with: None,
             period,
             started,
-            elapsed,
+            elapsed: Duration::ZERO,
             as_of: started,
-            tallies,
-            processes,
+            totals,
+            processes: Vec::new(),
             more_processes: false,
         }
     }
@@ -79,7 +78,7 @@ impl Job {
             running: self.running,
             started: self.started,
             seconds: self.elapsed.as_secs_f64(),
-            device_indexes: self.tallies.iter().map(Tally::index).collect(),
+            device_indexes: self.totals.iter().map(DeviceTotals::index).collect(),
         }
     }
 
@@ -89,16 +88,18 @@ impl Job {
     }
 
     pub fn holdings(&self) -> impl Iterator<Item = (String, Owner)> {
-        self.tallies.iter().filter_map(|tally| Some((tally.id.clone(), self.shown_as.clone()?)))
+        self.totals.iter().filter_map(|totals| Some((totals.id.clone(), self.shown_as.clone()?)))
     }
 
     pub fn report(self, with_names: bool) -> Report {
-        let devices: Vec<_> = self.tallies.iter().map(|tally| tally.report(self.elapsed)).collect();
+        let devices: Vec<_> = self.totals.iter().map(|totals| totals.report(self.elapsed)).collect();
         let heading = self.heading();
         let summary = report::summarize(&devices);
         let mut processes = self.processes;
-        // They may have been saved under an earlier config.
-        processes.iter_mut().filter(|_| !with_names).for_each(|process| process.name = None);
+        // The names may have been saved while an earlier config allowed them.
+        if !with_names {
+            processes.iter_mut().for_each(|process| process.name = None);
+        }
         Report { heading, summary, devices, processes, more_processes: self.more_processes }
     }
 
@@ -124,16 +125,20 @@ impl Running {
 
     fn find_devices(&mut self, node: &Arc<Node>, now: Moment) {
         self.revision = node.revision();
-        self.job.tallies.iter_mut().filter(|tally| tally.devices().is_none()).for_each(|tally| tally.attach(node, now));
-        let devices = self.job.tallies.iter().filter_map(Tally::devices).flatten().map(|device| device.index);
+        self.job
+            .totals
+            .iter_mut()
+            .filter(|totals| totals.devices().is_none())
+            .for_each(|totals| totals.attach(node, now));
+        let devices = self.job.totals.iter().filter_map(DeviceTotals::devices).flatten().map(|device| device.index);
         let devices = Some(devices.collect());
-        let fields = tally::gauge_fields();
+        let fields = totals::gauge_fields();
         self._watch = Some(node.watch(WatchSpec { devices, fields, period: self.job.period, retention: BACKLOG }));
     }
 
     /// Whether it runs on this device, or on a partition of it.
     pub fn holds(&self, index: DeviceIndex) -> bool {
-        self.job.tallies.iter().filter_map(Tally::devices).flatten().any(|device| device.index == index)
+        self.job.totals.iter().filter_map(DeviceTotals::devices).flatten().any(|device| device.index == index)
     }
 
     pub fn catch_up(&mut self, node: &Arc<Node>, now: Moment) {
@@ -142,9 +147,9 @@ impl Running {
         }
         let job = &mut self.job;
         let mut seen = Vec::new();
-        for tally in &mut job.tallies {
-            tally.catch_up(job.period, now);
-            seen.extend(tally.devices().and_then(|[device, _]| processes(device, self.since, now)));
+        for totals in &mut job.totals {
+            totals.catch_up(job.period, now);
+            seen.extend(totals.devices().and_then(|[device, _]| processes(device, self.since, now)));
         }
         for (at, pids) in seen {
             let at = WallClock::now().unix_seconds(at);
@@ -158,10 +163,10 @@ impl Running {
 
     /// The job as it would stand if it ended now.
     pub fn snapshot(&mut self, node: &Arc<Node>) -> Job {
-        let now = Moment::now();
+        let now = node.clock().now();
         self.catch_up(node, now);
         let mut job = self.job.clone();
-        job.tallies.iter_mut().for_each(|tally| tally.close(job.period, now));
+        job.totals.iter_mut().for_each(|totals| totals.close(job.period, now));
         job.elapsed += now.since(self.since);
         job.as_of = WallClock::now().unix_seconds(now);
         job
@@ -192,7 +197,7 @@ impl From<Job> for SavedJob {
             started: job.started,
             elapsed: job.elapsed,
             as_of: job.as_of,
-            tallies: job.tallies.into_iter().map(Into::into).collect(),
+            tallies: job.totals.into_iter().map(Into::into).collect(),
             processes: job.processes.into_iter().map(save_process).collect(),
             more_processes: job.more_processes,
         }
@@ -216,7 +221,7 @@ impl From<SavedJob> for Job {
             started: saved.started,
             elapsed: saved.elapsed,
             as_of: saved.as_of,
-            tallies: saved.tallies.into_iter().map(Into::into).collect(),
+            totals: saved.tallies.into_iter().map(Into::into).collect(),
             processes: saved.processes.into_iter().map(restore_process).collect(),
             more_processes: saved.more_processes,
         }

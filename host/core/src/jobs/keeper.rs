@@ -3,7 +3,9 @@
 use super::saved::SavedJob;
 use super::{Jobs, Table};
 use crate::Moment;
+use crate::clock::Stage;
 use crate::state::{Shelf, Urgency};
+use parking_lot::MutexGuard;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 use std::time::Duration;
@@ -16,6 +18,7 @@ const SAVED_BYTES_PER_SECOND: f64 = 500e3;
 
 impl Jobs {
     pub(super) fn keep(&self) {
+        let clock = self.node.clock();
         let mut table = self.table.lock();
         let mut save_due = Moment::DAWN;
         while !table.closed {
@@ -24,20 +27,19 @@ impl Jobs {
                 self.changed.wait(&mut table);
                 continue;
             }
-            let now = Moment::now();
+            let now = clock.now();
             if now < save_due {
                 table.running.values_mut().for_each(|running| running.catch_up(&self.node, now));
             } else {
                 let bytes = self.save_running(&mut table);
                 save_due = now + SAVE_PERIOD.max(Duration::from_secs_f64(bytes as f64 / SAVED_BYTES_PER_SECOND));
             }
-            // Half a period after the samples, so as not to contend with them.
-            let due = Moment::now().next_tick(CATCH_UP_PERIOD) + CATCH_UP_PERIOD / 2;
-            self.changed.wait_for(&mut table, due.since(Moment::now()));
+            let next_tick = clock.next_tick(Stage::Reports, CATCH_UP_PERIOD);
+            MutexGuard::unlocked(&mut table, || pollster::block_on(next_tick));
         }
     }
 
-    /// Returns how many bytes that takes.
+    /// Saves every running job, and returns how many bytes that takes.
     pub(super) fn save_running(&self, table: &mut Table) -> usize {
         let mut bytes = 0;
         self.saved.write(Urgency::Soon, |changes| {

@@ -2,15 +2,13 @@
 //!
 //! Running jobs are in memory, and every job is in the state file. The table's lock is never held over I/O.
 
-mod energy;
 mod error;
 mod finished;
 mod job;
 mod keeper;
 pub mod report;
 mod saved;
-mod statistics;
-mod tally;
+mod totals;
 
 pub use error::JobError;
 pub use report::{Heading, Report};
@@ -18,7 +16,7 @@ pub use report::{Heading, Report};
 use crate::owners::Owner;
 use crate::state::{SavedState, Shelf, Ticket, Urgency};
 use crate::watch::MIN_PERIOD;
-use crate::{DeviceIndex, Moment, Node};
+use crate::{DeviceIndex, Node};
 use anyhow::Context;
 use finished::FinishedJobs;
 use job::{Job, Running};
@@ -116,7 +114,7 @@ impl Jobs {
             if has_rebooted && (job.ends_with.is_some() || !job.is_trusted()) {
                 jobs.finish(&mut table, job);
             } else {
-                table.running.insert(job.id.clone(), Running::new(job, &jobs.node, Moment::now()));
+                table.running.insert(job.id.clone(), Running::new(job, &jobs.node, jobs.node.clock().now()));
             }
         }
         jobs.publish(&table);
@@ -143,7 +141,7 @@ impl Jobs {
         let mut table = self.table.lock();
         self.free_name(&mut table, &spec, actor)?;
         self.check_room(&table, actor)?;
-        let now = Moment::now();
+        let now = self.node.clock().now();
         let mut job = Job::new(spec.id.clone(), actor.uid, period, device_ids, now);
         job.run = table.finished.latest(&spec.id).map_or(1, |earlier| earlier.heading.run.saturating_add(1));
         let is_scheduled = spec.is_scheduled();
@@ -227,7 +225,7 @@ impl Jobs {
 
     pub fn list(&self) -> JobList {
         let table = self.table.lock();
-        let now = Moment::now();
+        let now = self.node.clock().now();
         let mut jobs: Vec<Heading> = table.finished.shown().map(|(_, entry)| entry.heading.clone()).collect();
         jobs.extend(table.running.values().map(|running| running.heading(now)));
         jobs.sort_by(|a, b| a.started.total_cmp(&b.started));

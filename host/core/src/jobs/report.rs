@@ -1,6 +1,7 @@
 //! What a job's report holds, in base units, and how its devices add up to a summary.
 
 use crate::DeviceIndex;
+use crate::usage::{Energy, EnergySource, Statistics};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashSet};
 
@@ -53,33 +54,6 @@ pub struct Usage {
     pub ecc_uncorrected: Option<u64>,
     pub peak_memory_bytes: Option<u64>,
     pub statistics: BTreeMap<Quantity, Statistics>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Energy {
-    pub joules: f64,
-    /// How much of the job the figure covers.
-    pub seconds: f64,
-    pub source: EnergySource,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum EnergySource {
-    Counter,
-    Integrated,
-    /// In a summary of devices that differ.
-    Mixed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Statistics {
-    pub min: f64,
-    pub max: f64,
-    pub mean: f64,
-    pub deviation: f64,
-    pub samples: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]

@@ -2,6 +2,7 @@
 //! has a default.
 
 use super::report::Quantity;
+use crate::usage::{SavedGauge, SavedMeter};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -24,7 +25,7 @@ pub(super) struct SavedJob {
     pub started: f64,
     pub elapsed: Duration,
     pub as_of: f64,
-    pub tallies: Vec<SavedTally>,
+    pub tallies: Vec<SavedTotals>,
     pub processes: Vec<SavedProcess>,
     pub more_processes: bool,
 }
@@ -61,7 +62,7 @@ pub(super) struct SavedProcess {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SavedTally {
+pub(super) struct SavedTotals {
     pub id: String,
     pub index: u32,
     pub card: Option<String>,
@@ -73,27 +74,6 @@ pub(super) struct SavedTally {
     pub peak_memory: Option<u64>,
     pub ecc_corrected: Option<SavedRise>,
     pub ecc_uncorrected: Option<SavedRise>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct SavedGauge {
-    pub count: u64,
-    pub min: f64,
-    pub max: f64,
-    pub mean: f64,
-    pub squares: f64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct SavedMeter {
-    pub counted: SavedEnergy,
-    pub integrated: SavedEnergy,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct SavedEnergy {
-    pub joules: f64,
-    pub time: Duration,
 }
 
 #[derive(Serialize, Deserialize)]

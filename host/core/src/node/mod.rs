@@ -14,7 +14,7 @@ use crate::field::FieldTable;
 use crate::health::Submission;
 use crate::owners::Holdings;
 use crate::store::{Budget, Device};
-use crate::{DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
+use crate::{Clock, DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -48,6 +48,7 @@ impl Default for NodeSettings {
 
 /// Locks nest in this order: `wiring`, `devices`, `fields`, a device.
 pub struct Node {
+    clock: Clock,
     settings: RwLock<Arc<NodeSettings>>,
     budget: Arc<Budget>,
     devices: RwLock<Arc<[Arc<Device>]>>,
@@ -72,9 +73,10 @@ struct Wiring {
 }
 
 impl Node {
-    pub fn new(settings: NodeSettings) -> Arc<Self> {
+    pub fn new(settings: NodeSettings, clock: Clock) -> Arc<Self> {
         let (events, unread_events) = mpsc::sync_channel(WAITING_EVENTS);
         Arc::new(Self {
+            clock,
             budget: Arc::new(Budget::new(settings.history_bytes)),
             settings: RwLock::new(Arc::new(settings)),
             devices: RwLock::default(),
@@ -89,6 +91,10 @@ impl Node {
             wiring: Mutex::default(),
             answered: Condvar::new(),
         })
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.clock
     }
 
     pub fn settings(&self) -> Arc<NodeSettings> {

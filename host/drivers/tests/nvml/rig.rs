@@ -38,7 +38,10 @@ impl Rig {
     }
 
     pub fn attach(files: &[(&str, &str)]) -> Self {
-        let node = Node::new(NodeSettings { period: Duration::from_millis(100), ..NodeSettings::default() });
+        let node = Node::new(
+            NodeSettings { period: Duration::from_millis(100), ..NodeSettings::default() },
+            accelmon_core::Clock::system().unwrap(),
+        );
         let rig = Self { node, folder: TempDir::new().unwrap() };
         let library = rig.folder.path().join(LIBRARY);
         fs::write(&library, &*STAND_IN).unwrap();

@@ -1,26 +1,34 @@
-//! What every interface that works on a device goes through: the grant, the run's own devices, and the gate.
+//! Work on a device, for plugins and for the command line. Each piece of work claims the device at the gate, and gets a
+//! fresh worker.
 
+mod ascend;
+mod compute;
 mod profiler;
 mod worker;
 
+pub use ascend::AscendObject;
+pub use compute::ComputeSession;
 pub use profiler::Profiler;
-pub use worker::{ClaimedWorker, Stopped};
 
-use crate::sandbox::Guest;
-use crate::settings::Grant;
-use accelmon_core::DeviceIndex;
 use accelmon_core::gate::Gate;
 use accelmon_core::leases::Leases;
-use accelmon_core::units;
-use accelmon_protocols::compute::Provider;
+use accelmon_core::store::Device;
+use accelmon_core::{DeviceIndex, Node, host_memory, units};
+use accelmon_protocols::compute::ErrorKind::Unavailable;
+use accelmon_protocols::compute::{Provider, Result};
 use bytesize::ByteSize;
 use serde::Deserialize;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// What plugins need in order to load a device.
-pub struct Access {
+/// Pinned memory cannot be swapped or reclaimed, so tests leave most of what is available alone.
+const DEFAULT_PART_OF_AVAILABLE: u64 = 4;
+const MAX_DEFAULT_HOST_MEMORY: u64 = 64 << 30;
+
+/// What it takes to load a device.
+pub struct DeviceAccess {
+    pub node: Arc<Node>,
     pub gate: Arc<Gate>,
     pub compute: Arc<dyn Provider>,
     pub leases: Arc<Leases>,
@@ -46,50 +54,21 @@ impl Default for ActiveSettings {
     }
 }
 
-/// What the run in progress allows. Outside a run it has no devices.
-#[derive(Clone, Debug, Default)]
-pub struct Terms {
-    pub devices: Vec<u32>,
-    /// The operator has overridden the busy rule.
-    pub force: bool,
-    pub config: Option<String>,
-}
-
-impl Guest {
-    /// Every function of a granted interface that needs no resource calls this first.
-    pub fn require(&self, grant: Grant) -> Result<(), String> {
-        let name = &self.sandbox.name;
-        // A policy that was written before `kernel-log` existed must not blind the built-in checks.
-        if grant.loads_devices() && !self.sandbox.shared.settings.policy.grants.contains(&grant) {
-            return Err(format!("{grant} is not among the grants in [plugin_policy] of the main config"));
-        }
-        match self.sandbox.grants.get() {
-            Some(grants) if grants.contains(&grant) => Ok(()),
-            Some(_) => Err(format!("it lacks a grant; put this at the top of {name}.toml: grants = [\"{grant}\"]")),
-            None => Err(format!("{grant} cannot be used while the plugin loads")),
-        }
+impl DeviceAccess {
+    pub(crate) fn device(&self, index: u32) -> Result<Arc<Device>> {
+        self.node.device(DeviceIndex(index)).ok_or_else(|| Unavailable.because(format!("there is no device {index}")))
     }
 
-    pub fn require_device(&self, grant: Grant, device: u32) -> Result<(), String> {
-        self.require(grant).and_then(|()| match self.terms.devices.contains(&device) {
-            true => Ok(()),
-            false => Err(format!("device {device} is not one that this run was asked to test")),
-        })
-    }
-
-    /// Claims one of the run's devices, and starts a fresh worker for it.
-    pub fn claim(
-        &self,
-        grant: Grant,
-        device: u32,
-        role: &'static str,
-    ) -> impl Future<Output = Result<ClaimedWorker, Stopped>> + use<> {
-        let allowed = self.require_device(grant, device);
-        let shared = self.sandbox.shared.clone();
-        let force = self.terms.force;
-        async move {
-            allowed.map_err(Stopped::Denied)?;
-            ClaimedWorker::start(&shared.access, DeviceIndex(device), force, role).await
-        }
+    /// A device has one session at a time, so equal shares keep the node under its cap, across processes too.
+    pub(crate) fn host_memory_share(&self) -> Result<u64> {
+        let cap = match self.settings.host_memory {
+            Some(size) => size.0,
+            None => {
+                let unknown = || Unavailable.because("cannot read /proc/meminfo; set host_memory under [diagnostics]");
+                let available = host_memory::available().ok_or_else(unknown)?;
+                (available / DEFAULT_PART_OF_AVAILABLE).min(MAX_DEFAULT_HOST_MEMORY)
+            }
+        };
+        Ok(cap / self.node.devices().len() as u64)
     }
 }

@@ -1,10 +1,8 @@
 //! A counters worker with its device open, for plugins and for the command line.
 
-use super::ClaimedWorker;
-use crate::Plugins;
-use crate::plugins::Shared;
+use super::DeviceAccess;
+use super::worker::ClaimedWorker;
 use accelmon_core::DeviceIndex;
-use accelmon_protocols::compute::ErrorKind::Unavailable;
 use accelmon_protocols::compute::{Opening, Result, Route};
 use accelmon_protocols::counters::{Properties, Request, Sample};
 
@@ -14,12 +12,11 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    pub(crate) async fn open(shared: &Shared, index: DeviceIndex, force: bool) -> Result<Self> {
-        let device =
-            shared.node.device(index).ok_or_else(|| Unavailable.because(format!("there is no device {index}")))?;
-        let Route { role, options } = shared.access.compute.counters_route(&device)?;
-        let mut worker = ClaimedWorker::start(&shared.access, index, force, role).await?;
-        let properties = worker.request::<_, Result<Properties>>(Opening::of(&shared.node, &device, options)).await??;
+    pub(crate) async fn open(access: &DeviceAccess, index: DeviceIndex, force: bool) -> Result<Self> {
+        let device = access.device(index.0)?;
+        let Route { role, options } = access.compute.counters_route(&device)?;
+        let mut worker = ClaimedWorker::start(access, index, force, role).await?;
+        let properties = worker.request::<_, Result<Properties>>(Opening::of(&access.node, &device, options)).await??;
         worker.guard().await?;
         Ok(Self { worker, properties })
     }
@@ -30,17 +27,17 @@ impl Profiler {
     }
 }
 
-impl Plugins {
-    /// What a device can count and, if there is a request, a sample. Only that needs the device idle.
+impl DeviceAccess {
+    /// What a device can count and, if there is a request, a sample. Only a sample needs the device idle.
     pub async fn counters(
         &self,
         device: DeviceIndex,
         force: bool,
         request: Option<Request>,
     ) -> Result<(Properties, Option<Sample>)> {
-        let provider = self.shared.access.compute.clone();
-        let _way = tokio::task::spawn_blocking(move || provider.make_way(&[device])).await;
-        let profiler = Profiler::open(&self.shared, device, force || request.is_none()).await?;
+        let provider = self.compute.clone();
+        let _paused_work = tokio::task::spawn_blocking(move || provider.make_way(&[device])).await;
+        let profiler = Profiler::open(self, device, force || request.is_none()).await?;
         let sample = match request {
             Some(request) => Some(profiler.sample(request).await?),
             None => None,

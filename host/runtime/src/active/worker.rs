@@ -1,8 +1,9 @@
 //! A fresh worker that holds a claim on a device. It is killed when dropped, or when somebody else comes to the device.
 
-use super::Access;
+use super::DeviceAccess;
 use accelmon_core::DeviceIndex;
 use accelmon_core::gate::{Claim, Lookout, OwnWorker, Refusal};
+use accelmon_protocols::compute::{self, ErrorKind};
 use accelmon_worker::{KillSwitch, Worker};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -13,10 +14,19 @@ use std::time::Duration;
 /// Why there is no worker, or no longer one.
 #[derive(Clone, Debug)]
 pub enum Stopped {
-    Denied(String),
     Refused(Refusal),
     /// It crashed or hung.
     Failed(String),
+}
+
+impl From<Stopped> for compute::Error {
+    fn from(stopped: Stopped) -> Self {
+        match stopped {
+            Stopped::Refused(Refusal::Unavailable(why)) => ErrorKind::Unavailable.because(why),
+            Stopped::Refused(refusal) => ErrorKind::Busy.because(refusal.to_string()),
+            Stopped::Failed(why) => ErrorKind::Failed.because(why),
+        }
+    }
 }
 
 pub struct ClaimedWorker {
@@ -41,7 +51,7 @@ struct Parts {
 
 impl ClaimedWorker {
     pub(super) async fn start(
-        access: &Access,
+        access: &DeviceAccess,
         device: DeviceIndex,
         force: bool,
         role: &'static str,

@@ -1,8 +1,9 @@
 //! `accelmon:plugin/clocks`.
 
+use crate::active::DeviceAccess;
 use crate::bindings::clocks::{Host, Mode, Ratios};
-use crate::sandbox::{Guest, Sandbox};
-use crate::settings::Grant;
+use crate::grants::{Grants, RunPermissions};
+use crate::policy::Grant;
 use accelmon_core::catalog::{CLOCK_CORE, CLOCK_MAX, CLOCK_MEMORY};
 use accelmon_core::controls::Knob;
 use accelmon_core::gate::{Claim, Lookout, Refusal};
@@ -10,6 +11,7 @@ use accelmon_core::leases::Lease;
 use accelmon_core::{DeviceIndex, Node};
 use parking_lot::Mutex;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +19,7 @@ const READ_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// An instance's leases. They end with it, on another thread, since a write to a sick device can hang.
 #[derive(Default)]
-pub struct ClockLeases(HashMap<u32, WatchedLease>);
+pub struct ClockLeases(HashMap<DeviceIndex, WatchedLease>);
 
 /// A lease that also ends when somebody else comes to the device, whose work must not run at our clocks.
 struct WatchedLease {
@@ -27,12 +29,11 @@ struct WatchedLease {
 }
 
 impl WatchedLease {
-    fn take(sandbox: &Sandbox, index: DeviceIndex, force: bool) -> anyhow::Result<Self> {
-        let access = &sandbox.shared.access;
+    fn take(access: &DeviceAccess, plugin: &str, index: DeviceIndex, force: bool) -> anyhow::Result<Self> {
         let claim = access.gate.claim(index, force)?;
-        let lease = access.leases.take(index, &format!("plugin {}", sandbox.name))?;
+        let lease = access.leases.take(index, &format!("plugin {plugin}"))?;
         let lease = Arc::new(Mutex::new(Ok(lease)));
-        // The plugin's own workers need the lock.
+        // The device's lock is given back, since the plugin's own workers need it.
         let claim = Arc::new(claim.unlocked());
         let watched = Arc::downgrade(&lease);
         let lookout = claim.look_out(move |refusal| {
@@ -61,43 +62,65 @@ impl Drop for ClockLeases {
     }
 }
 
-impl Host for Guest {
+pub struct ClocksHost<'a> {
+    pub access: &'a Arc<DeviceAccess>,
+    pub plugin: &'a str,
+    pub grants: &'a Grants,
+    pub run: &'a RunPermissions,
+    pub leases: &'a mut ClockLeases,
+}
+
+impl Host for ClocksHost<'_> {
     async fn set_mode(&mut self, device: u32, mode: Mode) -> Result<Ratios, String> {
-        self.require_device(Grant::Clocks, device)?;
-        let sandbox = self.sandbox.clone();
-        let force = self.terms.force;
-        let mut lease = self.clock_leases.0.remove(&device);
-        let call = tokio::task::spawn_blocking(move || {
-            let shared = &sandbox.shared;
-            let index = DeviceIndex(device);
-            let mut change = || {
-                shared.access.leases.check_allowed()?;
-                let level = match mode {
-                    Mode::Default | Mode::Query => {
-                        let checked = lease.as_ref().map_or(Ok(()), WatchedLease::check);
-                        lease.take_if(|_| matches!(mode, Mode::Default));
-                        return Ok(checked?);
-                    }
-                    Mode::Profiling => "profile_standard",
-                    Mode::MinimumMemory => "profile_min_mclk",
-                    Mode::MinimumEngine => "profile_min_sclk",
-                    Mode::Peak => "profile_peak",
-                };
-                let held = match lease.take() {
-                    Some(held) => held,
-                    None => WatchedLease::take(&sandbox, index, force)?,
-                };
-                lease.insert(held).set(level)
-            };
-            let outcome = change().map(|()| ratios(&shared.node, index));
-            (
-                outcome.map_err(|error| error.to_string()),
-                ClockLeases(lease.map(|lease| (device, lease)).into_iter().collect()),
-            )
-        });
-        let (outcome, mut kept) = call.await.map_err(|error| error.to_string())?;
-        self.clock_leases.0.extend(kept.0.drain());
-        outcome
+        self.grants.require(Grant::Clocks)?;
+        self.run.require_device(device)?;
+        let change = ModeChange {
+            access: self.access.clone(),
+            plugin: self.plugin.into(),
+            device: DeviceIndex(device),
+            force: self.run.force,
+            mode,
+        };
+        // The lease travels as `ClockLeases`, so that it ends on a thread of its own if this call is dropped.
+        let mut leases = ClockLeases(self.leases.0.remove_entry(&change.device).into_iter().collect());
+        let changing = tokio::task::spawn_blocking(move || (change.apply(&mut leases), leases));
+        let (outcome, mut kept) = changing.await.map_err(|error| error.to_string())?;
+        self.leases.0.extend(kept.0.drain());
+        outcome.map_err(|error| error.to_string())
+    }
+}
+
+struct ModeChange {
+    access: Arc<DeviceAccess>,
+    plugin: String,
+    device: DeviceIndex,
+    force: bool,
+    mode: Mode,
+}
+
+impl ModeChange {
+    /// This may block.
+    fn apply(&self, leases: &mut ClockLeases) -> anyhow::Result<Ratios> {
+        self.access.leases.check_allowed()?;
+        match self.mode {
+            Mode::Query => leases.0.get(&self.device).map_or(Ok(()), WatchedLease::check)?,
+            Mode::Default => leases.0.remove(&self.device).map_or(Ok(()), |lease| lease.check())?,
+            Mode::Profiling => self.set_level(leases, "profile_standard")?,
+            Mode::MinimumMemory => self.set_level(leases, "profile_min_mclk")?,
+            Mode::MinimumEngine => self.set_level(leases, "profile_min_sclk")?,
+            Mode::Peak => self.set_level(leases, "profile_peak")?,
+        }
+        Ok(ratios(&self.access.node, self.device))
+    }
+
+    fn set_level(&self, leases: &mut ClockLeases, level: &str) -> anyhow::Result<()> {
+        let lease = match leases.0.entry(self.device) {
+            Entry::Occupied(held) => held.into_mut(),
+            Entry::Vacant(free) => {
+                free.insert(WatchedLease::take(&self.access, &self.plugin, self.device, self.force)?)
+            }
+        };
+        lease.set(level)
     }
 }
 

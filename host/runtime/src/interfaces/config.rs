@@ -1,22 +1,28 @@
 //! `accelmon:plugin/config`.
 
 use crate::bindings::config::Host;
-use crate::sandbox::Guest;
+
 use accelmon_core::text::clip;
 use serde_json::Value;
 
-impl Guest {
+pub struct ConfigHost<'a> {
+    pub config: &'a Value,
+    /// What the caller of the run in progress has passed for it.
+    pub run_config: Option<&'a str>,
+}
+
+impl ConfigHost<'_> {
     fn setting<T>(&self, key: &str, kind: &str, convert: fn(&Value) -> Option<T>) -> Result<Option<T>, String> {
-        let value = self.sandbox.sidecar.config().get(key);
+        let value = self.config.get(key);
         value
             .map(|value| convert(value).ok_or_else(|| format!("[config]: {} must be {kind}", clip(key, 80))))
             .transpose()
     }
 }
 
-impl Host for Guest {
+impl Host for ConfigHost<'_> {
     fn keys(&mut self) -> Vec<String> {
-        self.sandbox.sidecar.config().as_object().into_iter().flat_map(|table| table.keys().cloned()).collect()
+        self.config.as_object().into_iter().flat_map(|table| table.keys().cloned()).collect()
     }
 
     fn number(&mut self, key: String) -> Result<Option<f64>, String> {
@@ -28,7 +34,7 @@ impl Host for Guest {
     }
 
     fn for_this_run(&mut self) -> Option<String> {
-        self.terms.config.clone()
+        self.run_config.map(Into::into)
     }
 
     fn boolean(&mut self, key: String) -> Result<Option<bool>, String> {

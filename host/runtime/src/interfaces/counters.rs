@@ -3,30 +3,28 @@
 use crate::active::Profiler;
 use crate::bindings::compute::ComputeError;
 use crate::bindings::counters::{self as wit, Host, HostProfiler};
-use crate::sandbox::Guest;
-use crate::settings::Grant;
-use accelmon_core::DeviceIndex;
-use accelmon_protocols::compute::ErrorKind::Denied;
+use crate::interfaces::device_work::DeviceWorkHost;
+use crate::policy::Grant;
 use accelmon_protocols::counters::*;
 use wasmtime::component::Resource;
 
 /// The outer error is a trap, for a handle that is not the guest's.
 type Answer<T> = wasmtime::Result<Result<T, ComputeError>>;
 
-impl Host for Guest {
+impl Host for DeviceWorkHost<'_> {
     async fn open(&mut self, device: u32) -> Answer<Resource<Profiler>> {
-        if let Err(why) = self.require_device(Grant::Counters, device) {
-            return Ok(Err(Denied.because(why).into()));
-        }
-        let shared = self.sandbox.shared.clone();
-        Ok(match Profiler::open(&shared, DeviceIndex(device), self.terms.force).await {
+        let opened = match self.permitted_device(Grant::Counters, device) {
+            Ok(device) => Profiler::open(self.access, device.index, self.run.force).await,
+            Err(error) => Err(error),
+        };
+        Ok(match opened {
             Ok(profiler) => Ok(self.table.push(profiler)?),
             Err(error) => Err(error.into()),
         })
     }
 }
 
-impl HostProfiler for Guest {
+impl HostProfiler for DeviceWorkHost<'_> {
     async fn describe(&mut self, profiler: Resource<Profiler>) -> wasmtime::Result<wit::Properties> {
         let found = self.table.get(&profiler)?.properties.clone();
         let blocks = found.blocks.iter().map(|block| wit::BlockProperties {

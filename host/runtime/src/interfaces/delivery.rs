@@ -1,13 +1,12 @@
 //! `accelmon:plugin/delivery`.
 
 use crate::bindings::delivery::{Host, News};
-use crate::sandbox::Guest;
 
 const MAX_EXTRA_REQUESTS: usize = 4;
 
-/// What a sink has said through this interface, and what it may take.
+/// What a sink has said through this interface, and the news that it may take.
 #[derive(Default)]
-pub struct Exchange {
+pub struct DeliveryHost {
     pub push_only: bool,
     pub no_samples: bool,
     pub main_path: String,
@@ -21,30 +20,30 @@ pub fn is_plain_path(path: &str) -> bool {
     plain && path.starts_with('/') && path.len() <= 128
 }
 
-impl Host for Guest {
+impl Host for DeliveryHost {
     fn push_only(&mut self) {
-        self.exchange.push_only = true;
+        self.push_only = true;
     }
 
     fn no_samples(&mut self) {
-        self.exchange.no_samples = true;
+        self.no_samples = true;
     }
 
     fn main_path(&mut self, path: String) {
-        self.exchange.main_path = path;
+        self.main_path = path;
     }
 
     fn take_news(&mut self) -> News {
-        self.exchange.news.take().unwrap_or(News { events: Vec::new(), incidents: Vec::new(), jobs: Vec::new() })
+        self.news.take().unwrap_or(News { events: Vec::new(), incidents: Vec::new(), jobs: Vec::new() })
     }
 
     fn send_also(&mut self, path: String, bytes: Vec<u8>) -> Result<(), String> {
         if !is_plain_path(&path) {
             return Err("a path starts with /, and has up to 128 letters, digits, /, - and _".into());
-        } else if self.exchange.extra_requests.len() >= MAX_EXTRA_REQUESTS {
+        } else if self.extra_requests.len() >= MAX_EXTRA_REQUESTS {
             return Err(format!("a batch may have {MAX_EXTRA_REQUESTS} more requests"));
         }
-        self.exchange.extra_requests.push((path, bytes));
+        self.extra_requests.push((path, bytes));
         Ok(())
     }
 }

@@ -1,30 +1,34 @@
 //! `accelmon:plugin/events`.
 
-use super::types::DeviceIndexes;
 use crate::bindings::events::{Absence, Event, EventCount, FaultClass, Host};
-use crate::sandbox::Guest;
 use accelmon_core::DeviceIndex;
-use accelmon_core::health::{self, EventClass};
+use accelmon_core::Node;
+use accelmon_core::device_ids::DeviceIndexes;
+use accelmon_core::health::{self, EventClass, Journal};
 
-impl Host for Guest {
+pub struct EventsHost<'a> {
+    pub node: &'a Node,
+    pub journal: &'a Journal,
+}
+
+impl Host for EventsHost<'_> {
     fn since(&mut self, device: Option<u32>, time: f64) -> Vec<Event> {
-        let shared = &self.sandbox.shared;
-        let wanted =
-            device.map(|index| shared.node.device(DeviceIndex(index)).map(|device| device.identity().id.clone()));
-        let found = shared
-            .health
-            .events
-            .find(|event| event.time > time && wanted.as_ref().is_none_or(|id| id.is_some() && *id == event.device_id));
-        let indexes = DeviceIndexes::new(&shared.node);
+        let wanted_id = match device.map(|index| self.node.device(DeviceIndex(index))) {
+            None => None,
+            Some(Some(device)) => Some(device.identity().id.clone()),
+            Some(None) => return Vec::new(),
+        };
+        let found =
+            self.journal.find(|event| event.time > time && (wanted_id.is_none() || wanted_id == event.device_id));
+        let indexes = DeviceIndexes::new(self.node);
         found.iter().map(|event| describe(event, &indexes)).collect()
     }
 
     fn counts(&mut self) -> Vec<EventCount> {
-        let shared = &self.sandbox.shared;
-        let indexes = DeviceIndexes::new(&shared.node);
-        let counts = shared.health.events.counts().into_iter().filter_map(|(key, count)| {
-            let device = indexes.of(&key.device_id);
-            // A card that was taken out must not pass for the node.
+        let indexes = DeviceIndexes::new(self.node);
+        let counts = self.journal.counts().into_iter().filter_map(|(key, count)| {
+            let device = indexes.of(&key.device_id).map(|index| index.0);
+            // The counts of a card that is no longer listed are left out, or they would read as the node's.
             (device.is_some() == key.device_id.is_some()).then(|| EventCount {
                 device,
                 kind: key.kind,
@@ -37,7 +41,7 @@ impl Host for Guest {
     }
 
     fn kernel_log(&mut self) -> Result<(), Absence> {
-        Ok(self.sandbox.shared.health.events.kernel_log()?)
+        Ok(self.journal.kernel_log()?)
     }
 }
 
@@ -46,7 +50,7 @@ pub fn describe(event: &health::Event, indexes: &DeviceIndexes) -> Event {
     Event {
         id: event.id as f64,
         time: event.time,
-        device: indexes.of(&event.device_id),
+        device: indexes.of(&event.device_id).map(|index| index.0),
         kind,
         code,
         fault: class.into(),

@@ -1,10 +1,11 @@
 //! `accelmon:plugin/health`.
 
 use super::events::describe;
-use super::types::DeviceIndexes;
 use crate::bindings::health::{Binding, BusDevice, Host, UnacknowledgedEvent};
-use crate::sandbox::Guest;
-use accelmon_core::{DeviceIndex, Moment, health};
+use accelmon_core::device_ids::DeviceIndexes;
+use accelmon_core::health::{self, Bus, Health};
+use accelmon_core::{DeviceIndex, Node};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// What a diagnostic has said through this interface while it started.
@@ -15,7 +16,7 @@ pub struct Declared {
     pub watches_devices: bool,
 }
 
-/// What it has said in the run in progress.
+/// What a diagnostic has said through this interface in the run in progress.
 #[derive(Default)]
 pub struct RunNotes {
     pub lasting: bool,
@@ -25,15 +26,26 @@ pub struct RunNotes {
     pub last_event: u64,
 }
 
-impl Guest {
-    /// The id that incidents know a device by, or `Some(None)` for the node. `None` if there is no such device.
-    pub(super) fn subject_id(&self, device: Option<u32>) -> Option<Option<String>> {
-        let Some(index) = device else { return Some(None) };
-        Some(Some(self.sandbox.shared.node.device(DeviceIndex(index))?.identity().id.clone()))
-    }
+/// There is no device with the index that the guest gave.
+pub(super) struct UnknownDevice;
+
+/// The id that events and incidents know a device by. The node as a whole, `None`, has no id.
+pub(super) fn device_id(node: &Node, device: Option<u32>) -> Result<Option<String>, UnknownDevice> {
+    let Some(index) = device else { return Ok(None) };
+    let device = node.device(DeviceIndex(index)).ok_or(UnknownDevice)?;
+    Ok(Some(device.identity().id.clone()))
 }
 
-impl Host for Guest {
+pub struct HealthHost<'a> {
+    pub node: &'a Node,
+    pub health: &'a Health,
+    pub bus: Option<&'a Arc<dyn Bus>>,
+    pub check: &'a str,
+    pub declared: &'a mut Declared,
+    pub notes: &'a mut RunNotes,
+}
+
+impl Host for HealthHost<'_> {
     fn schedule(&mut self, seconds: f64) {
         self.declared.every_seconds = Some(seconds);
     }
@@ -59,17 +71,16 @@ impl Host for Guest {
     }
 
     fn acknowledged(&mut self, device: Option<u32>) -> Option<f64> {
-        self.sandbox.shared.health.incidents.acknowledged(&self.sandbox.name, self.subject_id(device)?.as_deref())
+        self.health.incidents.acknowledged(self.check, device_id(self.node, device).ok()?.as_deref())
     }
 
     fn unacknowledged_events(&mut self, device: Option<u32>) -> Vec<UnacknowledgedEvent> {
-        let Some(id) = self.subject_id(device) else { return Vec::new() };
-        let shared = &self.sandbox.shared;
-        let acknowledged = shared.health.incidents.acknowledged_event(&self.sandbox.name, id.as_deref());
-        let events = shared.health.events.of_device(&id, acknowledged);
+        let Ok(id) = device_id(self.node, device) else { return Vec::new() };
+        let acknowledged = self.health.incidents.acknowledged_event(self.check, id.as_deref());
+        let events = self.health.events.of_device(&id, acknowledged);
         self.notes.last_event = events.last().map_or(0, |event| event.id).max(self.notes.last_event);
-        let indexes = DeviceIndexes::new(&shared.node);
-        let now = Moment::now();
+        let indexes = DeviceIndexes::new(self.node);
+        let now = self.node.clock().now();
         let described = events.iter().map(|event| UnacknowledgedEvent {
             event: describe(event, &indexes),
             action: event.what.action.clone(),
@@ -79,12 +90,12 @@ impl Host for Guest {
     }
 
     fn down_for(&mut self, device: u32) -> Option<f64> {
-        let since = self.sandbox.shared.node.device(DeviceIndex(device))?.lock().down_since?;
-        Some(Moment::now().since(since).as_secs_f64())
+        let since = self.node.device(DeviceIndex(device))?.lock().down_since?;
+        Some(self.node.clock().now().since(since).as_secs_f64())
     }
 
     async fn bus(&mut self) -> Result<Vec<BusDevice>, String> {
-        let Some(bus) = self.sandbox.shared.bus.clone() else { return Ok(Vec::new()) };
+        let Some(bus) = self.bus.cloned() else { return Ok(Vec::new()) };
         let surveyed = tokio::task::spawn_blocking(move || bus.survey()).await.map_err(|error| error.to_string())?;
         let devices = surveyed.map_err(|error| format!("{error:#}"))?.into_iter().map(|found| BusDevice {
             pci_address: found.address.to_string(),
@@ -102,7 +113,7 @@ impl Host for Guest {
     }
 
     fn unreached(&mut self) -> Vec<String> {
-        let findings = self.sandbox.shared.node.drivers().into_iter().flat_map(|driver| driver.findings);
+        let findings = self.node.drivers().into_iter().flat_map(|driver| driver.findings);
         findings.filter(|finding| finding.missing_device).map(|finding| finding.message).collect()
     }
 }

@@ -1,18 +1,23 @@
 //! `accelmon:plugin/incidents`.
 
-use super::types::DeviceIndexes;
 use crate::bindings::incidents::{Host, Incident, Statuses};
-use crate::sandbox::Guest;
-use accelmon_core::health;
+use accelmon_core::Node;
+use accelmon_core::device_ids::DeviceIndexes;
+use accelmon_core::health::{self, Health};
 
-impl Host for Guest {
+pub struct IncidentsHost<'a> {
+    pub node: &'a Node,
+    pub health: &'a Health,
+}
+
+impl Host for IncidentsHost<'_> {
     fn current(&mut self) -> Vec<Incident> {
-        let indexes = DeviceIndexes::new(&self.sandbox.shared.node);
-        self.sandbox.shared.health.incidents.open().into_iter().map(|incident| describe(incident, &indexes)).collect()
+        let indexes = DeviceIndexes::new(self.node);
+        self.health.incidents.open().into_iter().map(|incident| describe(incident, &indexes)).collect()
     }
 
     fn health(&mut self) -> Statuses {
-        let summary = self.sandbox.shared.health_summary();
+        let summary = self.health.summary();
         Statuses {
             node: summary.verdict.status(),
             devices: summary.devices.iter().map(|device| device.status()).collect(),
@@ -23,7 +28,7 @@ impl Host for Guest {
 pub fn describe(incident: health::Incident, indexes: &DeviceIndexes) -> Incident {
     let health::Trouble { severity, lasting, reason, action, .. } = incident.trouble;
     let id = incident.id as f64;
-    let device = indexes.of(&incident.device_id);
+    let device = indexes.of(&incident.device_id).map(|index| index.0);
     let severity = severity.to_string();
     Incident { id, check: incident.check, device, severity, lasting, reason, action, opened: incident.opened }
 }

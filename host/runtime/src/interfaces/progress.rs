@@ -1,13 +1,22 @@
 //! `accelmon:plugin/progress`.
 
 use crate::bindings::progress::Host;
-use crate::sandbox::Guest;
+
 use accelmon_core::text::clip;
 
-impl Host for Guest {
+/// Called with the fraction that is done, and a message.
+pub type ProgressListener = Box<dyn FnMut(f64, String) + Send>;
+
+pub struct ProgressHost<'a> {
+    pub listener: &'a mut Option<ProgressListener>,
+}
+
+impl Host for ProgressHost<'_> {
     fn report(&mut self, fraction: f64, message: String) {
-        if let (Some(progress), false) = (&mut self.progress, fraction.is_nan()) {
-            progress(fraction.clamp(0.0, 1.0), clip(&message, 200));
+        if let Some(listener) = self.listener
+            && !fraction.is_nan()
+        {
+            listener(fraction.clamp(0.0, 1.0), clip(&message, 200));
         }
     }
 }

@@ -1,34 +1,36 @@
 //! `accelmon:plugin/smi`.
 
 use super::types;
-use crate::bindings::log::Level;
 use crate::bindings::smi::{Absence, Device, Fan, Field, Host, Limit, Link, Process, Sample, Series, Status};
-use crate::sandbox::Guest;
+use crate::status::PluginLog;
 use accelmon_core::clock::WallClock;
 use accelmon_core::device::Peer;
+use accelmon_core::gate::Gate;
 use accelmon_core::text::clip;
 use accelmon_core::watch::Retention;
 use accelmon_core::{self as core, DeviceIndex, FieldId, Moment, Node, Value, catalog, store};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The device's sampling waits while its history is copied.
+/// This is bounded because the device's sampling waits while its history is copied.
 const MAX_HISTORY_SAMPLES: usize = 65_536;
 
-impl Guest {
-    fn node(&self) -> &Node {
-        &self.sandbox.shared.node
-    }
+pub struct SmiHost<'a> {
+    pub node: &'a Node,
+    pub gate: &'a Gate,
+    pub log: &'a PluginLog,
+}
 
+impl SmiHost<'_> {
     fn find_device(&self, index: u32) -> Option<Arc<store::Device>> {
-        self.node().device(DeviceIndex(index))
+        self.node.device(DeviceIndex(index))
     }
 
     fn find_field(&self, name: &str) -> Option<FieldId> {
-        let field = self.node().fields().find(name);
+        let field = self.node.fields().find(name);
         if field.is_none() {
             // To the guest, a misspelt name looks like a reading that the device lacks.
-            self.sandbox.log.write(Level::Warn, &format!("there is no field named {:?}", clip(name, 80)));
+            self.log.write(tracing::Level::WARN, &format!("there is no field named {:?}", clip(name, 80)));
         }
         field
     }
@@ -39,9 +41,9 @@ impl Guest {
     }
 }
 
-impl Host for Guest {
+impl Host for SmiHost<'_> {
     fn devices(&mut self) -> Vec<Device> {
-        self.node().devices().iter().map(|device| types::device(device)).collect()
+        self.node.devices().iter().map(|device| types::device(device)).collect()
     }
 
     fn describe_device(&mut self, device: u32) -> Option<Device> {
@@ -55,7 +57,7 @@ impl Host for Guest {
     }
 
     fn fields(&mut self) -> Vec<Field> {
-        self.node().fields().iter().map(|(_, field)| types::field(field)).collect()
+        self.node.fields().iter().map(|(_, field)| types::field(field)).collect()
     }
 
     fn latest(&mut self, device: u32, field: String) -> Result<Sample, Absence> {
@@ -77,7 +79,7 @@ impl Host for Guest {
         let clock = WallClock::now();
         let stored = self.find_device(device).zip(self.find_field(&field)).and_then(|(device, field)| {
             let data = device.lock();
-            let samples = data.series(field)?.history(Moment::DAWN, view, Moment::now());
+            let samples = data.series(field)?.history(Moment::DAWN, view, self.node.clock().now());
             Some(samples.map(|(at, value)| (clock.unix_seconds(at), value)).unzip())
         });
         let (times, values) = stored.unwrap_or_default();
@@ -86,7 +88,7 @@ impl Host for Guest {
 
     fn limits(&mut self, device: u32) -> Vec<Limit> {
         let Some(identity) = self.find_device(device).map(|device| device.identity()) else { return Vec::new() };
-        let fields = self.node().fields();
+        let fields = self.node.fields();
         let limit = |limit: &core::device::Limit| {
             let kind = <&str>::from(limit.kind).into();
             Some(Limit { field: fields.get(limit.field)?.name.clone(), kind, value: limit.value })
@@ -97,7 +99,7 @@ impl Host for Guest {
     fn fans(&mut self, device: u32) -> Vec<Fan> {
         let Some(device) = self.find_device(device) else { return Vec::new() };
         let data = device.lock();
-        let now = Moment::now();
+        let now = self.node.clock().now();
         let read = |field| data.latest(field, now).ok()?.value.number();
         let fans = (0..).zip(catalog::FAN_SPEED.members().zip(catalog::FAN_DUTY.members()));
         fans.filter(|(_, (speed, duty))| data.series(speed.1).or(data.series(duty.1)).is_some())
@@ -107,9 +109,9 @@ impl Host for Guest {
 
     fn processes(&mut self, device: u32) -> Result<Vec<Process>, Absence> {
         let device = self.find_device(device).ok_or(Absence::Unsupported)?;
-        let processes = self.sandbox.shared.access.gate.strangers(&device)?;
+        let processes = self.gate.strangers(&device)?;
         let named = processes.into_iter().map(|process| {
-            let names = self.node().process_names(process.pid);
+            let names = self.node.process_names(process.pid);
             let memory = process.memory.map(|bytes| bytes as f64);
             Process { pid: process.pid, memory, name: names.name, user: names.user }
         });
@@ -120,7 +122,7 @@ impl Host for Guest {
         let Some(identity) = self.find_device(device).map(|device| device.identity()) else { return Vec::new() };
         let links = identity.info.links.iter().map(|link| Link {
             kind: link.kind.clone(),
-            peer_device: self.node().peer_device(link).map(|index| index.0),
+            peer_device: self.node.peer_device(link).map(|index| index.0),
             peer_numa_node: if let Peer::Cpu(node) = link.peer { Some(node) } else { None },
             weight: link.weight,
             min_bandwidth: link.min_bandwidth,

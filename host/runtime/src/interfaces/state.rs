@@ -1,17 +1,22 @@
 //! `accelmon:plugin/state`.
 
 use crate::bindings::state::Host;
-use crate::sandbox::Guest;
+use accelmon_core::state::SavedState;
 
-impl Guest {
+pub struct StateHost<'a> {
+    pub saved: &'a SavedState,
+    pub plugin: &'a str,
+}
+
+impl StateHost<'_> {
     fn save(&self, key: &str, value: Option<&str>) -> Result<(), String> {
-        self.sandbox.shared.saved.set_plugin_value(&self.sandbox.name, key, value).map_err(|error| format!("{error:#}"))
+        self.saved.set_plugin_value(self.plugin, key, value).map_err(|error| format!("{error:#}"))
     }
 }
 
-impl Host for Guest {
+impl Host for StateHost<'_> {
     fn get(&mut self, key: String) -> Result<Option<String>, String> {
-        Ok(self.sandbox.shared.saved.plugin_value(&self.sandbox.name, &key))
+        Ok(self.saved.plugin_value(self.plugin, &key))
     }
 
     fn set(&mut self, key: String, value: String) -> Result<(), String> {

@@ -1,12 +1,12 @@
 //! `accelmon:plugin/types`: the core's devices and fields as guests see them.
 
 use crate::bindings::types::{Device, Field, FieldKind, Host};
-use crate::sandbox::Guest;
-use accelmon_core::{FieldInfo, Kind, Node, store};
-use std::cell::OnceCell;
-use std::collections::HashMap;
+use accelmon_core::{FieldInfo, Kind, store};
 
-impl Host for Guest {}
+/// The interface has no functions.
+pub struct TypesHost;
+
+impl Host for TypesHost {}
 
 pub fn device(device: &store::Device) -> Device {
     let identity = device.identity();
@@ -38,23 +38,5 @@ pub fn field(field: &FieldInfo) -> Field {
             Kind::Text => FieldKind::Text,
         },
         help: field.help.clone(),
-    }
-}
-
-/// Finds devices by the ids under which events and incidents are saved. It costs nothing until it is asked.
-pub struct DeviceIndexes<'a>(&'a Node, OnceCell<HashMap<String, u32>>);
-
-impl<'a> DeviceIndexes<'a> {
-    pub fn new(node: &'a Node) -> Self {
-        Self(node, OnceCell::new())
-    }
-
-    pub fn of(&self, id: &Option<String>) -> Option<u32> {
-        self.find(id.as_ref()?)
-    }
-
-    pub fn find(&self, id: &str) -> Option<u32> {
-        let list = || self.0.devices().iter().map(|device| (device.identity().id.clone(), device.index.0)).collect();
-        self.1.get_or_init(list).get(id).copied()
     }
 }

@@ -1,7 +1,7 @@
 //! The plugins inside the binary, and when each one starts.
 
+use super::contract::PluginKind;
 use super::sidecar::Sidecar;
-use crate::PluginKind;
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -37,8 +37,9 @@ pub struct Cache {
     engine: Engine,
     folder: PathBuf,
     suffix: String,
-    /// One compile at a time of each size, so that a small plugin never waits for a large one.
-    turns: [Arc<Semaphore>; 2],
+    /// Small and large files queue apart, so that a small plugin never waits for a large one.
+    small_queue: Arc<Semaphore>,
+    large_queue: Arc<Semaphore>,
     wanted: Arc<Wanted>,
     marking: Arc<Semaphore>,
 }
@@ -57,14 +58,16 @@ impl Wanted {
         claim
     }
 
+    /// Ends once no load has wanted the file at two looks in a row.
     async fn given_up(&self, hash: blake3::Hash) {
         let mut was_wanted = true;
         loop {
             tokio::time::sleep(UNWANTED_GRACE).await;
             let is_wanted = self.0.lock().iter().filter_map(Weak::upgrade).any(|claim| *claim == hash);
-            if !std::mem::replace(&mut was_wanted, is_wanted) && !is_wanted {
+            if !was_wanted && !is_wanted {
                 return;
             }
+            was_wanted = is_wanted;
         }
     }
 }
@@ -74,12 +77,12 @@ impl Cache {
         accelmon_core::files::prepare_private_folder(&folder)?;
         let mut hasher = DefaultHasher::new();
         (engine.precompile_compatibility_hash(), env!("CARGO_PKG_VERSION")).hash(&mut hasher);
-        let turns = [(); 2].map(|()| Arc::new(Semaphore::new(1)));
         Ok(Self {
             engine,
             folder,
             suffix: format!("{:016x}.cwasm", hasher.finish()),
-            turns,
+            small_queue: Arc::new(Semaphore::new(1)),
+            large_queue: Arc::new(Semaphore::new(1)),
             wanted: Arc::default(),
             marking: Arc::new(Semaphore::new(1)),
         })
@@ -100,8 +103,9 @@ impl Cache {
 
     async fn compile(&self, wasm: &Wasm, path: &Path) -> Result<Component, CompileError> {
         let _claim = self.wanted.claim(wasm.hash);
-        let turn = self.turns[usize::from(wasm.bytes.len() >= compile::LARGE_BYTES)].clone().acquire_owned().await;
-        // Another instance of the same file may have had its turn meanwhile.
+        let queue = if wasm.bytes.len() >= compile::LARGE_BYTES { &self.large_queue } else { &self.small_queue };
+        let turn = queue.clone().acquire_owned().await;
+        // Another instance of the same file may have been compiled while this one waited.
         if let Ok(component) = self.map(path) {
             return Ok(component);
         }

@@ -67,7 +67,7 @@ fn precompile(wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
         &component
     };
     Contract::from_names(&imports, &exports)?;
-    let code = crate::sandbox::engine::new()?.precompile_component(wasm);
+    let code = crate::engine::new()?.precompile_component(wasm);
     code.map_err(|error| anyhow!("it is not a valid component: {error:#}"))
 }
 

@@ -4,4 +4,5 @@ pub mod built_ins;
 pub mod cache;
 pub mod compile;
 pub mod contract;
+pub mod name;
 pub mod sidecar;

@@ -1,12 +1,12 @@
-//! `NAME.toml`: a plugin's config, grants and limits, held against the main config's policy.
+//! `NAME.toml`: a plugin's config, grants and limits, checked against the main config's policy.
 
-use crate::Needs;
-use crate::settings::{Grant, Policy};
+use super::name::check_plugin_name;
+use crate::policy::{Grant, PluginPolicy};
 use accelmon_core::units;
 use accelmon_delivery::output::Output;
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use bytesize::ByteSize;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ pub struct Sidecar {
     pub every: Option<Duration>,
     pub grants: Vec<Grant>,
     pub read: Vec<PathBuf>,
-    config: Config,
+    config: PluginConfig,
     pub output: Option<Output>,
     pub limits: Limits,
 }
@@ -30,7 +30,7 @@ pub struct Sidecar {
 /// The `[config]` table, as the JSON that the plugin gets.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "toml::Table")]
-struct Config {
+struct PluginConfig {
     value: serde_json::Value,
     json: String,
 }
@@ -46,9 +46,16 @@ pub struct Limits {
     pub timeout: Option<Duration>,
 }
 
+/// What a plugin declares that it needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Needs {
+    pub grants: Vec<String>,
+    pub paths: Vec<String>,
+}
+
 impl Default for Sidecar {
     fn default() -> Self {
-        let config = Config::new(serde_json::json!({}));
+        let config = PluginConfig::new(serde_json::json!({}));
         let limits = Limits::default();
         Self {
             plugin: None,
@@ -64,7 +71,7 @@ impl Default for Sidecar {
 }
 
 impl Sidecar {
-    pub fn parse(path: &Path, bytes: &[u8], policy: &Policy) -> anyhow::Result<Self> {
+    pub fn parse(path: &Path, bytes: &[u8], policy: &PluginPolicy) -> anyhow::Result<Self> {
         let sidecar: Self = accelmon_core::toml_file::parse_toml(path, bytes)?;
         sidecar.check(policy).with_context(|| path.display().to_string())?;
         Ok(sidecar)
@@ -72,8 +79,8 @@ impl Sidecar {
 
     /// Fills in `every` and the top-level keys of `[config]` that it does not set itself.
     pub fn or_defaults(mut self, defaults: &Self) -> Self {
-        let keys = |config: &Config| config.value.as_object().cloned().unwrap_or_default();
-        self.config = Config::new(keys(&defaults.config).into_iter().chain(keys(&self.config)).collect());
+        let keys = |config: &PluginConfig| config.value.as_object().cloned().unwrap_or_default();
+        self.config = PluginConfig::new(keys(&defaults.config).into_iter().chain(keys(&self.config)).collect());
         Self { every: self.every.or(defaults.every), ..self }
     }
 
@@ -85,12 +92,12 @@ impl Sidecar {
         &self.config.value
     }
 
-    fn check(&self, policy: &Policy) -> anyhow::Result<()> {
+    fn check(&self, policy: &PluginPolicy) -> anyhow::Result<()> {
         const RAISE: &str = "in [plugin_policy] of the main config";
         ensure!(self.every.is_none_or(|every| every >= MIN_EVERY), "every: the shortest period is {MIN_EVERY:?}");
         if let Some(plugin) = &self.plugin {
             // Later errors quote the name, so it must not be a URL or a header.
-            crate::check_plugin_name(plugin.trim()).map_err(|rule| anyhow!("plugin: {rule}"))?;
+            check_plugin_name(plugin.trim()).map_err(|rule| anyhow!("plugin: {rule}"))?;
         }
         for grant in &self.grants {
             ensure!(policy.grants.contains(grant), "grants: {grant} is not among the grants {RAISE}");
@@ -117,21 +124,27 @@ impl Sidecar {
         for need in &needs.grants {
             let grant =
                 need.parse().ok().with_context(|| format!("it needs the grant {need:?}, unknown to this host"))?;
-            grants.extend((!grants.contains(&grant)).then_some(grant));
+            if !grants.contains(&grant) {
+                grants.push(grant);
+            }
         }
         for need in needs.paths.iter().map(Path::new) {
             ensure!(is_plain(need), "it asks to read {need:?}, which is not a plain absolute path");
-            read.extend((!read.iter().any(|granted| need.starts_with(granted))).then(|| need.to_owned()));
+            if !read.iter().any(|granted| need.starts_with(granted)) {
+                read.push(need.to_owned());
+            }
         }
-        let line = |key, items: Vec<String>| format!("{key} = {}", toml::Value::from(items));
-        let lines = [
-            (grants != self.grants).then(|| line("grants", grants.iter().map(Grant::to_string).collect())),
-            (read != self.read).then(|| line("read", read.iter().map(|path| path.display().to_string()).collect())),
-        ];
-        match lines.into_iter().flatten().collect::<Vec<_>>().join("\n").as_str() {
-            "" => Ok(()),
-            lines => bail!("it lacks a grant; put this at the top of {name}.toml:\n{lines}"),
+        let mut lines = String::new();
+        if grants != self.grants {
+            let grants: Vec<_> = grants.iter().map(Grant::to_string).collect();
+            lines += &format!("\ngrants = {}", toml::Value::from(grants));
         }
+        if read != self.read {
+            let paths: Vec<_> = read.iter().map(|path| path.display().to_string()).collect();
+            lines += &format!("\nread = {}", toml::Value::from(paths));
+        }
+        ensure!(lines.is_empty(), "it lacks a grant; put this at the top of {name}.toml:{lines}");
+        Ok(())
     }
 }
 
@@ -139,13 +152,13 @@ fn is_plain(path: &Path) -> bool {
     path.is_absolute() && path.components().all(|part| part != Component::ParentDir)
 }
 
-impl Config {
+impl PluginConfig {
     fn new(value: serde_json::Value) -> Self {
         Self { json: value.to_string(), value }
     }
 }
 
-impl TryFrom<toml::Table> for Config {
+impl TryFrom<toml::Table> for PluginConfig {
     type Error = String;
 
     fn try_from(table: toml::Table) -> Result<Self, String> {
@@ -176,7 +189,8 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Sidecar, String> {
-        Sidecar::parse(Path::new("x.toml"), text.as_bytes(), &Policy::default()).map_err(|error| format!("{error:#}"))
+        Sidecar::parse(Path::new("x.toml"), text.as_bytes(), &PluginPolicy::default())
+            .map_err(|error| format!("{error:#}"))
     }
 
     #[test]

@@ -1,48 +1,63 @@
 //! What a name in the folder asks to be run: which bytes, under which sidecar.
 
-use super::folder::{Files, MAX_SIDECAR, MAX_WASM, check_plugin_name};
-use crate::load::built_ins::{BuiltIn, BuiltIns, Start};
+use super::folder::{MAX_SIDECAR, MAX_WASM, PluginFiles};
+use crate::load::built_ins::{BuiltIn, Start};
 use crate::load::cache::Wasm;
+use crate::load::contract::PluginKind;
+use crate::load::name::check_plugin_name;
 use crate::load::sidecar::Sidecar;
-use crate::{PluginKind, Settings};
+use crate::settings::RuntimeSettings;
+use crate::status::Origin;
 use anyhow::{Context, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub const BUILT_IN: &str = "built-in";
-
+#[derive(Clone)]
 pub struct Recipe {
     pub wasm: Wasm,
-    /// [`BUILT_IN`], or the file's path.
-    pub source: String,
+    pub origin: Origin,
     pub sidecar: Sidecar,
-    /// Set for a built-in that waits to be used or configured.
-    pub asleep: Option<Arc<BuiltIn>>,
+    /// Set for a built-in that does not start yet, since it waits to be used or configured.
+    pub deferred: Option<Arc<BuiltIn>>,
 }
 
 /// Two recipes with one fingerprint load the same plugin.
 #[derive(Debug, PartialEq)]
-pub struct Fingerprint(blake3::Hash, String, Sidecar, bool);
+pub struct Fingerprint {
+    hash: blake3::Hash,
+    origin: Origin,
+    sidecar: Sidecar,
+    is_deferred: bool,
+}
 
 impl Recipe {
-    pub fn built_in(built_ins: &BuiltIns, name: &str, sidecar: Option<Sidecar>) -> Option<Self> {
-        let built_in = built_ins.get(name)?;
-        let asleep = (sidecar.is_none() && built_in.preset.start != Start::Always).then(|| built_in.clone());
-        let sidecar = sidecar.unwrap_or_default().or_defaults(&built_in.preset.sidecar);
-        Some(Self { wasm: Wasm::new(built_in.wasm), source: BUILT_IN.into(), sidecar, asleep })
+    pub fn of_built_in(built_in: &Arc<BuiltIn>, sidecar: Option<Sidecar>) -> Self {
+        let is_deferred = sidecar.is_none() && built_in.preset.start != Start::Always;
+        Self {
+            wasm: Wasm::new(built_in.wasm),
+            origin: Origin::BuiltIn,
+            sidecar: sidecar.unwrap_or_default().or_defaults(&built_in.preset.sidecar),
+            deferred: is_deferred.then(|| built_in.clone()),
+        }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint(self.wasm.hash, self.source.clone(), self.sidecar.clone(), self.asleep.is_some())
+        Fingerprint {
+            hash: self.wasm.hash,
+            origin: self.origin.clone(),
+            sidecar: self.sidecar.clone(),
+            is_deferred: self.deferred.is_some(),
+        }
     }
 }
 
-/// Reads a name's files; `None` if it is disabled. Sets `uses` to the other name whose file it depends on.
+/// Reads a name's files; `None` if it is disabled. Sets `instance_of` to the other name whose code its sidecar asks for,
+/// even if reading that code then fails.
 pub fn read(
     name: &str,
-    folder: &BTreeMap<String, Files>,
-    settings: &Settings,
-    uses: &mut Option<String>,
+    folder: &BTreeMap<String, PluginFiles>,
+    settings: &RuntimeSettings,
+    instance_of: &mut Option<String>,
 ) -> anyhow::Result<Option<Recipe>> {
     check_plugin_name(name).map_err(|rule| anyhow!("{rule}; rename the file"))?;
     let files = folder.get(name).cloned().unwrap_or_default();
@@ -55,30 +70,32 @@ pub fn read(
     }
     // Built-ins' names are in lower case, but a file's need not be.
     let spelled = |other: &str| if folder.contains_key(other) { other.into() } else { other.to_lowercase() };
-    *uses = sidecar.plugin.as_deref().map(str::trim).map(spelled).filter(|other| other != name);
-    ensure!(uses.is_none() || files.wasm.is_none(), "{name}.toml names another plugin, yet there is a {name}.wasm");
-    let code = uses.as_deref().unwrap_or(name);
-    let recipe = match folder.get(code).and_then(|files| files.wasm.as_ref()) {
-        Some(file) => {
-            let wasm = Wasm::new(file.read(MAX_WASM, &settings.source)?);
-            Recipe { wasm, source: file.path.display().to_string(), sidecar, asleep: None }
-        }
-        None => Recipe::built_in(&settings.built_ins, code, files.sidecar.map(|_| sidecar)).with_context(|| {
-            let names: Vec<_> = settings.built_ins.names().collect();
-            format!("there is no {code}.wasm, and the built-ins are {}", names.join(", "))
-        })?,
-    };
-    Ok(Some(recipe))
+    *instance_of = sidecar.plugin.as_deref().map(str::trim).map(spelled).filter(|other| other != name);
+    ensure!(
+        instance_of.is_none() || files.wasm.is_none(),
+        "{name}.toml names another plugin, yet there is a {name}.wasm"
+    );
+    let code = instance_of.as_deref().unwrap_or(name);
+    if let Some(file) = folder.get(code).and_then(|files| files.wasm.as_ref()) {
+        let wasm = Wasm::new(file.read(MAX_WASM, &settings.source)?);
+        return Ok(Some(Recipe { wasm, origin: Origin::File(file.path.clone()), sidecar, deferred: None }));
+    }
+    let built_in = settings.built_ins.get(code).with_context(|| {
+        let names: Vec<_> = settings.built_ins.names().collect();
+        format!("there is no {code}.wasm, and the built-ins are {}", names.join(", "))
+    })?;
+    Ok(Some(Recipe::of_built_in(built_in, files.sidecar.is_some().then_some(sidecar))))
 }
 
-/// What a name and its sidecar show, even if the plugin cannot be loaded.
+/// What a name and its sidecar show, even if the plugin is disabled or cannot be loaded.
+#[derive(Clone, Copy, Default)]
 pub struct Hints {
     pub has_output: bool,
     /// It is plainly a sink or a derivation.
     pub is_no_check: bool,
 }
 
-pub fn hints(name: &str, files: &Files, settings: &Settings) -> Hints {
+pub fn hints(name: &str, files: &PluginFiles, settings: &RuntimeSettings) -> Hints {
     let text =
         files.sidecar.as_ref().and_then(|file| file.read(MAX_SIDECAR, &settings.source).ok()).unwrap_or_default();
     let text = String::from_utf8_lossy(&text);

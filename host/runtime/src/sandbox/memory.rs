@@ -12,8 +12,11 @@ pub struct MemoryLimit {
 impl MemoryLimit {
     fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
         let fits = self.used.saturating_add(bytes) <= self.limit;
-        self.used += if fits { bytes } else { 0 };
-        self.refused |= !fits;
+        if fits {
+            self.used += bytes;
+        } else {
+            self.refused = true;
+        }
         Ok(fits)
     }
 }
@@ -36,7 +39,7 @@ impl ResourceLimiter for MemoryLimit {
         64
     }
 
-    /// Each reserves gigabytes of address space.
+    /// Each memory reserves gigabytes of address space.
     fn memories(&self) -> usize {
         4
     }

@@ -1,6 +1,6 @@
 //! Turns granted paths into the folders that a guest sees.
 
-use crate::Settings;
+use crate::settings::RuntimeSettings;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ pub struct Mount {
 }
 
 /// A path that does not exist is left out, and the guest finds nothing there.
-pub fn resolve(granted: &[PathBuf], settings: &Settings) -> Vec<Mount> {
+pub fn resolve(granted: &[PathBuf], settings: &RuntimeSettings) -> Vec<Mount> {
     let mut mounts = Vec::new();
     for path in granted {
         mounts.extend(mount(path.clone(), settings));
@@ -34,7 +34,7 @@ pub fn resolve(granted: &[PathBuf], settings: &Settings) -> Vec<Mount> {
     mounts
 }
 
-fn mount(guest: PathBuf, settings: &Settings) -> Option<Mount> {
+fn mount(guest: PathBuf, settings: &RuntimeSettings) -> Option<Mount> {
     let host = under_root(&guest, settings).canonicalize().ok()?;
     // A link may not lead anywhere that could not have been granted, save from one part of sysfs to another.
     let sysfs = guest.starts_with("/sys").then_some(Path::new("/sys"));
@@ -45,6 +45,6 @@ fn mount(guest: PathBuf, settings: &Settings) -> Option<Mount> {
     Some(Mount { guest, host, inode: metadata.ino() })
 }
 
-fn under_root(path: &Path, settings: &Settings) -> PathBuf {
+fn under_root(path: &Path, settings: &RuntimeSettings) -> PathBuf {
     settings.root.join(path.strip_prefix("/").unwrap_or(path))
 }

@@ -33,7 +33,7 @@ pub(super) async fn ask(
 ) -> Reply<Json<CountersReply>> {
     caller.must_be_privileged("use counters")?;
     let CountersQuery { device, force, request } = counters_query?.0;
-    let answer = host.plugins.counters(device, force, request).await;
+    let answer = host.access.counters(device, force, request).await;
     let (properties, sample) = answer.map_err(|error| anyhow::anyhow!("device {device}: {}", error.message))?;
     Ok(Json(CountersReply { properties, sample }))
 }

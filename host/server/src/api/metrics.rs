@@ -2,7 +2,7 @@
 
 use super::reply::{Refusal, Reply};
 use crate::Host;
-use accelmon_runtime::sink::SinkError;
+use accelmon_runtime::SinkError;
 use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;

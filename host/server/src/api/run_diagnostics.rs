@@ -3,7 +3,7 @@
 use super::reply::{Refusal, Reply, json_lines};
 use crate::control::Caller;
 use crate::{Host, blocking};
-use accelmon_runtime::diagnostic::{Request, RunHeading, SavedRun};
+use accelmon_runtime::runs::{FinishedRun, RunHeading, RunRequest};
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
@@ -15,18 +15,18 @@ use tokio_stream::wrappers::ReceiverStream;
 pub async fn stream(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-    request: Result<Json<Request>, JsonRejection>,
+    request: Result<Json<RunRequest>, JsonRejection>,
 ) -> Reply<Response> {
     caller.must_be_privileged("run diagnostics")?;
     Ok(json_lines(ReceiverStream::new(host.plugins.diagnose(&request?.0)?)))
 }
 
 pub async fn list(State(host): State<Arc<Host>>) -> Json<Vec<RunHeading>> {
-    Json(host.plugins.saved_runs())
+    Json(host.plugins.run_history().list())
 }
 
-pub async fn show(State(host): State<Arc<Host>>, Path(id): Path<String>) -> Reply<Json<SavedRun>> {
+pub async fn show(State(host): State<Arc<Host>>, Path(id): Path<String>) -> Reply<Json<FinishedRun>> {
     let unknown = || Refusal::new(StatusCode::NOT_FOUND, "there is no such run; `accelmon diag list` shows those kept");
     let id = id.parse().map_err(|_| unknown())?;
-    blocking::run(move || host.plugins.saved_run(id)).await??.map(Json).ok_or_else(unknown)
+    blocking::run(move || host.plugins.run_history().get(id)).await??.map(Json).ok_or_else(unknown)
 }

@@ -1,10 +1,12 @@
 //! `/api/v1/watch`: samples chosen fields at a chosen period for as long as the caller listens.
 
-use super::readings::Selection;
+use super::readings::{Selected, Selection};
 use super::reply::{Refusal, Reply, json_lines};
 use crate::Host;
 use crate::control::Caller;
-use accelmon_core::Moment;
+use accelmon_core::Node;
+use accelmon_core::clock::Stage;
+use accelmon_core::node::Watch;
 use accelmon_core::watch::{Retention, WatchSpec};
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
@@ -18,8 +20,6 @@ use std::time::Duration;
 const MIN_PERIOD: Duration = Duration::from_millis(10);
 /// Anyone may watch, but not make the daemon spin.
 const MIN_UNPRIVILEGED_PERIOD: Duration = Duration::from_millis(100);
-/// Leaves time for the tick's samples, and for what is derived from them.
-const MAX_LAG: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,20 +37,32 @@ pub(super) async fn stream(
     let Request { select, every: period } = request?.0;
     check_period(period, caller)?;
     let node = host.node.clone();
-    let lag = (period / 2).min(MAX_LAG);
     let selected = select.resolve(&node)?;
     let fields = selected.fields.clone().unwrap_or_else(|| node.fields().iter().map(|(id, _)| id).collect());
     let watch =
         node.watch(WatchSpec { devices: selected.devices.clone(), fields, period, retention: Retention::LATEST });
-    let ticks = futures_util::stream::unfold(
-        (node, selected, watch, Moment::DAWN),
-        move |(node, selected, watch, due)| async move {
-            tokio::time::sleep(due.since(Moment::now())).await;
-            let latest = serde_json::to_value(selected.latest(&node, &node.fields())).ok()?;
-            Some((latest, (node, selected, watch, Moment::now().next_tick(period) + lag)))
-        },
-    );
-    Ok(json_lines(ticks))
+    let stream = WatchStream { node, selected, period, has_begun: false, _watch: watch };
+    Ok(json_lines(futures_util::stream::unfold(stream, WatchStream::next)))
+}
+
+struct WatchStream {
+    node: Arc<Node>,
+    selected: Selected,
+    period: Duration,
+    has_begun: bool,
+    _watch: Watch,
+}
+
+impl WatchStream {
+    /// The first line comes at once, and each further one after a tick's readings and derived fields.
+    async fn next(mut self) -> Option<(serde_json::Value, Self)> {
+        if self.has_begun {
+            self.node.clock().next_tick(Stage::Checks, self.period).await;
+        }
+        self.has_begun = true;
+        let latest = serde_json::to_value(self.selected.latest(&self.node, &self.node.fields())).ok()?;
+        Some((latest, self))
+    }
 }
 
 pub(super) fn check_period(period: Duration, caller: Caller) -> Reply<()> {

@@ -5,8 +5,9 @@ use super::numbering::{Numbering, STANDARD_TESTS, STRESS};
 use super::status::{Code, Outcome};
 use super::{Client, Rdc, fit, proto};
 use accelmon_core::DeviceIndex;
+use accelmon_core::health::{TestResult, Verdict};
 use accelmon_core::text::printable;
-use accelmon_runtime::diagnostic::{Event, Request, TestResult, Verdict};
+use accelmon_runtime::runs::{RunEvent, RunRequest};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
@@ -58,15 +59,15 @@ impl Rdc {
     }
 
     /// A client that hangs up drops this, which stops the run.
-    async fn diagnose(&self, request: &Request) -> Outcome<Vec<TestResult>> {
+    async fn diagnose(&self, request: &RunRequest) -> Outcome<Vec<TestResult>> {
         let _turn = self.diagnostic_runs.try_acquire().map_err(|_| Code::LimitReached)?;
         let mut events = self.host.plugins.diagnose(request).map_err(|_| Code::NotSupported)?;
         let mut results = Vec::new();
         loop {
             match events.recv().await.ok_or(Code::SmiError)? {
-                Event::Progress { .. } => {}
-                Event::Result(result) => results.push(result),
-                Event::Done => break,
+                RunEvent::Progress { .. } => {}
+                RunEvent::Result(result) => results.push(result),
+                RunEvent::Done => break,
             }
         }
         results.sort_by(TestResult::by_test_and_device);
@@ -75,25 +76,14 @@ impl Rdc {
 }
 
 /// RDC has no users, so it can never force a test.
-fn request(level: u8, tests: Vec<String>, devices: Option<Vec<DeviceIndex>>, config: &str) -> Request {
+fn request(level: u8, tests: Vec<String>, devices: Option<Vec<DeviceIndex>>, config: &str) -> RunRequest {
     // C clients may count the NUL that ends their string.
     let config = Some(config.trim_end_matches('\0').to_owned()).filter(|text| !text.trim().is_empty());
-    Request { level, tests, devices, force: false, config }
+    RunRequest { level, tests, devices, force: false, config }
 }
 
 fn missing(test: &str) -> TestResult {
-    let verdict = Verdict::Skip;
-    let reason = "no plugin of this name is installed and enabled".into();
-    TestResult {
-        test: test.into(),
-        device: None,
-        verdict,
-        lasting: false,
-        reason,
-        action: None,
-        measurements: Vec::new(),
-        seconds: 0.0,
-    }
+    TestResult::new(test, None, Verdict::Skip, "no plugin of this name is installed and enabled".into())
 }
 
 /// `results` are grouped by test, and begin with the test that the number stands for.
@@ -136,11 +126,11 @@ fn case(
 fn detail(results: &[&TestResult], note: &str) -> proto::Detail {
     let by_test = results.chunk_by(|a, b| a.test == b.test);
     let mut worst: Vec<_> =
-        by_test.filter_map(|of_test| of_test.iter().min_by_key(|result| Reverse(weight(result.verdict)))).collect();
+        by_test.filter_map(|of_test| of_test.iter().min_by_key(|result| Reverse(result.verdict))).collect();
     // A folded test can make the case worse, but its pass does not stand for the case's own test.
-    let counts = |position, verdict| position == 0 || verdict != Verdict::Pass;
-    let verdicts = worst.iter().map(|result| result.verdict).enumerate().filter(|&(at, verdict)| counts(at, verdict));
-    let verdict = verdicts.map(|(_, verdict)| verdict).max_by_key(|&verdict| weight(verdict));
+    let own = worst.first().map(|result| result.verdict);
+    let folded = worst.iter().skip(1).map(|result| result.verdict).filter(|&verdict| verdict != Verdict::Pass);
+    let verdict = own.into_iter().chain(folded).max();
     worst.sort_by_key(|result| Some(result.verdict) != verdict);
     let parts = worst.iter().map(|TestResult { test, verdict, reason, action, .. }| {
         let cause = reason.lines().next().map(|cause| format!(": {cause}")).unwrap_or_default();
@@ -154,14 +144,4 @@ fn detail(results: &[&TestResult], note: &str) -> proto::Detail {
         Some(Verdict::Fail) => 3,
     };
     proto::Detail { msg: fit(&printable(&(parts.collect::<Vec<_>>().join("; ") + note)), MESSAGE_BYTES), code }
-}
-
-fn weight(verdict: Verdict) -> u8 {
-    match verdict {
-        Verdict::Skip => 0,
-        Verdict::Pass => 1,
-        Verdict::Error => 2,
-        Verdict::Warn => 3,
-        Verdict::Fail => 4,
-    }
 }

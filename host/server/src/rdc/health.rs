@@ -2,8 +2,7 @@
 
 use super::status::{Code, Outcome};
 use super::{Rdc, fit, proto};
-use accelmon_core::health::Severity;
-use accelmon_runtime::diagnostic::{Check, Verdict};
+use accelmon_core::health::{Severity, Verdict};
 
 const PCIE: u32 = 0x1;
 const XGMI: u32 = 0x2;
@@ -40,12 +39,12 @@ impl Rdc {
         let watched = self.health_watches.lock().get(&group).copied().ok_or(Code::NotFound)?;
         let roster = self.roster();
         let members = self.gpu_group(group)?.entity_ids;
-        let summary = self.host.plugins.health_summary();
+        let summary = self.host.health.summary();
         let open = summary.incidents.iter().map(|incident| {
             (&incident.check, incident.device_id.clone(), incident.trouble.severity, incident.trouble.reason.clone())
         });
         // RDC has no result for "could not tell", and that must not read as a pass.
-        let errors = summary.checks.iter().flat_map(Check::results).filter(|result| result.verdict == Verdict::Error);
+        let errors = summary.results().filter(|result| result.verdict == Verdict::Error);
         let unchecked = errors.map(|result| {
             let device = result.device.and_then(|index| self.host.node.device(index));
             let device_id = device.map(|device| device.identity().id.clone());

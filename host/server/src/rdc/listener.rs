@@ -45,11 +45,9 @@ pub async fn serve(
     test_numbers: Option<TestNumbers>,
     host: Arc<Host>,
 ) -> anyhow::Result<std::convert::Infallible> {
-    let rdc = Arc::new(Rdc::new(host, test_numbers, tls.is_some()));
-    let services = GrpcServices::new(rdc.clone()).await?;
+    let rdc = Rdc::start(host, test_numbers, tls.is_some())?;
+    let services = GrpcServices::new(rdc).await?;
     let tls = tls.map(Arc::new);
-    let mut enforcer = tokio::task::JoinSet::new();
-    enforcer.spawn(async move { rdc.enforce_policies().await });
     let established = Arc::new(Mutex::new(Connections::new(MAX_CONNECTIONS)));
     let mut arriving = Connections::new(MAX_CONNECTIONS);
     loop {

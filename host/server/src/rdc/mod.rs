@@ -22,6 +22,7 @@ pub use listener::serve;
 pub use numbering::TestNumbers;
 
 use crate::Host;
+use accelmon_core::policies::PolicyCheck;
 use entities::Roster;
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -52,21 +53,24 @@ struct Rdc {
 }
 
 impl Rdc {
-    fn new(host: Arc<Host>, test_numbers: Option<TestNumbers>, is_authenticated: bool) -> Self {
-        let (roster, groups, watches, health_watches, policies, configs) = Default::default();
-        let diagnostic_runs = Semaphore::new(diagnostics::MAX_RUNS);
-        Self {
+    /// Also starts the check of its policies, which ends with it.
+    fn start(host: Arc<Host>, test_numbers: Option<TestNumbers>, is_authenticated: bool) -> std::io::Result<Arc<Self>> {
+        let (rule_added, added_rules) = std::sync::mpsc::sync_channel(1);
+        let check = PolicyCheck::new(host.node.clone(), host.health.clone(), host.gate.clone(), host.controls.clone());
+        let rdc = Arc::new(Self {
             host,
             test_numbers,
-            roster,
-            groups,
-            watches,
-            health_watches,
-            policies,
-            configs,
-            diagnostic_runs,
+            roster: Mutex::default(),
+            groups: Mutex::default(),
+            watches: Arc::default(),
+            health_watches: Mutex::default(),
+            policies: Mutex::new(policies::Policies::new(rule_added)),
+            configs: Arc::default(),
+            diagnostic_runs: Semaphore::new(diagnostics::MAX_RUNS),
             is_authenticated,
-        }
+        });
+        check.start(Arc::<Self>::downgrade(&rdc), added_rules)?;
+        Ok(rdc)
     }
 
     /// Never for a port that anyone can use.

@@ -82,8 +82,10 @@ struct Rig {
 
 impl Rig {
     fn start(files: &[&str], period: Duration) -> Self {
-        let rig =
-            Self { node: Node::new(NodeSettings { period, ..Default::default() }), folder: TempDir::new().unwrap() };
+        let rig = Self {
+            node: Node::new(NodeSettings { period, ..Default::default() }, accelmon_core::Clock::system().unwrap()),
+            folder: TempDir::new().unwrap(),
+        };
         files.iter().for_each(|file| rig.set(file));
         let second = Duration::from_secs(1);
         let patience = Patience {

@@ -3,7 +3,7 @@
 use super::print;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
-use accelmon_runtime::diagnostic::{RunHeading, SavedRun};
+use accelmon_runtime::runs::{FinishedRun, RunHeading};
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
@@ -33,7 +33,7 @@ impl History {
             None => Client::daemon(&options.common).await?,
         };
         if let Self::Show { id, verbose, .. } = self {
-            let run: SavedRun = client.get(&format!("/api/v1/diag/runs/{id}")).await?;
+            let run: FinishedRun = client.get(&format!("/api/v1/diag/runs/{id}")).await?;
             if options.json {
                 output::json(&run)?;
             } else {

@@ -7,7 +7,8 @@ mod progress;
 use crate::client::{Client, ClientOptions, Needs};
 use crate::output;
 use accelmon_core::files::read_capped;
-use accelmon_runtime::diagnostic::{Event, MAX_CONFIG_BYTES, Request, TestResult, Verdict};
+use accelmon_core::health::{TestResult, Verdict};
+use accelmon_runtime::runs::{MAX_CONFIG_BYTES, RunEvent, RunRequest};
 use accelmon_server::device_list::DeviceList;
 use anyhow::Context;
 use progress::Progress;
@@ -64,20 +65,21 @@ impl RunOptions {
     pub async fn diagnose(&self, client: &mut Client, tests: Vec<String>, json: bool) -> anyhow::Result<Verdict> {
         let read = |path: &Path| read_config(path).with_context(|| format!("cannot read {}", path.display()));
         let config = self.test_config.as_deref().map(read).transpose()?;
-        let request = Request { level: self.level, tests, devices: self.devices.0.clone(), force: self.force, config };
+        let request =
+            RunRequest { level: self.level, tests, devices: self.devices.0.clone(), force: self.force, config };
         let mut events = client.stream("/api/v1/diag", &request).await?;
         let mut results = Vec::new();
         let mut progress = Progress::new();
         loop {
             match events.next().await? {
-                Event::Progress { test, device, fraction, message } => {
+                RunEvent::Progress { test, device, fraction, message } => {
                     progress.advance(&test, device, fraction, &message)
                 }
-                Event::Result(result) => {
+                RunEvent::Result(result) => {
                     progress.finish(&result);
                     results.push(result);
                 }
-                Event::Done => break,
+                RunEvent::Done => break,
             }
         }
         drop(progress);

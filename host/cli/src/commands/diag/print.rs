@@ -1,7 +1,7 @@
 //! The table of a run's results.
 
 use crate::output;
-use accelmon_runtime::diagnostic::{TestResult, Verdict};
+use accelmon_core::health::{TestResult, Verdict};
 
 /// `results` are in the order of their tests and devices.
 pub fn results(results: &[TestResult], verbose: bool) {

@@ -1,8 +1,8 @@
 //! One line on a terminal for the test that is running. Elsewhere it shows nothing.
 
 use accelmon_core::DeviceIndex;
+use accelmon_core::health::{TestResult, Verdict};
 use accelmon_core::text::printable;
-use accelmon_runtime::diagnostic::{TestResult, Verdict};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::collections::HashMap;
 use std::time::Duration;

@@ -3,7 +3,7 @@
 use crate::client::{Client, Needs};
 use crate::config::{Common, Settings};
 use crate::output;
-use accelmon_runtime::{PluginList, PluginStatus, Source, plugin_name};
+use accelmon_runtime::{PluginList, PluginSource, PluginStatus, plugin_name};
 use anyhow::Context;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -37,7 +37,7 @@ impl Subject {
         let common = Common { config: self.config.clone(), state: self.state.clone(), demo, root, ..Common::default() };
         let settings: Settings = common.settle()?;
         output::start_log(tracing::Level::ERROR, false);
-        Client::start(&common, &settings, Source::File(self.file.clone()), Needs::AllReadings).await
+        Client::start(&common, &settings, PluginSource::File(self.file.clone()), Needs::AllReadings).await
     }
 
     pub async fn status(&self, client: &mut Client) -> anyhow::Result<PluginStatus> {

@@ -1,6 +1,7 @@
 //! `accelmon record`.
 
-mod session;
+mod figures;
+mod recorder;
 mod summary;
 
 use crate::child::Signals;
@@ -10,12 +11,12 @@ use crate::output;
 use accelmon_core::store::Device;
 use accelmon_core::units;
 use accelmon_core::{FieldId, Node, catalog};
-use accelmon_runtime::Source;
+use accelmon_runtime::PluginSource;
 use accelmon_server::api::readings::select_fields;
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, ensure};
 use futures_util::future::OptionFuture;
-use session::Session;
+use recorder::Recorder;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::PathBuf;
@@ -64,10 +65,10 @@ impl Record {
         ensure!((0.01..=1000.0).contains(&self.rate), "the rate is from 0.01 to 1000 samples a second");
         let mut pause = signal(SignalKind::user_defined1())?;
         let mut resume = signal(SignalKind::user_defined2())?;
-        let (client, mut session) = self.prepare().await?;
+        let (client, mut recorder) = self.prepare().await?;
         let mut signals = Signals::catch()?;
         if !self.paused {
-            session.resume();
+            recorder.resume();
         }
         let mut ended = pin!(async {
             if self.command.is_empty() {
@@ -86,13 +87,13 @@ impl Record {
                 biased;
                 exit = &mut ended => code = Some(exit),
                 _ = &mut time_up, if self.duration.is_some() => break,
-                _ = pause.recv() => outcome = session.pause().await,
-                _ = resume.recv() => session.resume(),
-                _ = writes.tick() => outcome = session.write().await,
+                _ = pause.recv() => outcome = recorder.pause().await,
+                _ = resume.recv() => recorder.resume(),
+                _ = writes.tick() => outcome = recorder.write().await,
             }
         }
         let outcome =
-            outcome.and(session.pause().await).with_context(|| format!("cannot write {}", self.output.display()));
+            outcome.and(recorder.pause().await).with_context(|| format!("cannot write {}", self.output.display()));
         // Whatever became of the recording, the command is not ours to cut short.
         drop(client);
         let code = match code {
@@ -100,7 +101,7 @@ impl Record {
             code => code.unwrap_or(0),
         };
         outcome?;
-        let summary = session.summary();
+        let summary = recorder.summary();
         if self.json {
             output::json(&summary)?
         } else {
@@ -110,14 +111,15 @@ impl Record {
     }
 
     /// Everything that can be refused is, before the file is touched or the command started.
-    async fn prepare(&self) -> anyhow::Result<(Client, Session)> {
+    async fn prepare(&self) -> anyhow::Result<(Client, Recorder)> {
         let extension = self.output.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
         let sink = extension.context("the file needs an extension, such as .pftrace, .csv or .jsonl")?;
         output::start_log(self.common.log.unwrap_or(tracing::Level::WARN), false);
         let mut settings = self.common.settle()?;
         settings.config.sampling.history = Duration::ZERO;
         let client =
-            Client::start(&self.common, &settings, Source::Folder(settings.plugins.clone()), Needs::Plugins).await?;
+            Client::start(&self.common, &settings, PluginSource::Folder(settings.plugins.clone()), Needs::Plugins)
+                .await?;
         let host = client.host().context("a recording runs in this process")?;
         let indexes = host.node.choose_devices(self.devices.0.as_deref())?;
         ensure!(self.devices.0.is_some() || !indexes.is_empty(), "no devices were found; `accelmon doctor` says why");
@@ -128,8 +130,8 @@ impl Record {
             recording.with_context(|| format!("cannot write .{sink} files; try .pftrace, .csv or .jsonl"))?;
         let file = File::create(&self.output).with_context(|| format!("cannot create {}", self.output.display()))?;
         let period = Duration::from_secs_f64(1.0 / self.rate);
-        let session = Session::new(host.node.clone(), recording, file, devices, fields, period);
-        Ok((client, session))
+        let recorder = Recorder::new(host.node.clone(), recording, file, devices, fields, period);
+        Ok((client, recorder))
     }
 
     fn choose_fields(&self, node: &Node, devices: &[Arc<Device>]) -> anyhow::Result<Vec<FieldId>> {

@@ -11,7 +11,7 @@ use accelmon_core::Node;
 use accelmon_core::driver::FindingLevel;
 use accelmon_core::state::SavedState;
 use accelmon_core::text::printable;
-use accelmon_runtime::Source;
+use accelmon_runtime::{Mode, PluginSource};
 use accelmon_server::control::ControlSocket;
 use accelmon_server::rdc;
 use futures_util::future::OptionFuture;
@@ -74,17 +74,17 @@ impl Serve {
             warn!("cannot create the plugin folder {}: {error}", plugins.display());
         }
 
-        let spool = Some(settings.state.join("spool"));
-        let source = Source::Folder(plugins.clone());
+        let mode = Mode::Daemon { spool: settings.state.join("spool") };
+        let source = PluginSource::Folder(plugins.clone());
         let cache = settings.state.join("cache");
-        let start = move || Engine::start(&settings, saved, source, cache, spool).map(|engine| (engine, settings));
+        let start = move || Engine::start(&settings, saved, source, cache, mode).map(|engine| (engine, settings));
         let (engine, settings) = tokio::task::spawn_blocking(start).await??;
         let engine = started.insert(engine);
         engine.follow_pods(&settings).await;
         log_devices(&engine.host.node);
         // Connections wait in the backlog meanwhile, so the first scrape is a good one.
-        engine.host.plugins.settled(false).await;
-        engine.host.plugins.await_first_checks(FIRST_CHECKS_TIMEOUT).await;
+        engine.host.plugins.wait_for_built_ins().await;
+        engine.host.plugins.wait_for_first_checks(FIRST_CHECKS_TIMEOUT).await;
         info!("plugins load from {}", plugins.display());
         info!("the control socket is {}", socket_path.display());
         rdc_port.iter().try_for_each(RdcPort::announce)?;

@@ -2,12 +2,10 @@
 
 use super::peers::{Cluster, Daemon};
 use crate::output;
-use accelmon_core::health::{Incident, Severity};
+use accelmon_core::health::{Coverage, DrainRule, Incident, Severity, TestResult, Verdict};
 use accelmon_core::state::STATE_CHECK;
 use accelmon_core::text::{clip, printable};
-use accelmon_runtime::diagnostic::{NOT_CAUGHT_UP, TestResult, Verdict};
-use accelmon_runtime::{BUILT_IN, PluginList};
-use accelmon_server::api::health::{Placed, Report};
+use accelmon_server::api::health::{HealthReport, OnDevice};
 use anyhow::Context;
 use std::time::{Duration, Instant};
 
@@ -21,7 +19,7 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(12);
 const MAX_REASON_BYTES: usize = 200;
 
 #[derive(clap::Args)]
-pub struct Policy {
+pub struct DrainOptions {
     /// Plugins whose failures drain the node, as the built-ins' do
     #[arg(long, env = "ACCELMON_SLURM_DRAIN_ON", value_name = "NAMES", value_delimiter = ',')]
     drain_on: Vec<String>,
@@ -36,24 +34,22 @@ enum Hold {
 }
 
 struct Failures {
-    open: Vec<Placed<Incident>>,
+    open: Vec<OnDevice<Incident>>,
     /// The failures that have closed, or become warnings.
-    over: Vec<Placed<Incident>>,
+    over: Vec<OnDevice<Incident>>,
     has_lost_state: bool,
     /// A device has just stopped answering, or the kernel log has not been read to its end.
     is_unsettled: bool,
-    /// The checks that could not tell.
-    unchecked: Vec<String>,
-    /// The checks whose word is enough to drain a node.
-    trusted: Vec<String>,
+    coverage: Coverage,
+    rule: DrainRule,
 }
 
-impl Policy {
+impl DrainOptions {
     /// Leaves the controller alone while all is well.
     pub async fn drain_if_failed(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
         let deadline = Instant::now() + SILENCE_TIMEOUT;
         let mut failures = self.failures(daemon).await?;
-        // A failure that is about to show must keep the next job away too.
+        // The checks may be about to find a failure, which must keep the next job away too.
         while failures.cause().is_none() && failures.is_unsettled && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_secs(1)).await;
             failures = self.failures(daemon).await?;
@@ -68,7 +64,7 @@ impl Policy {
         let failures = self.failures(daemon).await?;
         match (hold(cluster).await?, failures.cause()) {
             (Hold::Other, _) | (Hold::None, None) => Ok(()),
-            // Even if a file has since replaced the built-in that found it.
+            // The drain stays while its incident is open, even if a file has since replaced the built-in that found it.
             (Hold::Ours { check, incident }, _) if has(&failures.open, &check, incident) => Ok(()),
             (_, Some(cause)) => drain(cluster, cause).await,
             (Hold::Ours { check, incident }, None) => match failures.doubt(&check, incident) {
@@ -84,46 +80,37 @@ impl Policy {
 
     async fn failures(&self, daemon: &mut Daemon) -> anyhow::Result<Failures> {
         // A fault that ended the job a moment ago has not been seen by the scheduled checks yet.
-        let report: Report = match daemon.post("/api/v1/health/check", &()).await {
+        let report: HealthReport = match daemon.post("/api/v1/health/check", &()).await {
             Ok(report) => report,
             Err(error) => {
                 output::note(&format!("going by the last scheduled checks, since fresh ones failed: {error:#}"));
                 daemon.get("/api/v1/health?closed=true").await?
             }
         };
-        let is_failure =
-            |Placed { item, .. }: &Placed<Incident>| item.closed.is_none() && item.trouble.severity == Severity::Fail;
         let has_lost_state =
-            report.incidents.iter().any(|Placed { item, .. }| item.check == STATE_CHECK && item.closed.is_none());
-        let (open, mut over): (Vec<_>, Vec<_>) = report.incidents.into_iter().partition(is_failure);
+            report.incidents.iter().any(|OnDevice { item, .. }| item.check == STATE_CHECK && item.closed.is_none());
+        let (open, mut over): (Vec<_>, Vec<_>) =
+            report.incidents.into_iter().partition(|incident| incident.item.is_open_failure());
         // After a loss of the state, new incidents get the old numbers. One that was never a failure drained nothing.
-        over.retain(|Placed { item, .. }| item.trouble.severity == Severity::Fail || item.changed.is_some());
-        let plugins = daemon.get::<PluginList>("/api/v1/plugins").await?.plugins;
-        let built_ins = plugins.into_iter().filter(|plugin| plugin.source == BUILT_IN).map(|plugin| plugin.name);
-        let is_unsettled = |result: &TestResult| {
-            let is_silent = result.test == PRESENCE && result.device.is_some();
-            result.verdict == Verdict::Error && (is_silent || result.reason == NOT_CAUGHT_UP)
+        over.retain(|OnDevice { item, .. }| item.trouble.severity == Severity::Fail || item.changed.is_some());
+        let mut rule = report.drains_on;
+        self.drain_on.iter().for_each(|check| rule.trust(check));
+        let is_silent_device = |result: &TestResult| {
+            result.test == PRESENCE && result.device.is_some() && result.verdict == Verdict::Error
         };
-        Ok(Failures {
-            open,
-            over,
-            has_lost_state,
-            is_unsettled: report.catching_up || report.checks.iter().any(is_unsettled),
-            unchecked: report.coverage.unchecked,
-            trusted: built_ins.chain(self.drain_on.clone()).collect(),
-        })
+        let is_unsettled = report.catching_up || report.checks.iter().any(is_silent_device);
+        Ok(Failures { open, over, has_lost_state, is_unsettled, coverage: report.coverage, rule })
     }
 }
 
 impl Failures {
-    fn cause(&self) -> Option<&Placed<Incident>> {
-        self.open.iter().find(|incident| self.trusted.contains(&incident.item.check))
+    fn cause(&self) -> Option<&OnDevice<Incident>> {
+        self.open.iter().find(|incident| self.rule.drains(&incident.item))
     }
 
     /// Why the drain for this incident must stay although no failure is open.
     fn doubt(&self, check: &str, incident: u64) -> Option<String> {
-        if let Some(unchecked) = self.unchecked.iter().find(|name| *name == STATE_CHECK || self.trusted.contains(name))
-        {
+        if let Some(unchecked) = self.rule.blind_spot(&self.coverage) {
             return Some(format!("{unchecked} could not be checked"));
         }
         (self.has_lost_state || !has(&self.over, check, incident))
@@ -131,11 +118,11 @@ impl Failures {
     }
 }
 
-fn has(incidents: &[Placed<Incident>], check: &str, id: u64) -> bool {
+fn has(incidents: &[OnDevice<Incident>], check: &str, id: u64) -> bool {
     incidents.iter().any(|incident| incident.item.id == id && incident.item.check == check)
 }
 
-async fn drain(cluster: &Cluster, Placed { device, item }: &Placed<Incident>) -> anyhow::Result<()> {
+async fn drain(cluster: &Cluster, OnDevice { device, item }: &OnDevice<Incident>) -> anyhow::Result<()> {
     let place = item.device_id.as_ref().map(|_| format!(" on device {}", output::device(*device, &item.device_id)));
     let why = clip(&printable(item.trouble.reason.lines().next().unwrap_or_default()), MAX_REASON_BYTES);
     let reason =

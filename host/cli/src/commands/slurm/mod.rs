@@ -33,14 +33,14 @@ enum Hook {
         #[arg(long, env = "SLURM_JOB_ID", value_name = "ID")]
         job: String,
         #[command(flatten)]
-        policy: drain::Policy,
+        policy: drain::DrainOptions,
         #[command(flatten)]
         options: HookOptions,
     },
     /// Drain or undrain the node, and stop the jobs whose epilog was missed
     HealthCheck {
         #[command(flatten)]
-        policy: drain::Policy,
+        policy: drain::DrainOptions,
         #[command(flatten)]
         options: HookOptions,
     },

@@ -32,7 +32,7 @@ pub struct Snapshot {
 #[derive(Serialize)]
 pub struct Overview {
     pub devices: Vec<Device>,
-    pub health: health::Report,
+    pub health: health::HealthReport,
     pub jobs: JobList,
     pub plugins: PluginList,
     /// Only on a node without devices.

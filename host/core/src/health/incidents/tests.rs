@@ -6,7 +6,7 @@ use Severity::{Fail, Warn};
 const CLEAR_AFTER: Duration = Duration::from_secs(60);
 
 fn start(saved: &Arc<SavedState>, clear_after: Duration) -> Arc<Health> {
-    Health::start(&Node::new(Default::default()), saved.clone(), clear_after).unwrap()
+    Health::start(&Node::new(Default::default(), Clock::system().unwrap()), saved.clone(), clear_after).unwrap()
 }
 
 fn new_state() -> Arc<SavedState> {

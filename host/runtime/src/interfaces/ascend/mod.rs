@@ -2,11 +2,11 @@
 
 /// Sends a request about a resource, and takes from the reply the one form that it can have.
 macro_rules! ask {
-    ($guest:ident, $resource:ident, $request:expr) => {
-        ask!($guest, $resource, $request, Reply::Done => ())
+    ($host:ident, $resource:ident, $request:expr) => {
+        ask!($host, $resource, $request, Reply::Done => ())
     };
-    ($guest:ident, $resource:ident, $request:expr, $reply:pat => $value:expr) => {{
-        let asking = $guest.table.get(&$resource)?.ask($request);
+    ($host:ident, $resource:ident, $request:expr, $reply:pat => $value:expr) => {{
+        let asking = $host.table.get(&$resource)?.ask($request);
         Ok(match asking.await {
             Ok($reply) => Ok($value),
             Ok(_) => Err(super::convert::misunderstood()),
@@ -25,18 +25,17 @@ macro_rules! released_on_drop {
 
 mod convert;
 mod model;
-mod object;
+mod objects;
 mod runtime;
 mod stream;
 mod tsd;
 
-pub use object::Object;
-
+use crate::active::AscendObject;
 use crate::bindings::ascend::{Fault, Host};
-use crate::sandbox::Guest;
+use crate::interfaces::device_work::DeviceWorkHost;
 
-type Handle = wasmtime::component::Resource<Object>;
+type Handle = wasmtime::component::Resource<AscendObject>;
 /// The outer error is a trap, for a handle that is not the guest's.
 type Answer<T> = wasmtime::Result<Result<T, Fault>>;
 
-impl Host for Guest {}
+impl Host for DeviceWorkHost<'_> {}

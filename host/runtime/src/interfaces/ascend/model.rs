@@ -2,10 +2,10 @@
 
 use super::{Answer, Handle};
 use crate::bindings::ascend::{Executor, HostModel, QueueDirection, Task, TaskId};
-use crate::sandbox::Guest;
+use crate::interfaces::device_work::DeviceWorkHost;
 use accelmon_protocols::ascend::{Id, ModelCall, Reply, Request, Result};
 
-impl HostModel for Guest {
+impl HostModel for DeviceWorkHost<'_> {
     async fn bind_stream(&mut self, model: Handle, stream: Handle, head: bool) -> Answer<()> {
         self.call_with_stream(model, stream, |stream| ModelCall::Bind { stream, head }).await
     }
@@ -59,7 +59,7 @@ impl HostModel for Guest {
     released_on_drop!();
 }
 
-impl Guest {
+impl DeviceWorkHost<'_> {
     fn about(&self, model: &Handle, call: ModelCall) -> wasmtime::Result<Result<Request>> {
         Ok(Ok(Request::Model(self.id_of(model)?, call)))
     }

@@ -2,14 +2,13 @@
 
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostBuffer, HostEvent, HostLabel, HostNotify, HostRuntime};
-use crate::interfaces::compute::host_memory_share;
-use crate::sandbox::Guest;
+use crate::interfaces::device_work::DeviceWorkHost;
 use accelmon_protocols::ascend::{Reply, Request, Start, Thing};
 use accelmon_protocols::compute::{BufferId, Place, Span};
 
-impl HostRuntime for Guest {
+impl HostRuntime for DeviceWorkHost<'_> {
     async fn open(&mut self, device: u32) -> Answer<Handle> {
-        let share = host_memory_share(&self.sandbox.shared);
+        let share = self.access.host_memory_share();
         self.open_ascend(device, |opening| Ok(Start::Runtime { opening, host_memory: share? })).await
     }
 
@@ -48,7 +47,7 @@ impl HostRuntime for Guest {
     released_on_drop!();
 }
 
-impl HostBuffer for Guest {
+impl HostBuffer for DeviceWorkHost<'_> {
     async fn write(&mut self, buffer: Handle, offset: u64, data: Vec<u8>) -> Answer<()> {
         ask!(self, buffer, Ok(Request::Write(self.id_of(&buffer)?, offset, data)))
     }
@@ -61,7 +60,7 @@ impl HostBuffer for Guest {
     released_on_drop!();
 }
 
-impl HostEvent for Guest {
+impl HostEvent for DeviceWorkHost<'_> {
     async fn seconds_since(&mut self, event: Handle, start: Handle) -> Answer<f64> {
         let start = self.id_beside(&event, &start)?;
         let end = self.id_of(&event)?;
@@ -71,10 +70,10 @@ impl HostEvent for Guest {
     released_on_drop!();
 }
 
-impl HostNotify for Guest {
+impl HostNotify for DeviceWorkHost<'_> {
     released_on_drop!();
 }
 
-impl HostLabel for Guest {
+impl HostLabel for DeviceWorkHost<'_> {
     released_on_drop!();
 }

@@ -2,7 +2,7 @@
 
 use super::{Answer, Handle};
 use crate::bindings::ascend::HostTaskStream;
-use crate::sandbox::Guest;
+use crate::interfaces::device_work::DeviceWorkHost;
 use accelmon_protocols::ascend::{Reply, Request, Result, Signal, Work};
 use accelmon_protocols::compute::{BufferId, Span};
 
@@ -15,7 +15,7 @@ macro_rules! signals {
     )+};
 }
 
-impl HostTaskStream for Guest {
+impl HostTaskStream for DeviceWorkHost<'_> {
     async fn copy(
         &mut self,
         stream: Handle,
@@ -47,7 +47,7 @@ impl HostTaskStream for Guest {
     released_on_drop!();
 }
 
-impl Guest {
+impl DeviceWorkHost<'_> {
     fn span(&self, stream: &Handle, buffer: &Handle, offset: u64, length: u64) -> wasmtime::Result<Result<Span>> {
         Ok(self.id_beside(stream, buffer)?.map(|id| Span { buffer: BufferId(id), offset, length }))
     }

@@ -2,7 +2,7 @@
 
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostTsd, ProfilerReport};
-use crate::sandbox::Guest;
+use crate::interfaces::device_work::DeviceWorkHost;
 use accelmon_protocols::ascend::{Reply, Request, Start, TsdCall};
 
 macro_rules! calls {
@@ -13,7 +13,7 @@ macro_rules! calls {
     )+};
 }
 
-impl HostTsd for Guest {
+impl HostTsd for DeviceWorkHost<'_> {
     async fn connect(&mut self, device: u32) -> Answer<Handle> {
         self.open_ascend(device, |opening| Ok(Start::Tsd(opening))).await
     }

@@ -1,24 +1,11 @@
 //! Between the WIT's types for compute and the core's.
 
-use crate::active::Stopped;
 use crate::bindings::compute as wit;
-use accelmon_core::gate::Refusal;
 use accelmon_core::text::clip;
 use accelmon_protocols::compute::*;
 
 /// Enough for a compiler's first complaints.
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
-
-impl From<Stopped> for Error {
-    fn from(stopped: Stopped) -> Self {
-        match stopped {
-            Stopped::Denied(why) => ErrorKind::Denied.because(why),
-            Stopped::Refused(Refusal::Unavailable(why)) => ErrorKind::Unavailable.because(why),
-            Stopped::Refused(refusal) => ErrorKind::Busy.because(refusal.to_string()),
-            Stopped::Failed(why) => ErrorKind::Failed.because(why),
-        }
-    }
-}
 
 impl From<Error> for wit::ComputeError {
     fn from(error: Error) -> Self {

@@ -1,29 +1,22 @@
 //! `accelmon:plugin/compute`. The worker checks each request; this passes them on.
 
 mod convert;
-mod opening;
 
-pub(super) use opening::host_memory_share;
-
-use crate::active::ClaimedWorker;
+use crate::active::ComputeSession;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
-use crate::sandbox::Guest;
-use accelmon_protocols::compute::{BufferId, Capabilities, ErrorKind, KernelId, Launch, Reply, Request, Result};
+use crate::interfaces::device_work::DeviceWorkHost;
+use crate::policy::Grant;
+use accelmon_protocols::compute::{BufferId, ErrorKind, KernelId, Launch, Reply, Request, Result};
 use wasmtime::component::Resource;
 
-pub struct Session {
-    worker: ClaimedWorker,
-    capabilities: Capabilities,
-}
-
-type Handle = Resource<Session>;
+type Handle = Resource<ComputeSession>;
 /// The outer error is a trap, for a handle that is not the guest's.
 type Answer<T> = wasmtime::Result<Result<T, ComputeError>>;
 
 /// Sends a request, and takes from the reply the one form that it can have.
 macro_rules! ask {
-    ($guest:ident, $session:ident, $request:expr, $reply:pat => $value:expr) => {{
-        let asking = $guest.table.get(&$session)?.worker.request::<Request, Result<Reply>>($request);
+    ($host:ident, $session:ident, $request:expr, $reply:pat => $value:expr) => {{
+        let asking = $host.table.get(&$session)?.worker.request::<Request, Result<Reply>>($request);
         Ok(match asking.await.map_err(Into::into).flatten() {
             Ok($reply) => Ok($value),
             Ok(_) => Err(ErrorKind::Failed.because("the worker answered another question").into()),
@@ -32,16 +25,20 @@ macro_rules! ask {
     }};
 }
 
-impl Host for Guest {
+impl Host for DeviceWorkHost<'_> {
     async fn open(&mut self, device: u32) -> Answer<Handle> {
-        Ok(match opening::open(self, device).await {
+        let opened = match self.permitted_device(Grant::Compute, device) {
+            Ok(device) => ComputeSession::open(self.access, &device, self.run.force).await,
+            Err(error) => Err(error),
+        };
+        Ok(match opened {
             Ok(session) => Ok(self.table.push(session)?),
             Err(error) => Err(error.into()),
         })
     }
 }
 
-impl HostSession for Guest {
+impl HostSession for DeviceWorkHost<'_> {
     async fn describe(&mut self, session: Handle) -> wasmtime::Result<wit::Capabilities> {
         Ok(self.table.get(&session)?.capabilities.clone().into())
     }

@@ -1,32 +1,25 @@
 //! Diagnostics: what they declare, and what each run is given.
 
-mod history;
-mod on_demand;
-mod result;
+mod outcome;
 mod runner;
-mod saved;
 mod scheduled;
-mod summary;
 
-pub(crate) use history::RunHistory;
-pub use history::{RunHeading, SavedRun};
-pub use on_demand::{Event, MAX_CONFIG_BYTES, Request};
-pub use result::{Measurement, TestResult, Verdict};
-pub use runner::NOT_CAUGHT_UP;
-pub use summary::{Check, Coverage, HealthSummary};
+pub use runner::{RunOptions, Runner};
 
 use crate::bindings::diagnostic::{Description, Scope};
-use crate::sandbox::Guest;
+use crate::interfaces::health::Declared;
+use crate::policy::Grant;
+use crate::sandbox::{Program, Sandbox};
 use accelmon_core::DeviceIndex;
 use anyhow::{bail, ensure};
-use runner::Runner;
 use std::time::Duration;
 
 const MIN_PERIOD: Duration = Duration::from_secs(1);
 
-pub(crate) struct Diagnostic {
+pub struct Diagnostic {
+    program: Program,
     scope: Scope,
-    level: u8,
+    pub level: u8,
     expected: Duration,
     /// Set for a health check.
     every: Option<Duration>,
@@ -36,32 +29,36 @@ pub(crate) struct Diagnostic {
 }
 
 /// The devices of one run.
-struct Target {
+pub struct Target {
     /// `None` for the node.
-    device: Option<DeviceIndex>,
+    pub device: Option<DeviceIndex>,
     devices: Vec<u32>,
 }
 
 impl Diagnostic {
-    /// `guest` has just returned `description`.
-    pub fn new(description: &Description, guest: &Guest) -> anyhow::Result<Self> {
+    pub fn new(program: Program, description: &Description, declared: &Declared) -> anyhow::Result<Self> {
         ensure!(description.level <= 3, "it declares level {}; levels are 0 to 3", description.level);
         let Ok(expected) = Duration::try_from_secs_f64(description.expected_seconds) else {
             bail!("it expects to take {} seconds", description.expected_seconds);
         };
-        let declared =
-            guest.declared.every_seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
-        let every = guest.sandbox.sidecar.every.or(declared);
+        let declared_period =
+            declared.every_seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
+        let every = program.sandbox.sidecar.every.or(declared_period);
         ensure!(every.is_none_or(|every| every >= MIN_PERIOD), "a health check's shortest period is {MIN_PERIOD:?}");
         Ok(Self {
+            program,
             scope: description.scope,
             level: description.level,
             expected,
             every,
-            checks_node_too: guest.declared.checks_node_too,
-            watches_devices: guest.declared.watches_devices,
+            checks_node_too: declared.checks_node_too,
+            watches_devices: declared.watches_devices,
             rounds: Default::default(),
         })
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.program.sandbox
     }
 
     pub fn details(&self) -> Vec<(String, String)> {
@@ -74,7 +71,16 @@ impl Diagnostic {
         self.every.is_some()
     }
 
-    fn targets(&self, devices: &[DeviceIndex]) -> Vec<Target> {
+    pub fn reads_lines(&self) -> bool {
+        self.sandbox().grants.has(Grant::KernelLog)
+    }
+
+    /// Gives back the memory of its code, which is read from the cache's file again at the next run.
+    pub fn page_out(&self) {
+        accelmon_worker::page_out(self.program.code.component().image_range());
+    }
+
+    pub fn targets(&self, devices: &[DeviceIndex]) -> Vec<Target> {
         match self.scope {
             Scope::Node => vec![Target { device: None, devices: devices.iter().map(|device| device.0).collect() }],
             Scope::Device => {

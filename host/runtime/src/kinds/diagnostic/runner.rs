@@ -1,157 +1,159 @@
 //! Calls a diagnostic, and tells the incidents what it found.
 
-use super::result::{error_result, result};
-use super::{Target, TestResult, Verdict};
-use crate::active::Terms;
+use super::outcome::to_result;
+use super::{Diagnostic, Target};
 use crate::bindings::diagnostic_world::DiagnosticPlugin;
-use crate::bindings::kernel_log::Host as _;
+use crate::call_error::CallError;
+use crate::grants::RunPermissions;
 use crate::interfaces::health::RunNotes;
-use crate::kinds::Instance;
-use crate::plugin::{Plugin, Role};
-use crate::sandbox::{self, Fault, Progress};
+use crate::interfaces::progress::ProgressListener;
+use crate::sandbox::{Instance, RunState};
 use accelmon_core::Moment;
-use accelmon_core::health::{Finding, Observation, Severity, Trouble};
+use accelmon_core::health::{Finding, Observation, TestResult, Trouble, Verdict};
 use accelmon_core::text::clip;
 use std::time::Duration;
 
-/// The reason of a run that could not tell because lines were still waiting for it.
-pub const NOT_CAUGHT_UP: &str = "it has not caught up with the kernel log yet";
-
 const MAX_INCIDENT_REASON_BYTES: usize = 1024;
-/// A run is repeated while it finds nothing and lines are waiting, but a flood must not keep the other runs waiting.
+/// A run calls the guest again while it finds nothing and lines are waiting. This is bounded, since a flood must not
+/// keep the other runs waiting.
 const MAX_CALLS_PER_RUN: usize = 16;
 
-/// Makes runs one after another, on one instance for as long as that lives.
-pub(super) struct Runner<'a> {
-    plugin: &'a Plugin,
-    level: u8,
-    scheduled: bool,
+pub struct RunOptions {
+    pub level: u8,
+    /// It is a round of a health check, and not a test that somebody asked for.
+    pub is_scheduled: bool,
     pub force: bool,
     pub config: Option<String>,
+}
+
+/// Makes runs one after another, on one instance for as long as that lives.
+pub struct Runner<'a> {
+    diagnostic: &'a Diagnostic,
+    options: RunOptions,
     instance: Option<Instance<DiagnosticPlugin>>,
     /// The last failure of the plugin itself.
-    pub fault: Option<Fault>,
+    pub error: Option<CallError>,
     /// The soonest that a run has asked to be followed by another round.
     pub run_again: Option<Duration>,
     /// Some run has ended while lines were waiting for it.
-    pub left_lines: bool,
+    pub has_lines_left: bool,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(plugin: &'a Plugin, level: u8, scheduled: bool) -> Self {
-        Self {
-            plugin,
-            level,
-            scheduled,
-            force: false,
-            config: None,
-            instance: None,
-            fault: None,
-            run_again: None,
-            left_lines: false,
-        }
+    pub fn new(diagnostic: &'a Diagnostic, options: RunOptions) -> Self {
+        Self { diagnostic, options, instance: None, error: None, run_again: None, has_lines_left: false }
     }
 
-    pub async fn run(&mut self, target: &Target, mut progress: Option<Progress>) -> TestResult {
-        let name = &self.plugin.program.sandbox.name;
-        let began = Moment::now();
-        let mut calls = 0;
-        let (mut result, notes) = loop {
-            calls += 1;
-            let (result, notes) = match self.call(target, progress.take()).await {
-                Ok(outcome) => outcome,
-                Err(fault) => {
-                    let reason = self.fault.insert(fault).message.clone();
-                    break (error_result(name.clone(), target.device, reason), RunNotes::default());
-                }
-            };
-            if !matches!(result.verdict, Verdict::Pass | Verdict::Skip) || !self.commit_lines() {
-                break (result, notes);
-            }
-            if calls == MAX_CALLS_PER_RUN {
-                break (error_result(name.clone(), target.device, NOT_CAUGHT_UP.into()), notes);
+    pub async fn run(&mut self, target: &Target, progress: Option<ProgressListener>) -> TestResult {
+        let sandbox = self.diagnostic.sandbox();
+        let clock = sandbox.environment.clock();
+        let began = clock.now();
+        let (mut result, notes) = match self.call_until_caught_up(target, progress).await {
+            Ok(found) => found,
+            Err(error) => {
+                let result = TestResult::error(&sandbox.name, target.device, error.message.clone());
+                self.error = Some(error);
+                (result, RunNotes::default())
             }
         };
-        result.seconds = Moment::now().since(began).as_secs_f64();
+        result.seconds = clock.now().since(began).as_secs_f64();
         self.run_again = self.run_again.into_iter().chain(notes.run_again).min();
-        // Somebody who runs a test by hand on a busy or idle device does not thereby change its health. Nor does a
-        // version that was replaced meanwhile, since nothing would close its incident.
-        if result.lasting || self.scheduled && !*self.plugin.retirement().borrow() {
+        // A test that is run by hand on a busy or idle device does not change that device's health, unless it finds a
+        // hardware fault. Nor does a version that was replaced meanwhile, since nothing would close its incident.
+        if result.lasting || (self.options.is_scheduled && !sandbox.is_retired()) {
             self.tell_incidents(&result, &notes, began);
         }
         // The incident comes first, so that a crash of the host between the two loses nothing.
         if result.verdict != Verdict::Error {
-            self.left_lines |= self.commit_lines();
+            self.has_lines_left |= self.commit_lines();
         }
-        self.left_lines |= calls == MAX_CALLS_PER_RUN;
         result
     }
 
-    async fn call(&mut self, target: &Target, progress: Option<Progress>) -> Result<(TestResult, RunNotes), Fault> {
-        let Plugin { program, record, role: Role::Diagnostic(diagnostic), .. } = self.plugin else {
-            return Err(Fault::reported("it is not a diagnostic"));
-        };
+    /// A pass counts only if no line of the kernel log is waiting for the guest.
+    async fn call_until_caught_up(
+        &mut self,
+        target: &Target,
+        mut progress: Option<ProgressListener>,
+    ) -> Result<(TestResult, RunNotes), CallError> {
+        let mut calls = 0;
+        loop {
+            let (result, notes) = self.call(target, progress.take()).await?;
+            calls += 1;
+            let found_nothing = matches!(result.verdict, Verdict::Pass | Verdict::Skip);
+            if !found_nothing || !self.commit_lines() {
+                return Ok((result, notes));
+            }
+            if calls == MAX_CALLS_PER_RUN {
+                self.has_lines_left = true;
+                let reason = "it has not caught up with the kernel log yet".into();
+                let unsure = TestResult::error(&result.test, target.device, reason);
+                return Ok((TestResult { is_catching_up: true, ..unsure }, notes));
+            }
+        }
+    }
+
+    async fn call(
+        &mut self,
+        target: &Target,
+        progress: Option<ProgressListener>,
+    ) -> Result<(TestResult, RunNotes), CallError> {
+        let Diagnostic { program, expected, .. } = self.diagnostic;
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             None => {
-                record.note_start();
+                program.sandbox.activity.note_new_instance();
                 program.start::<DiagnosticPlugin>().await?.0
             }
         };
         let Instance { store, exports, .. } = &mut instance;
+        store.data_mut().run = RunState {
+            permissions: RunPermissions { devices: target.devices.clone(), force: self.options.force },
+            config: self.options.config.clone(),
+            progress,
+            ..RunState::default()
+        };
+        let call = exports.accelmon_plugin_diagnostic().call_run(&mut *store, &target.devices, self.options.level);
+        let outcome = program.sandbox.meter(expected.saturating_mul(2), call).await;
         let guest = store.data_mut();
-        guest.progress = progress;
-        guest.notes = RunNotes::default();
-        guest.line_batch = Default::default();
-        guest.terms = Terms { devices: target.devices.clone(), force: self.force, config: self.config.clone() };
-        let call = exports.accelmon_plugin_diagnostic().call_run(&mut *store, &target.devices, self.level);
-        let outcome = program.sandbox.meter(diagnostic.expected.saturating_mul(2), call).await;
-        let mut result = result(&program.sandbox.name, target.device, sandbox::settle_result(store, outcome)?);
-        let notes = std::mem::take(&mut store.data_mut().notes);
-        result.lasting =
-            (notes.lasting || notes.until_tested) && matches!(result.verdict, Verdict::Warn | Verdict::Fail);
+        let mut result = to_result(&program.sandbox.name, target.device, guest.finish_call(outcome)?);
+        let notes = std::mem::take(&mut guest.run.notes);
+        result.lasting = (notes.lasting || notes.until_tested) && result.verdict.severity().is_some();
         self.instance = Some(instance);
         Ok((result, notes))
     }
 
     /// Commits the lines that the last call read, and returns whether more are waiting.
     fn commit_lines(&mut self) -> bool {
-        let Some(guest) = self.instance.as_mut().map(|instance| instance.store.data_mut()) else { return false };
-        guest.commit();
-        let sandbox = &guest.sandbox;
-        std::mem::take(&mut guest.line_batch.has_read)
-            && sandbox.shared.health.events.has_unread_lines(sandbox.line_reader())
+        let Some(instance) = &mut self.instance else { return false };
+        instance.store.data_mut().kernel_log().finish_call()
     }
 
     fn tell_incidents(&self, result: &TestResult, notes: &RunNotes, began: Moment) {
-        let sandbox = &self.plugin.program.sandbox;
-        let device = result.device.and_then(|index| sandbox.shared.node.device(index));
-        let trouble = |severity| Trouble {
+        let sandbox = self.diagnostic.sandbox();
+        let services = sandbox.services();
+        let device = result.device.and_then(|index| services.node.device(index));
+        let is_down = device.as_ref().is_some_and(|device| !device.lock().state.is_up());
+        let trouble = result.verdict.severity().map(|severity| Trouble {
             severity,
             lasting: result.lasting,
             until_tested: notes.until_tested && !notes.lasting,
             reason: clip(&result.reason, MAX_INCIDENT_REASON_BYTES),
             action: result.action.clone(),
-        };
-        let is_down = device.as_ref().is_some_and(|device| !device.lock().state.is_up());
-        let finding = match result.verdict {
-            Verdict::Fail => Finding::Trouble(trouble(Severity::Fail)),
-            Verdict::Warn => Finding::Trouble(trouble(Severity::Warn)),
-            Verdict::Error => Finding::Unknown,
-            // A check skips a device that is down, which does not show that its trouble is over.
-            Verdict::Skip if is_down => Finding::Unknown,
-            Verdict::Skip => Finding::Skipped,
-            Verdict::Pass => Finding::Nothing,
-        };
-        // A fallback lacks the site's settings, so it cannot show that what they found is over.
-        let finding = match finding {
-            Finding::Trouble(trouble) if sandbox.is_fallback => Finding::AtLeast(trouble),
-            _ if sandbox.is_fallback => Finding::Unknown,
-            finding => finding,
+        });
+        let finding = match (trouble, result.verdict) {
+            // A fallback lacks the site's settings, so it cannot show that what they found is over.
+            (Some(trouble), _) if sandbox.is_fallback => Finding::AtLeast(trouble),
+            (None, _) if sandbox.is_fallback => Finding::Unknown,
+            (Some(trouble), _) => Finding::Trouble(trouble),
+            (None, Verdict::Pass) => Finding::Nothing,
+            // A check skips a device that is down, which does not show that the device's fault is over.
+            (None, Verdict::Skip) if !is_down => Finding::Skipped,
+            (None, _) => Finding::Unknown,
         };
         let identity = device.map(|device| device.identity());
         let device_id = identity.as_ref().map(|identity| identity.id.as_str());
         let observation = Observation { check: &result.test, device_id, began, finding, last_event: notes.last_event };
-        sandbox.shared.health.incidents.observe(observation);
+        services.health.incidents.observe(observation);
     }
 }

@@ -20,18 +20,18 @@ pub struct Selection {
     fields: Vec<FieldId>,
 }
 
-/// How far each series has been encoded. A slow read's sample arrives late, so one time would not do for all.
+/// How far each series has been encoded. A slow read's sample arrives late, so each series has its own cursor.
 pub struct Cursors {
     start: Moment,
     /// By device, then field.
     reached: Vec<Vec<Moment>>,
     /// Set for a recording, which takes every sample of these and nothing else. Both are sorted.
-    pub only: Option<(Vec<DeviceIndex>, Vec<FieldId>)>,
+    only: Option<(Vec<DeviceIndex>, Vec<FieldId>)>,
 }
 
 /// What a batch of new samples covers.
 #[derive(Default)]
-pub struct Coverage {
+pub struct BatchExtent {
     ends: Vec<(DeviceIndex, FieldId, Moment)>,
     /// The series at which to go on, if the batch was full.
     pub rest: Option<usize>,
@@ -42,12 +42,24 @@ impl Cursors {
         Self { start, reached: Vec::new(), only: None }
     }
 
+    /// Takes nothing until [`Cursors::restart_at`].
+    pub fn for_recording(mut devices: Vec<DeviceIndex>, mut fields: Vec<FieldId>) -> Self {
+        devices.sort_unstable();
+        fields.sort_unstable();
+        Self { only: Some((devices, fields)), ..Self::starting_at(Moment::NEVER) }
+    }
+
+    pub fn restart_at(&mut self, start: Moment) {
+        self.start = start;
+        self.reached.clear();
+    }
+
     fn get(&self, device: DeviceIndex, field: FieldId) -> Moment {
         self.reached.get(device.0 as usize).and_then(|fields| fields.get(field.index())).copied().unwrap_or(self.start)
     }
 
-    pub fn advance(&mut self, coverage: &Coverage) {
-        for &(device, field, end) in &coverage.ends {
+    pub fn advance(&mut self, extent: &BatchExtent) {
+        for &(device, field, end) in &extent.ends {
             self.reached.resize(self.reached.len().max(device.0 as usize + 1), Vec::new());
             let fields = &mut self.reached[device.0 as usize];
             fields.resize(fields.len().max(field.index() + 1), self.start);
@@ -65,7 +77,7 @@ impl Cursors {
 impl Selection {
     /// `wanted` holds fields and families; `None` stands for all.
     pub fn new(node: &Node, wanted: Option<&[String]>) -> (Self, Layout) {
-        // The revision comes first: a change meanwhile then only causes another layout.
+        // The revision is read first, so that a change meanwhile at worst causes one more layout.
         let revision = node.revision();
         let devices = node.devices();
         let table = node.fields();
@@ -80,8 +92,7 @@ impl Selection {
         (Self { revision, devices, fields: fields.iter().map(|(id, _)| *id).collect() }, layout)
     }
 
-    pub fn latest(&self, layout: Option<Layout>) -> Batch {
-        let now = Moment::now();
+    pub fn latest(&self, layout: Option<Layout>, now: Moment) -> Batch {
         let clock = WallClock::now();
         // Read device by device, so that each is locked once and its values belong together.
         let mut by_field = vec![Vec::new(); self.fields.len()];
@@ -89,15 +100,18 @@ impl Selection {
             let data = device.lock();
             for (rows, &field) in by_field.iter_mut().zip(&self.fields) {
                 if let Ok(sample) = data.latest(field, now) {
-                    rows.reserve(if rows.is_empty() { self.devices.len() } else { 0 });
+                    if rows.is_empty() {
+                        rows.reserve(self.devices.len());
+                    }
                     rows.push((device.index, sample));
                 }
             }
         }
         let mut batch = Batch::with_capacity(layout, by_field.iter().map(Vec::len).sum());
         for (field, rows) in by_field.into_iter().enumerate() {
-            rows.into_iter()
-                .for_each(|(device, sample)| batch.push(device, field, clock.unix_seconds(sample.at), sample.value));
+            for (device, sample) in rows {
+                batch.push(device, field, clock.unix_seconds(sample.at), sample.value);
+            }
         }
         batch
     }
@@ -109,10 +123,10 @@ impl Selection {
         cursors: &Cursors,
         first: usize,
         until: Moment,
-    ) -> (Batch, Coverage) {
+    ) -> (Batch, BatchExtent) {
         let clock = WallClock::now();
         let mut batch = Batch::with_capacity(layout, 0);
-        let mut coverage = Coverage::default();
+        let mut extent = BatchExtent::default();
         for series in first..self.fields.len() * self.devices.len() {
             let position = series / self.devices.len();
             let device = &self.devices[series % self.devices.len()];
@@ -129,17 +143,19 @@ impl Selection {
                 batch.push(device.index, position, clock.unix_seconds(at), value);
                 end = Some(at);
             }
-            coverage.ends.extend(end.map(|end| (device.index, field, end)));
+            if let Some(end) = end {
+                extent.ends.push((device.index, field, end));
+            }
             if batch.values.len() == MAX_BATCH_SAMPLES {
-                coverage.rest = Some(series);
+                extent.rest = Some(series);
                 break;
             }
         }
-        (batch, coverage)
+        (batch, extent)
     }
 }
 
-/// With a `period`, only the first sample in each. The others are there for somebody's faster watch.
+/// With a `period`, only the first sample of each period is taken. The others were read for somebody's faster watch.
 fn samples_after(
     data: &DeviceData,
     field: FieldId,
@@ -150,7 +166,7 @@ fn samples_after(
     let stored = data
         .series(field)
         .into_iter()
-        .flat_map(move |series| series.history(Moment(cursor.0 + 1), Retention::ALL, until));
+        .flat_map(move |series| series.history(cursor + Duration::from_micros(1), Retention::ALL, until));
     let mut last = cursor;
     let stored = stored.filter(move |&(at, _)| {
         let is_due = field == catalog::UP || period.is_none_or(|period| at >= last.next_tick(period));
@@ -168,12 +184,10 @@ fn samples_after(
 
 impl Batch {
     fn with_capacity(layout: Option<Layout>, rows: usize) -> Self {
-        let devices = Vec::with_capacity(rows);
-        let fields = Vec::with_capacity(rows);
         Self {
             layout,
-            devices,
-            fields,
+            devices: Vec::with_capacity(rows),
+            fields: Vec::with_capacity(rows),
             times: Vec::with_capacity(rows),
             values: Vec::with_capacity(rows),
             texts: Vec::new(),

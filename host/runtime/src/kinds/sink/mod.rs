@@ -1,150 +1,97 @@
-//! Sinks: what they declare, one call to encode, and scrapes.
+//! Sinks: what they declare. They are scraped, they push, or they write a recording.
 
 mod batches;
+mod encode;
 mod news;
-mod outlet;
 mod push;
+mod push_state;
 mod recording;
+mod scrape;
 
-pub(crate) use outlet::Outlets;
+pub use push_state::PushStates;
 pub use recording::Recording;
+pub use scrape::{Scrape, SinkError};
 
-use super::Instance;
-use super::resident::{Job, Resident};
-use crate::Plugins;
-use crate::bindings::delivery::News;
+use super::resident::Resident;
 use crate::bindings::sink::Description;
 use crate::bindings::sink_world::SinkPlugin;
+use crate::call_error::CallError;
 use crate::interfaces::delivery::is_plain_path;
-use crate::plugin::{Plugin, Role};
-use crate::sandbox::{self, Fault};
-use accelmon_core::Moment;
+use crate::sandbox::{Instance, Program, Sandbox};
+use crate::settings::PluginSource;
 use accelmon_delivery::output::{header_map, header_value};
 use anyhow::{Context, anyhow, ensure};
-use batches::{Coverage, Cursors, Selection};
-use bytes::Bytes;
+use batches::Selection;
+use encode::{Encode, Encoded, FileFrame, Rows};
 use http::header::{CONTENT_TYPE, HeaderMap};
 use parking_lot::Mutex;
 use push::Push;
-use std::time::Duration;
-use tokio::sync::Semaphore;
+use scrape::ScrapeQueue;
 
-/// More than the ports hold connections.
-const MAX_WAITING_SCRAPES: usize = 1024;
-const MAX_FRAME_BYTES: usize = 64 << 10;
-
-pub struct Scrape {
-    pub headers: HeaderMap,
-    pub bytes: Bytes,
-}
-
-#[derive(Debug)]
-pub enum SinkError {
-    Unknown,
-    /// It exists, but is not loaded or has failed.
-    Unavailable(String),
-}
-
-pub(crate) struct Sink {
+pub struct Sink {
     resident: Resident<SinkPlugin>,
-    queue: Semaphore,
-    /// The page that the waiting scrapes can share, and when its encoding began.
-    page: tokio::sync::Mutex<Option<(Moment, Bytes)>>,
+    scrapes: ScrapeQueue,
     headers: HeaderMap,
     final_statuses: Vec<u16>,
     main_path: String,
     push_only: bool,
     /// `None` for all fields.
     wanted: Option<Vec<String>>,
-    /// What the instance was last told.
-    told: Mutex<Selection>,
+    /// The devices and fields that the instance was last told of.
+    selection: Mutex<Selection>,
     push: Option<Push>,
 }
 
-/// Which samples a batch holds.
-#[derive(Clone, Copy)]
-enum Rows<'a> {
-    Latest,
-    New { cursors: &'a Cursors, first: usize, until: Moment, news: Option<&'a News> },
-}
-
-struct Encoded {
-    bytes: Vec<u8>,
-    extra_requests: Vec<(String, Vec<u8>)>,
-    samples: u64,
-    coverage: Coverage,
-}
-
-impl Plugins {
-    /// The latest values as the named sink encodes them. A `file` also has the bytes that open and close one.
-    pub async fn scrape(&self, name: &str, file: bool) -> Result<Scrape, SinkError> {
-        let plugin =
-            self.shared.awaken(name).await.map_err(|why| why.map_or(SinkError::Unknown, SinkError::Unavailable))?;
-        // On the plugins' threads, and apart from the caller: one that hangs up must not interrupt the guest.
-        let encoding = plugin.threads().clone().spawn(async move {
-            // A scrape of a sink that is pushed would disturb what it remembers between batches.
-            let sink = plugin
-                .sink()
-                .filter(|sink| file || sink.push.is_none() && !sink.push_only)
-                .ok_or(SinkError::Unknown)?;
-            let _place =
-                sink.queue.try_acquire().map_err(|_| SinkError::Unavailable("too many scrapes are waiting".into()))?;
-            let bytes = sink.scrape(&plugin, file).await.map_err(|fault| SinkError::Unavailable(fault.message))?;
-            Ok(Scrape { headers: sink.headers.clone(), bytes })
-        });
-        encoding.await.unwrap_or_else(|error| Err(SinkError::Unavailable(error.to_string())))
-    }
-}
-
-impl Plugin {
-    pub fn sink(&self) -> Option<&Sink> {
-        if let Role::Sink(sink) = &self.role { Some(sink) } else { None }
-    }
-}
-
 impl Sink {
-    pub async fn new(mut instance: Instance<SinkPlugin>, description: Description) -> anyhow::Result<Self> {
-        let sandbox = instance.store.data().sandbox.clone();
-        let exchange = std::mem::take(&mut instance.store.data_mut().exchange);
+    pub async fn new(
+        program: Program,
+        mut instance: Instance<SinkPlugin>,
+        description: Description,
+    ) -> anyhow::Result<Self> {
+        let sandbox = &program.sandbox;
+        let declared = std::mem::take(&mut instance.store.data_mut().delivery);
         let mut headers =
             header_map(description.headers.iter().map(|(name, value)| (name, value))).context("in what it declares")?;
         headers.insert(CONTENT_TYPE, header_value(&description.content_type).context("in what it declares")?);
         ensure!(
-            exchange.main_path.is_empty() || is_plain_path(&exchange.main_path),
+            declared.main_path.is_empty() || is_plain_path(&declared.main_path),
             "its main path is not a plain one"
         );
         ensure!(description.final_statuses.len() <= 500, "it declares more final statuses than there are");
         ensure!(description.fields.len() <= 4096, "it asks for more than 4096 fields");
-        let table = sandbox.shared.node.fields();
-        description
-            .fields
-            .iter()
-            .filter(|name| !name.ends_with('?'))
-            .try_for_each(|name| table.select(name).map(drop))?;
-        let is_tried_out = matches!(sandbox.shared.settings.source, crate::Source::File(_));
+        let table = sandbox.services().node.fields();
+        // A name that ends in a question mark is optional.
+        for required in description.fields.iter().filter(|name| !name.ends_with('?')) {
+            table.select(required)?;
+        }
+        let is_tried_out = matches!(sandbox.environment.settings.source, PluginSource::File(_));
         let has_output = sandbox.sidecar.output.is_some();
-        ensure!(has_output || is_tried_out || !exchange.push_only, "it needs an [output] in {}.toml", sandbox.name);
+        ensure!(has_output || is_tried_out || !declared.push_only, "it needs an [output] in {}.toml", sandbox.name);
         let frame = if has_output {
-            frame(&mut instance).await.map_err(|fault| anyhow!(fault.message))?
+            FileFrame::of(&mut instance).await.map_err(|error| anyhow!(error.message))?
         } else {
-            Default::default()
+            FileFrame::default()
+        };
+        let wanted = if declared.no_samples {
+            Some(Vec::new())
+        } else {
+            Some(description.fields).filter(|fields| !fields.is_empty())
         };
         Ok(Self {
-            resident: Resident::new(instance),
-            queue: Semaphore::new(MAX_WAITING_SCRAPES),
-            page: Default::default(),
+            push: Push::new(sandbox, frame)?,
+            resident: Resident::new(program, instance),
+            scrapes: ScrapeQueue::default(),
             headers,
             final_statuses: description.final_statuses,
-            main_path: exchange.main_path,
-            push_only: exchange.push_only,
-            wanted: if exchange.no_samples {
-                Some(Vec::new())
-            } else {
-                Some(description.fields).filter(|fields| !fields.is_empty())
-            },
-            told: Mutex::default(),
-            push: Push::new(&sandbox, frame)?,
+            main_path: declared.main_path,
+            push_only: declared.push_only,
+            wanted,
+            selection: Mutex::default(),
         })
+    }
+
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.resident.program.sandbox
     }
 
     pub fn details(&self) -> Vec<(String, String)> {
@@ -154,79 +101,11 @@ impl Sink {
         [("content type".into(), content_type), ("fields".into(), fields)].into_iter().chain(output).collect()
     }
 
-    /// Scrapes that wait together share one page, so a crowd costs the time and memory of one.
-    async fn scrape(&self, plugin: &Plugin, framed: bool) -> Result<Bytes, Fault> {
-        if framed {
-            return Ok(self.encode(plugin, Rows::Latest, true).await?.bytes.into());
-        }
-        let asked = Moment::now();
-        let mut page = self.page.lock().await;
-        let (began, bytes) = match page.take().filter(|(began, _)| *began > asked) {
-            Some(fresh) => fresh,
-            None => (Moment::now(), self.encode(plugin, Rows::Latest, false).await?.bytes.into()),
-        };
-        let waiting = MAX_WAITING_SCRAPES - self.queue.available_permits();
-        *page = (waiting > 1).then(|| (began, bytes.clone()));
-        Ok(bytes)
+    pub fn can_write_files(&self) -> bool {
+        !self.push_only
     }
 
-    async fn encode(&self, plugin: &Plugin, rows: Rows<'_>, framed: bool) -> Result<Encoded, Fault> {
-        self.resident.call(plugin, &Encode { sink: self, rows, framed }).await
-    }
-}
-
-/// The bytes that open and close a file.
-async fn frame(instance: &mut Instance<SinkPlugin>) -> Result<(Vec<u8>, Vec<u8>), Fault> {
-    let sink = instance.exports.accelmon_plugin_sink();
-    let store = &mut instance.store;
-    let sandbox = store.data().sandbox.clone();
-    let calls = async {
-        let opening = sink.call_begin(&mut *store).await?;
-        let closing = sink.call_end(&mut *store).await?;
-        Ok(opening.and_then(|opening| Ok((opening, closing?))))
-    };
-    let outcome = sandbox.meter(Duration::ZERO, calls).await;
-    let frame = sandbox::settle_result(store, outcome)?;
-    let fits = frame.0.len() + frame.1.len() <= MAX_FRAME_BYTES;
-    fits.then_some(frame).ok_or_else(|| Fault::reported("what opens and closes its files is over 64 KiB"))
-}
-
-struct Encode<'a> {
-    sink: &'a Sink,
-    rows: Rows<'a>,
-    framed: bool,
-}
-
-impl Job<SinkPlugin> for Encode<'_> {
-    type Output = Encoded;
-
-    async fn run(&self, instance: &mut Instance<SinkPlugin>) -> Result<Encoded, Fault> {
-        let (opening, closing) = if self.framed { frame(instance).await? } else { Default::default() };
-        let sandbox = instance.store.data().sandbox.clone();
-        let (batch, coverage, news) = {
-            let node = &sandbox.shared.node;
-            let mut told = self.sink.told.lock();
-            let mut layout = None;
-            if instance.calls == 0 || told.revision != node.revision() {
-                let (selection, described) = Selection::new(node, self.sink.wanted.as_deref());
-                *told = selection;
-                layout = Some(described);
-            }
-            match self.rows {
-                Rows::Latest => (told.latest(layout), Coverage::default(), None),
-                Rows::New { cursors, first, until, news } => {
-                    let (batch, coverage) = told.new_samples(layout, cursors, first, until);
-                    (batch, coverage, news.cloned())
-                }
-            }
-        };
-        let sink = instance.exports.accelmon_plugin_sink();
-        let store = &mut instance.store;
-        store.data_mut().exchange.news = news;
-        let outcome = sandbox.meter(Duration::ZERO, sink.call_encode(&mut *store, &batch)).await;
-        let extra_requests = std::mem::take(&mut store.data_mut().exchange).extra_requests;
-        let body = sandbox::settle_result(store, outcome)?;
-        let bytes = if self.framed { [opening, body, closing].concat() } else { body };
-        Ok(Encoded { bytes, extra_requests, samples: batch.values.len() as u64, coverage })
+    async fn encode(&self, rows: Rows<'_>) -> Result<Encoded, CallError> {
+        self.resident.call(&Encode { wanted: self.wanted.as_deref(), selection: &self.selection, rows }).await
     }
 }

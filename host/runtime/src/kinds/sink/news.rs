@@ -1,9 +1,9 @@
 //! The events, incident changes and job reports that a sink has not had yet.
 
 use crate::bindings::delivery::{IncidentChange, JobReport, News};
-use crate::interfaces::types::DeviceIndexes;
 use crate::interfaces::{events, incidents};
-use crate::plugins::Shared;
+use crate::services::Services;
+use accelmon_core::device_ids::DeviceIndexes;
 use accelmon_core::health::Severity;
 use accelmon_core::state;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ const MAX_EVENTS: usize = 2000;
 /// What a sink has been told. It is saved once the batch is on disk or delivered, so a crash may repeat news but never
 /// loses it.
 #[derive(Clone, Debug)]
-pub struct Bookmark {
+pub struct NewsCursor {
     told: state::Bookmark,
     is_unsaved: bool,
 }
@@ -25,39 +25,40 @@ pub fn is_full(news: &News) -> bool {
     news.events.len() == MAX_EVENTS || news.jobs.len() == MAX_JOBS
 }
 
-impl Bookmark {
+impl NewsCursor {
     /// A new sink hears of the incidents that are open, and otherwise nothing of the past.
-    pub fn load(shared: &Shared, sink: &str) -> Self {
-        let told = shared.saved.bookmark(sink).unwrap_or_else(|| state::Bookmark {
-            event: shared.health.events.last_id(),
-            incident: shared.health.incidents.closed().iter().map(|incident| incident.id).max().unwrap_or(0),
+    pub fn load(services: &Services, sink: &str) -> Self {
+        let told = services.saved.bookmark(sink).unwrap_or_else(|| state::Bookmark {
+            event: services.health.events.last_id(),
+            incident: services.health.incidents.closed().iter().map(|incident| incident.id).max().unwrap_or(0),
             open: BTreeMap::new(),
-            job: shared.jobs.last_finished(),
+            job: services.jobs.last_finished(),
         });
-        let mut bookmark = Self { told, is_unsaved: true };
-        bookmark.save(shared, sink);
-        bookmark
+        let mut cursor = Self { told, is_unsaved: true };
+        cursor.save(services, sink);
+        cursor
     }
 
-    pub fn save(&mut self, shared: &Shared, sink: &str) {
-        if std::mem::take(&mut self.is_unsaved) {
-            shared.saved.set_bookmark(sink, &self.told);
-            shared.release_told();
+    pub fn save(&mut self, services: &Services, sink: &str) {
+        if self.is_unsaved {
+            self.is_unsaved = false;
+            services.saved.set_bookmark(sink, &self.told);
+            services.release_delivered();
         }
     }
 
-    /// The next batch of news, and the bookmark after it.
-    pub fn read_on(&self, shared: &Shared) -> anyhow::Result<(News, Self)> {
-        let indexes = DeviceIndexes::new(&shared.node);
+    /// The next batch of news, and the cursor after it.
+    pub fn next_batch(&self, services: &Services) -> anyhow::Result<(News, Self)> {
+        let indexes = DeviceIndexes::new(&services.node);
         let mut next = self.told.clone();
 
-        // What is no longer there to be had is passed over, or the sink would seem to be behind for ever.
-        let last_event = shared.health.events.last_id();
-        let events = shared.health.events.after(self.told.event, MAX_EVENTS);
+        // Events and reports that have been dropped are passed over, or the sink would seem to be behind for ever.
+        let last_event = services.health.events.last_id();
+        let events = services.health.events.after(self.told.event, MAX_EVENTS);
         next.event = events.last().map_or(last_event, |event| event.id);
 
-        let last_job = shared.jobs.last_finished();
-        let reports = shared.jobs.finished_after(self.told.job, MAX_JOBS);
+        let last_job = services.jobs.last_finished();
+        let reports = services.jobs.finished_after(self.told.job, MAX_JOBS);
         next.job = reports.last().map_or(last_job, |&(sequence, _)| sequence);
         let mut jobs = Vec::new();
         for (_, report) in reports {
@@ -65,7 +66,7 @@ impl Bookmark {
             jobs.push(JobReport { json: serde_json::to_string(&report)?, id: report.heading.id, ended });
         }
 
-        let incidents = self.incident_changes(shared, &indexes, &mut next);
+        let incidents = self.incident_changes(services, &indexes, &mut next);
         let events = events.iter().map(|event| events::describe(event, &indexes)).collect();
         let is_unsaved = self.is_unsaved || next != self.told;
         Ok((News { events, incidents, jobs }, Self { told: next, is_unsaved }))
@@ -73,32 +74,37 @@ impl Bookmark {
 
     fn incident_changes(
         &self,
-        shared: &Shared,
+        services: &Services,
         indexes: &DeviceIndexes,
         next: &mut state::Bookmark,
     ) -> Vec<IncidentChange> {
-        // One that closes between the two looks is in both lists, and then counts as closed.
-        let open = shared.health.incidents.open();
-        let closed = shared.health.incidents.closed();
+        // An incident that closes between these two calls is in both lists, and then counts as closed.
+        let open = services.health.incidents.open();
+        let closed = services.health.incidents.closed();
         let all: BTreeMap<_, _> = open.into_iter().chain(closed).map(|incident| (incident.id, incident)).collect();
         next.open.clear();
         let mut changes = Vec::new();
         for (id, incident) in all {
             let severity = incident.trouble.severity;
-            let closed = incident.closed;
-            let mut told = self.told.open.get(&id).copied();
-            let is_untold = told.is_none() && (closed.is_none() || id > self.told.incident);
-            let mut change = |closed, told: Option<Severity>| {
+            let mut tell = |closed, previous: Option<Severity>| {
                 let incident = incidents::describe(incident.clone(), indexes);
-                changes.push(IncidentChange { incident, closed, previous_severity: told.map(|told| told.to_string()) });
+                let previous_severity = previous.map(|previous| previous.to_string());
+                changes.push(IncidentChange { incident, closed, previous_severity });
             };
-            if is_untold || closed.is_none() && told != Some(severity) {
-                change(None, told.replace(severity));
+            let told = self.told.open.get(&id).copied();
+            match (incident.closed, told) {
+                (None, _) if told != Some(severity) => tell(None, told),
+                (Some(closed), Some(_)) => tell(Some(closed), told),
+                // It has opened and closed since the last batch.
+                (Some(closed), None) if id > self.told.incident => {
+                    tell(None, None);
+                    tell(Some(closed), Some(severity));
+                }
+                _ => {}
             }
-            if closed.is_some() && told.is_some() {
-                change(closed, told);
+            if incident.closed.is_none() {
+                next.open.insert(id, severity);
             }
-            next.open.extend(closed.is_none().then_some((id, severity)));
             next.incident = next.incident.max(id);
         }
         changes

@@ -7,13 +7,12 @@ use crate::commands::top::poller::Overview;
 use crate::output::{self, quantity};
 use accelmon_core::DeviceIndex;
 use accelmon_core::driver::FindingLevel;
-use accelmon_core::health::{Incident, Severity};
+use accelmon_core::health::{Incident, Severity, Verdict};
 use accelmon_core::jobs::JobList;
 use accelmon_core::text::clip;
-use accelmon_runtime::diagnostic::Verdict;
 use accelmon_runtime::{PluginList, PluginState, PluginStatus};
 use accelmon_server::api::devices::Device;
-use accelmon_server::api::health::{Placed, Report};
+use accelmon_server::api::health::{HealthReport, OnDevice};
 use ratatui::style::Style;
 use std::time::Duration;
 
@@ -77,7 +76,7 @@ pub fn jobs(pane_text: &mut PaneText, list: &JobList) {
     }
 }
 
-pub fn incidents(pane_text: &mut PaneText, health: &Report) {
+pub fn incidents(pane_text: &mut PaneText, health: &HealthReport) {
     let mut open: Vec<_> = health.incidents.iter().collect();
     open.sort_by_key(|placed| std::cmp::Reverse(placed.item.trouble.severity));
     for placed in open {
@@ -92,7 +91,7 @@ pub fn incidents(pane_text: &mut PaneText, health: &Report) {
     }
 }
 
-pub fn incident(pane_text: &mut PaneText, Placed { device, item }: &Placed<Incident>) {
+pub fn incident(pane_text: &mut PaneText, OnDevice { device, item }: &OnDevice<Incident>) {
     let title = format!("{}: {} on {}", item.trouble.severity, item.check, place(*device, &item.device_id));
     let aside = format!("  incident {}, since {}", item.id, output::time(item.opened));
     pane_text.line(&[(&title, if item.trouble.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);

@@ -1,0 +1,34 @@
+//! Decides whether an incident takes the node out of service. Every scheduler's integration asks here.
+
+use super::{Coverage, Incident, Severity};
+use crate::state::STATE_CHECK;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// The checks whose word is enough to drain a node: the built-ins, and those that the site adds.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DrainRule {
+    trusted: BTreeSet<String>,
+}
+
+impl DrainRule {
+    pub fn trust(&mut self, check: &str) {
+        self.trusted.insert(check.into());
+    }
+
+    pub fn drains(&self, incident: &Incident) -> bool {
+        incident.is_open_failure() && self.trusted.contains(&incident.check)
+    }
+
+    /// A check that could not tell, and that might otherwise drain the node. While there is one, no drain may end.
+    pub fn blind_spot<'a>(&self, coverage: &'a Coverage) -> Option<&'a str> {
+        coverage.unchecked.iter().map(String::as_str).find(|name| *name == STATE_CHECK || self.trusted.contains(*name))
+    }
+}
+
+impl Incident {
+    pub fn is_open_failure(&self) -> bool {
+        self.closed.is_none() && self.trouble.severity == Severity::Fail
+    }
+}

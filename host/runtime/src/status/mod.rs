@@ -1,0 +1,76 @@
+//! What the runtime shows of its plugins, in `plugin list` and in the daemon's own metrics.
+
+mod activity;
+mod listing;
+mod log;
+mod profile;
+
+pub use activity::{Activity, RETRY};
+pub use listing::{ListedPlugin, Listing, LoadState};
+pub use log::PluginLog;
+pub use profile::{Origin, Profile};
+
+use crate::load::contract::PluginKind;
+use crate::load::sidecar::Needs;
+use accelmon_delivery::DeliveryStatus;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PluginList {
+    pub plugins: Vec<PluginStatus>,
+    /// Why the plugin folder cannot be used.
+    pub folder_error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PluginStatus {
+    pub name: String,
+    pub state: PluginState,
+    /// `built-in`, or the file that it is loaded from.
+    pub source: String,
+    pub kind: Option<PluginKind>,
+    pub api_version: Option<String>,
+    pub version: Option<String>,
+    pub summary: Option<String>,
+    pub needs: Needs,
+    /// What else it declares, for people to read: a diagnostic's level, a derivation's fields, a sink's type.
+    pub details: Vec<(String, String)>,
+    /// Whether some version takes calls. An earlier one does while a new file compiles, or if that is bad.
+    pub serving: bool,
+    /// The version that takes calls is the built-in with its defaults, since no good one has run since the start.
+    pub fallback: bool,
+    /// Why the file now in the folder is not loaded.
+    pub load_error: Option<String>,
+    /// Why the last call failed, if it did.
+    pub call_error: Option<String>,
+    pub calls: u64,
+    pub failures: u64,
+    /// Instances started in place of one that failed.
+    pub restarts: u64,
+    /// Instances replaced because their memory was filling up.
+    pub recycles: u64,
+    pub dropped_log_lines: u64,
+    pub cpu_seconds: f64,
+    /// For a sink with an `[output]`.
+    pub delivery: Option<DeliveryStatus>,
+    /// While it backs off after a failure.
+    pub retry_in_seconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum PluginState {
+    #[default]
+    Compiling,
+    Running,
+    /// Its last call failed.
+    Failing,
+    /// The file now in the folder cannot be loaded.
+    Rejected,
+    Disabled,
+    /// A built-in that starts at its first use.
+    Idle,
+    /// A built-in that starts once it has a sidecar.
+    Available,
+}

@@ -1,0 +1,68 @@
+//! What is known of a plugin apart from its calls.
+
+use crate::flow::Flow;
+use crate::load::built_ins::BuiltIn;
+use crate::load::contract::{API_VERSION, Contract, PluginKind};
+use crate::load::sidecar::Needs;
+use std::fmt;
+use std::path::PathBuf;
+
+/// Where a plugin's code comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    BuiltIn,
+    File(PathBuf),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::BuiltIn => formatter.write_str("built-in"),
+            Self::File(path) => path.display().fmt(formatter),
+        }
+    }
+}
+
+/// Loading fills this in step by step, so a plugin that fails to load has a part of it.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub origin: Origin,
+    pub contract: Option<Contract>,
+    pub version: Option<String>,
+    pub summary: Option<String>,
+    pub needs: Needs,
+    pub details: Vec<(String, String)>,
+    pub flow: Flow,
+    /// Whether it is a health check, once that is known.
+    pub is_check: Option<bool>,
+}
+
+impl Profile {
+    pub fn new(origin: Origin) -> Self {
+        Self {
+            origin,
+            contract: None,
+            version: None,
+            summary: None,
+            needs: Needs::default(),
+            details: Vec::new(),
+            flow: Flow::default(),
+            is_check: None,
+        }
+    }
+
+    /// For a built-in that has not started.
+    pub fn of_preset(built_in: &BuiltIn) -> Self {
+        let contract = Some(Contract { kind: built_in.kind, api_version: API_VERSION.into() });
+        Self { contract, summary: Some(built_in.preset.summary.clone()), ..Self::new(Origin::BuiltIn) }
+    }
+
+    pub fn kind(&self) -> Option<PluginKind> {
+        self.contract.as_ref().map(|contract| contract.kind)
+    }
+
+    /// A file that did not get as far as showing its kind may be one.
+    pub fn may_be_diagnostic(&self) -> bool {
+        self.kind().is_none_or(|kind| kind == PluginKind::Diagnostic)
+    }
+}
