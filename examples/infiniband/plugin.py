@@ -23,7 +23,8 @@ class InfiniBand(Diagnostic):
         ports = {name: port for name, port in ports.items() if name not in self.ignore}
         if not ports:
             return Outcome(Verdict.SKIP, "there is no InfiniBand port to check")
-        down, slow = [], []
+        down = []
+        slow = []
         for name, port in ports.items():
             # The files read like "4: ACTIVE" and "200 Gb/sec (4X HDR)".
             if (state := (port / "state").read_text().split()[-1]) != "ACTIVE":

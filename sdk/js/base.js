@@ -26,7 +26,8 @@ export class PluginError extends Error {}
 export function start(plugin, json) {
   connectConsole();
   reseedRandom();
-  const [defaults, settings] = [new Map(Object.entries(plugin.config ?? {})), JSON.parse(json)];
+  const defaults = new Map(Object.entries(plugin.config ?? {}));
+  const settings = JSON.parse(json);
   for (const [key, value] of Object.entries(settings)) {
     if (!defaults.has(key)) {
       throw new PluginError(`[config]: unknown key ${key}; the keys are: ${[...defaults.keys()].join(", ") || "none"}`);

@@ -341,7 +341,9 @@ mod tests {
     fn the_oldest_gives_way_and_the_rest_and_the_counts_outlast_a_restart() {
         let folder = tempfile::tempdir().unwrap();
         let mut spool = Spool::open(folder.path()).unwrap();
-        ["a", "b\nb", "cc"].into_iter().for_each(|body| push(&mut spool, body));
+        for body in ["a", "b\nb", "cc"] {
+            push(&mut spool, body);
+        }
         fs::write(folder.path().join(".tmp-left-over"), "").unwrap();
         let mut spool = Spool::open(folder.path()).unwrap();
         assert_eq!(spool.dropped(), BatchCount { batches: 1, samples: 1 });
@@ -357,7 +359,9 @@ mod tests {
     fn a_file_on_a_bad_sector_is_given_up_in_the_end() {
         let folder = tempfile::tempdir().unwrap();
         let mut spool = Spool::open(folder.path()).unwrap();
-        ["a", "b"].into_iter().for_each(|body| push(&mut spool, body));
+        for body in ["a", "b"] {
+            push(&mut spool, body);
+        }
         let oldest = folder.path().join(spool.queue[0].file_name());
         fs::remove_file(&oldest).unwrap();
         // Reading this from its start always gives EIO.

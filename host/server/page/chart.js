@@ -20,7 +20,8 @@ export function chart(points, now, metric, { ceiling, absence }) {
   const stretches = [];
   for (const { time, value, joined } of points) {
     if (!joined || !stretches.length) stretches.push([]);
-    const [x, y] = [WINDOW_SECONDS + time - now, HEIGHT * (1 - value / (top || 1))];
+    const x = WINDOW_SECONDS + time - now;
+    const y = HEIGHT * (1 - value / (top || 1));
     stretches.at(-1)?.push(`${x.toFixed(1)} ${y.toFixed(1)}`);
   }
   const lines = stretches.map((stretch) => `M${stretch.join("L")}`);

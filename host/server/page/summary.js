@@ -40,7 +40,8 @@ function health({ verdict, incidents, coverage: { checked, skipped, unchecked } 
 /** @param {Snapshot} current */
 function devicesUp({ devices }) {
   const cards = physical(devices);
-  const [up, partitions] = [cards.filter(isUp).length, devices.length - cards.length];
+  const up = cards.filter(isUp).length;
+  const partitions = devices.length - cards.length;
   const note = partitions ? `up, with ${count(partitions, "partition")}` : "up";
   return { value: `${up} of ${cards.length}`, note, tone: up < cards.length ? "fail" : "plain" };
 }

@@ -33,7 +33,8 @@ export function trend(id, metric) {
 export function record({ time, readings }) {
   for (const [id, device] of readings) {
     for (const metric of METRICS) {
-      const [own, { value }] = [trend(id, metric), read(metric, device)];
+      const own = trend(id, metric);
+      const { value } = read(metric, device);
       own.points = own.points.filter((point) => point.time < time && point.time >= time - WINDOW_SECONDS);
       const joined = own.unbroken && time - (own.points.at(-1)?.time ?? 0) < GAP_SECONDS;
       if (value !== undefined) own.points.push({ time, value, joined });
@@ -56,7 +57,8 @@ export function interrupt() {
 export async function backfill(devices, metric, { readings }) {
   const wanting = devices.filter(({ id }) => !trend(id, metric).backfilled).slice(0, BACKFILLS_PER_TICK);
   const fill = async (/** @type {Device} */ { id, index }) => {
-    const [own, { field }] = [trend(id, metric), read(metric, readings.get(id))];
+    const own = trend(id, metric);
+    const { field } = read(metric, readings.get(id));
     own.backfilled = true;
     const past = toPoints(await get(`history?device=${index}&field=${field}&last=${WINDOW_SECONDS}s`));
     if (past.length > 1) own.points = [...own.points.filter(({ time }) => time < past[0].time), ...past];

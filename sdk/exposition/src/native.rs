@@ -26,7 +26,8 @@ pub const LABELS: &[&str] = &[
     "plugin_api",
 ];
 
-/// An owner's facts and their labels. Prometheus' own `job`, and Kubernetes' `pod` and its kin, describe the scraped daemon.
+/// The label for each of an owner's facts. Some are renamed, since a scrape already adds `job`, `namespace`, `pod` and
+/// `container` to describe the daemon itself.
 const OWNER_LABELS: [(&str, &str); 6] = [
     ("job", "job_id"),
     ("user", "user"),
@@ -60,15 +61,13 @@ pub fn device_labels(device: &Device) -> Vec<Label> {
 }
 
 pub fn field_labels(field: &Field, statics: &[Label]) -> Vec<Label> {
-    field.labels.iter().map(|(name, value)| unclashed(name, value, statics)).collect()
+    field.labels.iter().map(|(name, value)| label_without_clash(name, value, statics)).collect()
 }
 
 /// A label that clashes with one of the operator's is renamed as Prometheus would.
-fn unclashed(name: &str, value: &str, statics: &[Label]) -> Label {
-    match statics.iter().any(|(taken, _)| taken == name) {
-        true => label(&format!("exported_{name}"), value),
-        false => label(name, value),
-    }
+fn label_without_clash(name: &str, value: &str, statics: &[Label]) -> Label {
+    let clashes = statics.iter().any(|(taken, _)| taken == name);
+    if clashes { label(&format!("exported_{name}"), value) } else { label(name, value) }
 }
 
 pub fn info(devices: &[Device]) -> Family {
@@ -97,9 +96,9 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
     let health = incidents::health();
     let statuses = (0..devices as u32).map(|device| plain(Some(device), health.of(device)));
     let mut by_subject = BTreeMap::<_, u32>::new();
-    open.iter().for_each(|incident| {
-        *by_subject.entry((incident.device, &incident.check, &incident.severity)).or_default() += 1
-    });
+    for incident in &open {
+        *by_subject.entry((incident.device, &incident.check, &incident.severity)).or_default() += 1;
+    }
     let by_subject = by_subject.into_iter().map(|((device, check, severity), count)| Series {
         device,
         labels: vec![label("check", check), label("severity", severity)],
@@ -111,7 +110,8 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
         Series { device: count.device, labels: labels.collect(), value: count.count }
     });
     let owners = owners::current().into_iter().map(|owner| {
-        let labels = OWNER_LABELS.iter().filter_map(|(fact, name)| Some(unclashed(name, owner.fact(fact)?, statics)));
+        let labels =
+            OWNER_LABELS.iter().filter_map(|(fact, name)| Some(label_without_clash(name, owner.fact(fact)?, statics)));
         Series { device: Some(owner.device), labels: labels.collect(), value: 1.0 }
     });
     let mut families = vec![
@@ -150,9 +150,9 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
         }
     }));
     // A device that arrived after the layout has no labels yet.
-    families
-        .iter_mut()
-        .for_each(|family| family.series.retain(|series| series.device.is_none_or(|index| (index as usize) < devices)));
+    for family in &mut families {
+        family.series.retain(|series| series.device.is_none_or(|index| (index as usize) < devices));
+    }
     families
 }
 

@@ -14,7 +14,8 @@ _ACCEPTED: dict[type, tuple[str, tuple[type, ...]]] = {
 
 
 def problem_with(settings: dict[str, Any], plugin: type) -> str | None:
-    known, hints = {field.name: field for field in fields(plugin) if field.init}, get_type_hints(plugin)
+    known = {field.name: field for field in fields(plugin) if field.init}
+    hints = get_type_hints(plugin)
     for key, value in settings.items():
         if key not in known:
             return f"unknown key {key}; the keys are: {', '.join(known) or 'none'}"

@@ -33,8 +33,10 @@ class _Exports:
     @reported
     def start(self, config: str) -> Description:
         plugin: Sink = create(config)
-        self.plugin, self.layout = plugin, Layout([], [])
-        headers, statuses = list(plugin.headers), list(plugin.final_statuses)
+        self.plugin = plugin
+        self.layout = Layout([], [])
+        headers = list(plugin.headers)
+        statuses = list(plugin.final_statuses)
         return Description(plugin.about(), plugin.content_type, headers, statuses, list(plugin.fields))
 
     @reported

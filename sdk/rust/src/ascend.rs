@@ -15,7 +15,7 @@ pub fn describe(level: u8, expected_seconds: f64, summary: &str) -> Description 
 }
 
 impl Fault {
-    /// What does not apply is a skip, what the hardware is blamed for a lasting failure, and the rest an error.
+    /// An unsupported call gives a skip, a hardware fault gives a lasting failure, and anything else gives an error.
     pub fn outcome(self) -> Outcome {
         match self.kind {
             FaultKind::Unsupported => Outcome::skip(self.message),

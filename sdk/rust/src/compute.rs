@@ -9,7 +9,7 @@ use std::hash::{BuildHasher, RandomState};
 pub type Result<T> = std::result::Result<T, ComputeError>;
 
 /// Every size is a multiple of this, which suits patterns and pages alike.
-const GRAIN: u64 = 4096;
+const ALIGNMENT: u64 = 4096;
 const NAMED_MISMATCHES: usize = 4;
 
 /// Describes a test of each device that needs the grant `compute`.
@@ -42,8 +42,13 @@ pub fn hardware_fault(reason: String, action: &str) -> Outcome {
 
 /// Such as `512 MiB`.
 pub fn size_text(bytes: u64) -> String {
-    let (shift, unit) = [(30, "GiB"), (20, "MiB")].into_iter().find(|unit| bytes >> unit.0 >= 4).unwrap_or((10, "KiB"));
-    format!("{} {unit}", bytes >> shift)
+    if bytes >= 4 << 30 {
+        format!("{} GiB", bytes >> 30)
+    } else if bytes >= 4 << 20 {
+        format!("{} MiB", bytes >> 20)
+    } else {
+        format!("{} KiB", bytes >> 10)
+    }
 }
 
 impl Span {
@@ -57,7 +62,7 @@ impl Pattern {
         Self { kind, seed, origin: 0, inverted: false }
     }
 
-    /// A different one at each call.
+    /// A random pattern with a new seed.
     pub fn random() -> Self {
         Self::new(PatternKind::Random, RandomState::new().hash_one(0))
     }
@@ -73,8 +78,8 @@ impl Pattern {
 
 /// Allocates about `bytes` in pieces of at most `piece`. Each comes with its position in the whole.
 pub fn allocate_pieces(session: &Session, place: Place, bytes: u64, piece: u64) -> Result<Vec<(u64, Span)>> {
-    let bytes = bytes / GRAIN * GRAIN;
-    let piece = piece.min(session.describe().largest_buffer) / GRAIN * GRAIN;
+    let bytes = bytes / ALIGNMENT * ALIGNMENT;
+    let piece = piece.min(session.describe().largest_buffer) / ALIGNMENT * ALIGNMENT;
     if bytes.min(piece) == 0 {
         let message = "too little memory is free, or host_memory under [diagnostics] is too low".into();
         return Err(ComputeError { kind: ErrorKind::OutOfMemory, message });

@@ -79,7 +79,9 @@ impl<G: Glue<Plugin: Derivation>> Guest for Exported<G> {
             let values = with_plugin::<G, _>(|plugin| plugin.derive(row)).map_err(|error| error.to_string())?;
             // Rows of unequal length give columns of unequal length, which the host refuses.
             columns.resize(columns.len().max(values.len()), Vec::new());
-            columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value.unwrap_or(f64::NAN)));
+            for (column, value) in columns.iter_mut().zip(values) {
+                column.push(value.unwrap_or(f64::NAN));
+            }
         }
         Ok(columns)
     }

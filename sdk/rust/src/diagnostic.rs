@@ -7,6 +7,9 @@ pub use crate::bindings::diagnostic::exports::accelmon::plugin::diagnostic::{
 use crate::bindings::{Glue, start, with_plugin};
 use crate::{About, Result};
 
+/// A simulated device does not warm up, so a load on it runs this many times shorter.
+const SIMULATED_SPEED_UP: f64 = 40.0;
+
 pub trait Diagnostic {
     /// Runs first in every instance. An error keeps the plugin from loading.
     fn describe(&mut self) -> Result<Description>;
@@ -38,10 +41,11 @@ impl Run {
         choices[usize::from(self.level.clamp(1, 3)) - 1]
     }
 
-    /// How many seconds to keep up a load at this level. A simulated device has nothing to warm, so it gets a fortieth.
+    /// How many seconds to keep up a load at this level. On a simulated device it is a fortieth of that.
     pub fn duration(&self, level_1: f64, level_2: f64, level_3: f64) -> f64 {
         let is_simulated = crate::smi::describe_device(self.device()).is_some_and(|device| device.simulated);
-        self.by_level([level_1, level_2, level_3]) / if is_simulated { 40.0 } else { 1.0 }
+        let seconds = self.by_level([level_1, level_2, level_3]);
+        if is_simulated { seconds / SIMULATED_SPEED_UP } else { seconds }
     }
 
     /// Text that came with the request for this run.

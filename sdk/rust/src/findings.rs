@@ -32,7 +32,9 @@ impl Findings {
 
     /// Adds a finding with the severity that the site gives it.
     pub fn report(&mut self, severity: Severity, reason: impl Into<String>, action: &str) {
-        self.found.extend(severity.outcome(reason, action));
+        if let Some(outcome) = severity.outcome(reason, action) {
+            self.add(outcome);
+        }
     }
 
     /// As [`Findings::report`], for a hardware fault. Its incident stays open until it is acknowledged.
@@ -51,10 +53,14 @@ impl Findings {
         self.measurements.len()
     }
 
-    /// With nothing found, it is a pass for the first reason if anything was measured, else a skip for the second.
+    /// The outcome of all findings. If there are none, it is a pass with the reason `passed`, or a skip with the reason
+    /// `skipped` if nothing was measured either.
     pub fn conclude(mut self, passed: &str, skipped: &str) -> Outcome {
-        let rank = |found: &Outcome| [Verdict::Fail, Verdict::Warn].iter().position(|&worst| worst == found.verdict);
-        self.found.sort_by_key(|found| rank(found).unwrap_or(2));
+        self.found.sort_by_key(|found| match found.verdict {
+            Verdict::Fail => 0,
+            Verdict::Warn => 1,
+            _ => 2,
+        });
         let reasons: Vec<_> = self.found.iter().map(|found| found.reason.as_str()).collect();
         let outcome = match self.found.first() {
             Some(worst) => Outcome { reason: reasons.join("; "), ..worst.clone() },
@@ -65,7 +71,9 @@ impl Findings {
     }
 
     fn note_absence<T>(&mut self, field: &str, reading: Result<T, Absence>) -> Option<T> {
-        if let Some(why) = reading.as_ref().err().filter(|&&why| why != Absence::Unsupported) {
+        if let Err(why) = reading
+            && why != Absence::Unsupported
+        {
             self.add(Outcome::new(Verdict::Error, format!("{field} cannot be read ({})", why.name())));
         }
         reading.ok()

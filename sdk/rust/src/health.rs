@@ -16,7 +16,7 @@ pub fn every(seconds: f64, summary: &str) -> Description {
     Description { level: 0, ..Description::new(summary) }
 }
 
-/// A skip, if the device is not up. Its being down is for the `presence` check to report, once.
+/// A skip, if the device is not up. The `presence` check reports that, so other checks need not repeat it.
 pub fn skip_unless_up(device: u32) -> Option<Outcome> {
     let state = smi::device_status(device).map_or("gone".into(), |status| status.state);
     (state != "up").then(|| Outcome::skip(format!("the device is {state}")))
@@ -36,14 +36,21 @@ impl Memory {
         const ACKNOWLEDGED: &str = "acknowledged";
         let key = device.and_then(smi::describe_device).map_or("node".into(), |device| device.id);
         let saved = state::get(&key)?;
-        // Bits in hexadecimal are exact, and spare every check the code that prints and parses decimals.
-        let entries = saved.iter().flat_map(|text| text.lines()).filter_map(|line| line.rsplit_once('='));
-        let parsed =
-            entries.filter_map(|(name, bits)| Some((name.into(), f64::from_bits(u64::from_str_radix(bits, 16).ok()?))));
         let mut numbers = BTreeMap::new();
-        numbers.extend(parsed);
-        let newly_acknowledged =
-            acknowledged(device).is_some_and(|time| numbers.insert(ACKNOWLEDGED.into(), time) != Some(time));
+        for line in saved.as_deref().unwrap_or_default().lines() {
+            // A number is saved as its bits in hexadecimal. That is exact, and keeps the code that prints and parses
+            // decimals out of every check.
+            if let Some((name, bits)) = line.rsplit_once('=')
+                && let Ok(bits) = u64::from_str_radix(bits, 16)
+            {
+                numbers.insert(name.into(), f64::from_bits(bits));
+            }
+        }
+        let mut newly_acknowledged = false;
+        if let Some(time) = acknowledged(device) {
+            let previous_time = numbers.insert(ACKNOWLEDGED.into(), time);
+            newly_acknowledged = previous_time != Some(time);
+        }
         Ok(Self { key, saved, numbers, newly_acknowledged })
     }
 
@@ -83,7 +90,8 @@ impl Memory {
     /// Whether the node has rebooted since the last call with this name.
     pub fn has_rebooted(&mut self, name: &str) -> bool {
         let boot = boot_number();
-        self.numbers.insert(format!("{name} boot"), boot).is_some_and(|earlier| earlier != boot)
+        let previous_boot = self.numbers.insert(format!("{name} boot"), boot);
+        previous_boot.is_some_and(|previous| previous != boot)
     }
 
     /// How much a counter has grown since it was first seen or last acknowledged, across its resets. It takes the

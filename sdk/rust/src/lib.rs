@@ -60,7 +60,7 @@ pub mod smi {
         Ok(if values.is_empty() { vec![current] } else { values })
     }
 
-    /// How far a counter has risen over these readings. A fall counts for nothing.
+    /// How far a counter has risen over these readings. A fall, as at a reset, is ignored.
     pub fn rise(readings: &[f64]) -> f64 {
         readings.windows(2).map(|pair| (pair[1] - pair[0]).max(0.0)).sum()
     }
@@ -79,13 +79,13 @@ pub mod events {
     pub use crate::host::events::{counts, kernel_log, since};
 }
 
-/// What the health checks hold to be wrong now.
+/// The open incidents, and the health status of the node and of each device.
 pub mod incidents {
     pub use crate::bindings::host::incidents::{Incident, Statuses};
     pub use crate::host::incidents::{current, health};
 
     impl Statuses {
-        /// A device that has arrived since these were asked for has not been checked.
+        /// A device's status. One that has arrived since these were asked for gets 3, which means not checked.
         pub fn of(&self, device: u32) -> u8 {
             self.devices.get(device as usize).copied().unwrap_or(3)
         }
@@ -98,7 +98,7 @@ pub mod kernel_log {
     pub use crate::host::kernel_log::{commit, read, report};
 
     impl Line {
-        /// An event of the node, to be given a device or more where that fits.
+        /// An event for this line. It belongs to the node, unless you set its `device`.
         pub fn event(&self, kind: &str, fault: crate::events::FaultClass, message: &str) -> NewEvent {
             NewEvent {
                 line: self.id,
@@ -114,7 +114,7 @@ pub mod kernel_log {
     }
 }
 
-/// Whom the devices are given to.
+/// The jobs and containers that the devices are given to.
 pub mod owners {
     pub use crate::bindings::host::owners::Owner;
     pub use crate::host::owners::current;

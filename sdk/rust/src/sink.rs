@@ -75,15 +75,26 @@ impl Batch {
     /// The latest values of a layout's fields, for tests.
     #[cfg(not(target_family = "wasm"))]
     pub fn latest(layout: &Layout) -> Self {
-        let (devices, fields, times, values, texts) = Default::default();
-        let mut batch = Self { layout: None, devices, fields, times, values, texts };
+        let mut batch = Self {
+            layout: None,
+            devices: Vec::new(),
+            fields: Vec::new(),
+            times: Vec::new(),
+            values: Vec::new(),
+            texts: Vec::new(),
+        };
         for (position, field) in (0..).zip(&layout.fields) {
             for (row, device) in (0..).zip(&layout.devices) {
-                let text = crate::smi::latest_text(device.index, &field.name).map(|text| {
+                let sample = if let Ok(text) = crate::smi::latest_text(device.index, &field.name) {
+                    // The value of a text field is its position in `texts`.
+                    let value = batch.texts.len() as f64;
                     batch.texts.push(text);
-                    crate::smi::Sample { time: 0.0, value: (batch.texts.len() - 1) as f64 }
-                });
-                let Ok(sample) = text.or_else(|_| crate::smi::latest(device.index, &field.name)) else { continue };
+                    crate::smi::Sample { time: 0.0, value }
+                } else if let Ok(sample) = crate::smi::latest(device.index, &field.name) {
+                    sample
+                } else {
+                    continue;
+                };
                 batch.devices.push(row);
                 batch.fields.push(position);
                 batch.times.push(sample.time);

@@ -63,15 +63,17 @@ impl Derivation for Formula {
                 return Err(format!("[config]: there is a cycle among {}", names.join(", ")).into());
             };
             let (field, expression) = pending.remove(ready);
-            let operands =
-                expression.var_names().iter().map(|name| match outputs.iter().position(|field| field.name == *name) {
-                    Some(step) => Operand::Step(step),
-                    None => Operand::Input(inputs.iter().position(|input| input == name).unwrap_or_else(|| {
-                        inputs.push(name.clone());
-                        inputs.len() - 1
-                    })),
-                });
-            let operands = operands.collect();
+            let mut operands = Vec::new();
+            for name in expression.var_names() {
+                if let Some(step) = outputs.iter().position(|field| field.name == *name) {
+                    operands.push(Operand::Step(step));
+                } else if let Some(input) = inputs.iter().position(|input| input == name) {
+                    operands.push(Operand::Input(input));
+                } else {
+                    operands.push(Operand::Input(inputs.len()));
+                    inputs.push(name.clone());
+                }
+            }
             self.steps.push(Step { expression, operands });
             outputs.push(field);
         }
@@ -112,9 +114,11 @@ fn braced(text: &str) -> String {
     let mut result = String::new();
     while let Some(first) = rest.chars().next() {
         let (piece, after) = rest.split_at(rest.find(|letter| is_word(letter) != is_word(first)).unwrap_or(rest.len()));
-        match first.is_ascii_lowercase() && !after.trim_start().starts_with('(') {
-            true => result += &format!("{{{piece}}}"),
-            false => result += piece,
+        let is_function = after.trim_start().starts_with('(');
+        if first.is_ascii_lowercase() && !is_function {
+            result += &format!("{{{piece}}}");
+        } else {
+            result += piece;
         }
         rest = after;
     }

@@ -13,10 +13,10 @@ const USUAL_FAMILIES: [&str; 7] = [
     "ecc_errors",
     "throttle_time",
 ];
-/// Two reads this close say more about their timing than about the counter.
+/// Two samples that are closer than this give no new rate, since jitter in their times would dominate it.
 const MIN_SECONDS: f64 = 0.005;
 /// Hardware counts events in registers of this range. Amounts, such as bytes, are in wider ones that never wrap.
-const REGISTER: f64 = 4_294_967_296.0;
+const REGISTER_RANGE: f64 = 4_294_967_296.0;
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,11 +27,11 @@ struct Rates {
     #[serde(skip)]
     wraps: Vec<bool>,
     #[serde(skip)]
-    last: BTreeMap<u32, Vec<Option<Last>>>,
+    last: BTreeMap<u32, Vec<Option<LastSample>>>,
 }
 
 #[derive(Clone, Copy)]
-struct Last {
+struct LastSample {
     time: f64,
     count: f64,
     rate: Option<f64>,
@@ -54,28 +54,34 @@ impl Derivation for Rates {
 
     fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>> {
         let last = self.last.entry(row.device()).or_insert_with(|| vec![None; self.wraps.len()]);
-        let rates = last.iter_mut().zip(&self.wraps).enumerate().map(|(input, (last, &wraps))| {
-            // After a gap it starts afresh, since the counter may have been reset unseen.
-            *last = row.time(input).zip(row.value(input)).map(|(time, count)| advance(*last, time, count, wraps));
-            last.and_then(|last| last.rate)
-        });
-        Ok(rates.collect())
+        let mut rates = Vec::new();
+        for (input, last) in last.iter_mut().enumerate() {
+            *last = match (row.time(input), row.value(input)) {
+                (Some(time), Some(count)) => Some(advance(*last, time, count, self.wraps[input])),
+                // Start afresh after a gap, since the counter may have been reset during it.
+                _ => None,
+            };
+            rates.push(last.and_then(|last| last.rate));
+        }
+        Ok(rates)
     }
 }
 
-fn advance(last: Option<Last>, time: f64, count: f64, wraps: bool) -> Last {
+fn advance(last: Option<LastSample>, time: f64, count: f64, wraps: bool) -> LastSample {
     let rate = match last {
         // A slow source has not been read again yet.
         Some(last) if (0.0..MIN_SECONDS).contains(&(time - last.time)) => return last,
         Some(last) if time > last.time => {
-            let has_wrapped = wraps && (REGISTER * 0.875..REGISTER).contains(&last.count) && count < REGISTER * 0.125;
-            let grown = count - last.count + if has_wrapped { REGISTER } else { 0.0 };
+            let has_wrapped = wraps
+                && (REGISTER_RANGE * 0.875..REGISTER_RANGE).contains(&last.count)
+                && count < REGISTER_RANGE * 0.125;
+            let grown = count - last.count + if has_wrapped { REGISTER_RANGE } else { 0.0 };
             // What was counted just before a reset is unknown.
             (grown >= 0.0).then(|| grown / (time - last.time))
         }
         _ => None,
     };
-    Last { time, count, rate }
+    LastSample { time, count, rate }
 }
 
 fn rate_of(counter: &Field) -> Field {
@@ -106,7 +112,7 @@ mod tests {
             (3.0, Some(4.0), None),
             (4.0, Some(4.0), Some(0.0)),
             (5.0, None, None),
-            (9.0, Some(REGISTER - 6.0), None),
+            (9.0, Some(REGISTER_RANGE - 6.0), None),
             (11.0, Some(2.0), Some(4.0)),
             (1.0, Some(9.0), None),
         ] {
@@ -114,7 +120,7 @@ mod tests {
             frame.inputs[0].times[0] += time;
             assert_eq!(rates.derive(frame.row(0)).unwrap(), [expected], "at {time}");
         }
-        let bytes = Last { time: 0.0, count: REGISTER - 6.0, rate: None };
+        let bytes = LastSample { time: 0.0, count: REGISTER_RANGE - 6.0, rate: None };
         assert_eq!(advance(Some(bytes), 1.0, 2.0, false).rate, None);
     }
 }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 
 const INPUTS: [&str; 5] = ["utilization", "clock_core", "power", "temperature_junction", "temperature_edge"];
 const BUSY: f64 = 0.5;
+/// The position of the temperature in what `readings` returns.
+const TEMPERATURE: usize = 2;
 
 #[derive(Default, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -44,7 +46,7 @@ impl Derivation for Straggler {
         let distances = readings(row).into_iter().enumerate().map(|(quantity, own)| {
             let median = median_without(&peers?[quantity], own?)?;
             let own = own?;
-            if quantity == 2 { Some(own - median) } else { (median > 0.0).then(|| (own - median) / median) }
+            if quantity == TEMPERATURE { Some(own - median) } else { (median > 0.0).then(|| (own - median) / median) }
         });
         Ok(distances.collect())
     }
@@ -58,16 +60,22 @@ impl Straggler {
                 smi::describe_device(row.device()).filter(|device| device.parent.is_none()).map(|device| device.model)
             };
             let model = self.models.entry(row.device()).or_default();
-            // One that has not been read yet may not have its real name.
+            // A device that has not been read yet may not know its real model.
             if model.is_none() && row.value(0).is_some() {
                 *model = describe();
             }
             if let Some(model) = model.clone() {
                 let columns = self.peers.entry(model).or_default().iter_mut();
-                columns.zip(readings(row)).for_each(|(column, value)| column.extend(value));
+                for (column, value) in columns.zip(readings(row)) {
+                    if let Some(value) = value {
+                        column.push(value);
+                    }
+                }
             }
         }
-        self.peers.values_mut().flatten().for_each(|column| column.sort_unstable_by(f64::total_cmp));
+        for column in self.peers.values_mut().flatten() {
+            column.sort_unstable_by(f64::total_cmp);
+        }
     }
 }
 
@@ -77,6 +85,7 @@ fn readings(row: Row) -> [Option<f64>; 3] {
         .map(|value| value.filter(|_| row.value(0) >= Some(BUSY)))
 }
 
+/// The median of `sorted` with one occurrence of `own` left out.
 fn median_without(sorted: &[f64], own: f64) -> Option<f64> {
     let skipped = sorted.partition_point(|&value| value < own);
     let others = sorted.len().checked_sub(1)?;

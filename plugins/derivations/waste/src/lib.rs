@@ -4,8 +4,13 @@ use accelmon_sdk::derivation::{Description, Row};
 use accelmon_sdk::{Derivation, Field, Result, export, smi};
 use std::collections::BTreeMap;
 
-/// Nothing is known of a longer gap between two samples.
+/// A longer gap between two samples is not counted, since nothing is known of it.
 const MAX_GAP_SECONDS: f64 = 60.0;
+
+// The positions of the inputs.
+const PROCESSES: usize = 0;
+const UTILIZATION: usize = 1;
+const POWER: usize = 2;
 
 #[derive(serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,28 +48,32 @@ impl Derivation for Waste {
 
     fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>> {
         let totals = self.totals.entry(row.device()).or_default();
-        let Some((processes, now)) = row.value(0).zip(row.time(1)) else {
+        let Some((processes, now)) = row.value(PROCESSES).zip(row.time(UTILIZATION)) else {
             totals.reached = None;
             return Ok(vec![None, None]);
         };
-        let since = std::mem::replace(&mut totals.reached, (processes > 0.0).then_some(now));
-        if let Some(mut reached) =
-            since.filter(|&since| processes > 0.0 && (0.0..=MAX_GAP_SECONDS).contains(&(now - since)))
+        let is_held = processes > 0.0;
+        let previously_reached = totals.reached;
+        totals.reached = is_held.then_some(now);
+        if let Some(mut reached) = previously_reached
+            && is_held
+            && (0.0..=MAX_GAP_SECONDS).contains(&(now - reached))
         {
             // Every sample since the last call counts, so a short burst of work is not taken for idleness.
-            let [loads, powers] =
-                ["utilization", "power"].map(|field| smi::history(row.device(), field, now - reached + 1.0));
+            let window = now - reached + 1.0;
+            let loads = smi::history(row.device(), "utilization", window);
+            let powers = smi::history(row.device(), "power", window);
             let earlier = loads.times.into_iter().zip(loads.values).filter(|&(time, _)| time < now);
-            for (time, load) in earlier.chain(row.value(1).map(|load| (now, load))) {
+            for (time, load) in earlier.chain(row.value(UTILIZATION).map(|load| (now, load))) {
                 let seconds = if load < self.idle_below { (time - reached).max(0.0) } else { 0.0 };
                 let watts =
                     powers.times.partition_point(|&at| at <= time).checked_sub(1).map(|last| powers.values[last]);
                 totals.seconds += seconds;
-                totals.joules += seconds * watts.or(row.value(2)).unwrap_or(0.0);
+                totals.joules += seconds * watts.or(row.value(POWER)).unwrap_or(0.0);
                 reached = reached.max(time);
             }
         }
-        Ok(vec![Some(totals.seconds), row.value(2).map(|_| totals.joules)])
+        Ok(vec![Some(totals.seconds), row.value(POWER).map(|_| totals.joules)])
     }
 }
 

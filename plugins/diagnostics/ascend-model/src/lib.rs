@@ -63,7 +63,7 @@ fn replay(run: &Run) -> ascend::Result<Outcome> {
     let stream = runtime.create_stream(false)?;
     let start = runtime.create_event()?;
     let end = runtime.create_event()?;
-    let replays = REPLAYS[usize::from(run.level.clamp(1, 3)) - 1];
+    let replays = run.by_level(REPLAYS);
     let mut seconds = 0.0;
     for round in 1..=replays {
         run.progress(f64::from(round - 1) / f64::from(replays), "replaying");

@@ -18,7 +18,7 @@ impl Diagnostic for AscendTsd {
 
     fn run(&mut self, run: &Run) -> Result<Outcome> {
         Ok(cycle(run).unwrap_or_else(|fault| match fault {
-            // With a code it is TSD's own answer, and without one our worker's end.
+            // A fault with a code comes from TSD itself. One without means that our worker ended, which is only an error.
             Fault { kind: FaultKind::Failed, code: Some(_), message } => Outcome::fail(message).action(ACTION),
             fault => fault.outcome(),
         }))

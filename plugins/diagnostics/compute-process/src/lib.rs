@@ -8,7 +8,7 @@ const MAX_NAMED: usize = 16;
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct ComputeProcess {
-    /// For an epilog, where any process is a leftover. Elsewhere a device that is in use is not thereby faulty.
+    /// Makes a process a failure and not an error. That suits an epilog, where any process is a leftover.
     fail: bool,
 }
 
@@ -28,7 +28,9 @@ impl Diagnostic for ComputeProcess {
             }
         };
         let mut named: Vec<_> = processes.iter().take(MAX_NAMED).map(describe).collect();
-        named.extend((processes.len() > MAX_NAMED).then(|| format!("and {} more", processes.len() - MAX_NAMED)));
+        if processes.len() > MAX_NAMED {
+            named.push(format!("and {} more", processes.len() - MAX_NAMED));
+        }
         let outcome = if processes.is_empty() {
             Outcome::pass("no process holds the device")
         } else {

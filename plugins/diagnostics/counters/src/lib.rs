@@ -34,17 +34,19 @@ fn check(profiler: &Profiler) -> compute::Result<Outcome> {
     let about = profiler.describe();
     let options = Options { internal_operations: false, flush_caches: false, shaders: None };
     let has_cycles = about.no_counters.is_none() && about.blocks.iter().any(|block| block.block == CYCLES.block);
-    let samples = [
-        about
-            .no_timing
-            .is_none()
-            .then_some(SampleKind::Timing(Timing { before: PipePoint::Bottom, after: PipePoint::Bottom })),
-        about.no_query.is_none().then_some(SampleKind::Query),
-        has_cycles.then(|| SampleKind::Cumulative(vec![CYCLES])),
-    ];
+    let mut kinds = Vec::new();
+    if about.no_timing.is_none() {
+        kinds.push(SampleKind::Timing(Timing { before: PipePoint::Bottom, after: PipePoint::Bottom }));
+    }
+    if about.no_query.is_none() {
+        kinds.push(SampleKind::Query);
+    }
+    if has_cycles {
+        kinds.push(SampleKind::Cumulative(vec![CYCLES]));
+    }
     let mut measured = Vec::new();
     let mut faults = Vec::new();
-    for kind in samples.into_iter().flatten() {
+    for kind in kinds {
         let started = Instant::now();
         let dispatch = Dispatch { spirv: None, groups: (GROUPS, 1, 1), buffer_bytes: 0 };
         match profiler.sample(&kind, options, &dispatch)?.data {
@@ -66,7 +68,9 @@ fn check(profiler: &Profiler) -> compute::Result<Outcome> {
                 measured.push(("invocations", counted as f64, ""));
             }
             Data::Counts(counts) => {
-                faults.extend((counts[0] == 0).then(|| "it counted no cycles".into()));
+                if counts[0] == 0 {
+                    faults.push("it counted no cycles".into());
+                }
                 measured.push(("cycles", counts[0] as f64, ""));
             }
             Data::Trace(_) => {}

@@ -11,6 +11,7 @@ const REBOOT: &str =
     "see the kernel log, and reboot the node; if the card is left unbound on purpose, acknowledge this";
 
 /// What `Memory` holds under the address of a card that no driver serves.
+const RESOLVED: f64 = 0.0;
 const REPORTED: f64 = 1.0;
 const ACKNOWLEDGED: f64 = 2.0;
 
@@ -58,18 +59,20 @@ impl Diagnostic for DeviceCount {
         let listed = states.len() as u32;
         // A card that is swapped while the host runs leaves its predecessor listed, as lost.
         let lost = states.iter().filter(|state| *state == "lost").count() as u32;
-        let is_given_away = |card: &&BusDevice| card.device.is_none() && self.is_on_purpose(card);
+        let is_given_away = |card: &&BusDevice| card.device.is_none() && self.is_unbound_on_purpose(card);
         let given_away = bus.iter().filter(is_given_away).count() as u32;
         let most = memory.baseline("devices", (listed - lost + given_away).into()) as u32;
         let (expected, action) = match self.expected {
             Some(expected) => (expected, SEE_DOCTOR),
             None => (most.saturating_sub(given_away), OR_ACKNOWLEDGE),
         };
-        let starting = bus.iter().filter(|card| card.binding == Binding::Starting && !self.is_on_purpose(card));
+        let starting = bus.iter().filter(|card| card.binding == Binding::Starting && !self.is_unbound_on_purpose(card));
         if listed + (starting.count() as u32) < expected {
             findings.report(self.severity.too_few, format!("only {listed} of {expected} devices are there"), action);
         }
-        bus.iter().for_each(|card| self.judge_card(card, &mut memory, &mut findings));
+        for card in &bus {
+            self.judge_card(card, &mut memory, &mut findings);
+        }
         memory.save();
         // The `presence` check already reports those that were listed before they went.
         let down = states.iter().filter(|state| !matches!(state.as_str(), "up" | "suspended")).count();
@@ -86,15 +89,17 @@ impl Diagnostic for DeviceCount {
 }
 
 impl DeviceCount {
-    fn is_on_purpose(&self, card: &BusDevice) -> bool {
+    fn is_unbound_on_purpose(&self, card: &BusDevice) -> bool {
         card.binding == Binding::Reserved || self.unbound.contains(&card.pci_address)
     }
 
     fn judge_card(&self, card: &BusDevice, memory: &mut Memory, findings: &mut Findings) {
         let address = &card.pci_address;
         let known = memory.get(address);
-        if card.binding == Binding::Listed || self.is_on_purpose(card) {
-            known.inspect(|_| memory.set(address, 0.0));
+        if card.binding == Binding::Listed || self.is_unbound_on_purpose(card) {
+            if known.is_some() {
+                memory.set(address, RESOLVED);
+            }
         } else if known == Some(ACKNOWLEDGED) || known == Some(REPORTED) && memory.newly_acknowledged {
             memory.set(address, ACKNOWLEDGED);
         } else if card.binding == Binding::Unserved {
@@ -108,7 +113,7 @@ impl DeviceCount {
     }
 }
 
-/// `lspci` leaves out the domain, and `nvidia-smi` gives it eight digits.
+/// A PCI address in its usual form. `lspci` leaves out the domain, and `nvidia-smi` gives it eight digits.
 fn full_address(text: &str) -> Option<String> {
     let (slot, function) = text.trim().split_once('.')?;
     let number = |digits: &str| u32::from_str_radix(digits, 16).ok();

@@ -61,7 +61,7 @@ impl Ecc {
         let severity = &self.severity;
         let counts = [
             ("bad_pages_retired", self.new_retired_pages, severity.retired_pages, "newly retired pages"),
-            // Linux 6.1 marks every retired page so, which is why this only warns.
+            // Linux 6.1 marks every retired page as unreservable, so by default this only warns.
             ("bad_pages_unreservable", 0, severity.unreservable_pages, "new bad pages that may not be retired"),
             ("remapped_rows_uncorrected", self.new_remapped_rows, severity.remapped_rows, "newly remapped rows"),
         ];

@@ -11,7 +11,7 @@ use accelmon_sdk::diagnostic::Description;
 use accelmon_sdk::health::{self, Memory};
 use accelmon_sdk::{Diagnostic, Findings, Outcome, Result, Run, Verdict, export, smi};
 use config::Fabric;
-use survey::Survey;
+use survey::LinkSurvey;
 
 const ACTION: &str = "drain the node and reset the devices; check the bridge or baseboard if it stays so";
 const UP_SINCE: &str = "up since";
@@ -21,14 +21,14 @@ const WAS_CUT_BY_MIG: &str = "was cut by MIG";
 /// One run on one device.
 struct Check<'a> {
     config: &'a Fabric,
-    survey: Survey,
+    survey: LinkSurvey,
     findings: Findings,
     memory: Memory,
     /// While links may still be training, the time at which they could start.
     training_since: Option<f64>,
-    /// Something would have been a fault, were it not for that.
+    /// A link is down, and is excused because it may still be training.
     is_waiting: bool,
-    /// Something is a fault that would be excused during training.
+    /// A fault has been reported, of a kind that is excused during training.
     is_failing: bool,
 }
 
@@ -43,7 +43,7 @@ impl Diagnostic for Fabric {
         if let Some(skip) = health::skip_unless_up(device) {
             return Ok(skip);
         }
-        let survey = Survey::around(device)?;
+        let survey = LinkSurvey::around(device)?;
         let mut memory = Memory::of(Some(device))?;
         if let Some(reason) = survey.cut_by_mig() {
             memory.set(WAS_CUT_BY_MIG, 1.0);
@@ -67,7 +67,7 @@ impl Diagnostic for Fabric {
 
 impl Fabric {
     /// Links train after a boot, a reset or the end of MIG. After each of those the host stores a sample of `up`.
-    fn training_since(&self, survey: &Survey, memory: &mut Memory) -> Option<f64> {
+    fn training_since(&self, survey: &LinkSurvey, memory: &mut Memory) -> Option<f64> {
         let now = survey.time_of_readings()?;
         let came_up = smi::history(survey.device.index, "up", f64::MAX).times.pop();
         // That sample leaves the history in time. A remembered time that is yet to come is from a clock that was wrong.
@@ -76,17 +76,21 @@ impl Fabric {
         let since = [came_up, remembered, end_of_mig].into_iter().flatten().reduce(f64::max).unwrap_or(now);
         memory.set(UP_SINCE, since);
         memory.set(WAS_CUT_BY_MIG, 0.0);
-        // Passes after a restart would close the incident of a fault that is still there.
+        // A device that was already failing gets no time to train. Its passes would close the incident of a fault
+        // that is still there.
         let was_failing = memory.get(WAS_FAILING) == Some(1.0) && !memory.newly_acknowledged;
         ((now - since).max(0.0) < self.training_seconds && !was_failing).then_some(since)
     }
 }
 
 impl Check<'_> {
-    /// Notes a fault that training would explain, and returns whether it counts.
-    fn counts_unless(&mut self, may_be_training: bool) -> bool {
-        self.is_waiting |= may_be_training;
-        self.is_failing |= !may_be_training;
+    /// Records a fault that training could explain, and returns whether it must be reported.
+    fn record_fault(&mut self, may_be_training: bool) -> bool {
+        if may_be_training {
+            self.is_waiting = true;
+        } else {
+            self.is_failing = true;
+        }
         !may_be_training
     }
 

@@ -51,17 +51,19 @@ impl Check<'_> {
         // Boards leave some links unconnected, so only a twin can tell that such a link is missing.
         if never_up > 0
             && let Some(most) = self.survey.expected_links(up).filter(|&most| most > readable - never_up)
-            && self.counts_unless(self.training_since.is_some())
         {
-            let reason = format!("{up} of its links are up, and {most} on a device of the same model");
-            self.findings.report(self.config.severity.link_down, reason, ACTION);
+            let must_report = self.record_fault(self.training_since.is_some());
+            if must_report {
+                let reason = format!("{up} of its links are up, and {most} on a device of the same model");
+                self.findings.report(self.config.severity.link_down, reason, ACTION);
+            }
         }
         self.memory.set(REPORTED, if self.is_failing { down.into() } else { 0.0 });
     }
 
     fn link_is_down(&mut self, link: u32, field: &str) {
         let may_be_training = self.training_since.is_some_and(|since| !self.has_read(field, 1.0, since));
-        if self.counts_unless(may_be_training) {
+        if self.record_fault(may_be_training) {
             self.findings.report(self.config.severity.link_down, format!("link {link} is down"), ACTION);
         }
     }
@@ -90,7 +92,7 @@ impl Check<'_> {
         let Some(lanes) = self.findings.value("fabric_width") else { return };
         self.findings.measure("fabric_width", lanes, "lanes");
         let best = self.memory.baseline("fabric_width", lanes);
-        // With no lanes at all the links are down, which has been judged.
+        // With no lanes at all the links are down, which `links` reports.
         if lanes == 0.0 || lanes >= best {
             return;
         }
@@ -111,7 +113,7 @@ impl Check<'_> {
         let is_linked =
             self.survey.links.iter().any(|(_, field)| smi::value(self.survey.device.index, field) == Ok(1.0));
         let may_be_training = self.training_since.is_some_and(|since| !self.has_read("fabric_healthy", 1.0, since));
-        if is_linked && self.counts_unless(may_be_training) {
+        if is_linked && self.record_fault(may_be_training) {
             let reason = "the driver holds an HCCS link to be unhealthy";
             self.findings.report(self.config.severity.hccs_unhealthy, reason, ACTION);
         }

@@ -38,7 +38,7 @@ impl Check<'_> {
             IN_PROGRESS => (severity.registering, "it is still joining the NVLink fabric", false),
             _ => (severity.not_registered, "it has failed to join the NVLink fabric", true),
         };
-        if self.counts_unless(!is_final && self.training_since.is_some()) {
+        if self.record_fault(!is_final && self.training_since.is_some()) {
             self.findings.report(severity, reason, FABRIC_MANAGER);
         }
     }

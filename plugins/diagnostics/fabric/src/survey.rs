@@ -6,7 +6,7 @@ use accelmon_sdk::{Device, Result, health};
 /// A device has at most this many links, in the fields `fabric_up_0` and on.
 const MAX_LINKS: u32 = 18;
 
-pub struct Survey {
+pub struct LinkSurvey {
     pub device: Device,
     /// Each link that it has: its number, and its field.
     pub links: Vec<(u32, String)>,
@@ -14,7 +14,7 @@ pub struct Survey {
     pub twins: Vec<Device>,
 }
 
-impl Survey {
+impl LinkSurvey {
     pub fn around(index: u32) -> Result<Self> {
         let device = smi::describe_device(index).ok_or("the device is not listed")?;
         let links: Vec<_> = links_of(index).collect();
@@ -36,7 +36,7 @@ impl Survey {
         fields.filter_map(|field| smi::latest(self.device.index, field).ok()).map(|sample| sample.time).next()
     }
 
-    /// Why the links say nothing, if MIG has shut them down at either end.
+    /// The reason to skip the check, if MIG has shut the links down at either end.
     pub fn cut_by_mig(&self) -> Option<&'static str> {
         if is_mig(&self.device) {
             Some("MIG is on, which shuts the links down")
@@ -51,7 +51,8 @@ impl Survey {
     pub fn expected_links(&self, up: u32) -> Option<u32> {
         let counts: Vec<_> = self.twins.iter().map(links_up).filter(|&count| count > 0).collect();
         let most = counts.iter().copied().max().filter(|&most| most > up)?;
-        // A site bridges PCIe cards in pairs, as many of them and with as many bridges as it likes.
+        // A site may bridge some PCIe cards in pairs and leave others alone, so fewer links than a twin is a fault only
+        // if pairs cannot explain it.
         let cannot_be_pairs = match up {
             0 => counts.len() % 2 == 1,
             _ => self.device.vendor == "huawei" || peers(&self.device).len() > 1,

@@ -1,6 +1,6 @@
 //! Health check: the kernel and the drivers have reported no fault. It classes their lines, and then judges the events.
 
-mod placing;
+mod attribution;
 mod table;
 mod verdict;
 
@@ -8,9 +8,9 @@ use accelmon_sdk::diagnostic::Description;
 use accelmon_sdk::events;
 use accelmon_sdk::smi::Absence;
 use accelmon_sdk::{Diagnostic, Outcome, Result, Run, Verdict, export, health, kernel_log, smi};
-use placing::Placing;
+use attribution::Attribution;
 use table::{SiteRule, Table};
-use verdict::{Repeat, Severities, Standards};
+use verdict::{Repeat, Severities, VerdictRules};
 
 #[derive(serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,15 +32,15 @@ impl Default for Config {
 #[serde(try_from = "Config")]
 struct KernelEvents {
     table: Table,
-    standards: Standards,
+    verdict_rules: VerdictRules,
 }
 
 impl TryFrom<Config> for KernelEvents {
     type Error = String;
 
     fn try_from(config: Config) -> Result<Self, String> {
-        let standards = Standards::new(config.severity, config.suspect_seconds, config.repeats)?;
-        Ok(Self { table: Table::new(config.rules)?, standards })
+        let verdict_rules = VerdictRules::new(config.severity, config.suspect_seconds, config.repeats)?;
+        Ok(Self { table: Table::new(config.rules)?, verdict_rules })
     }
 }
 
@@ -53,9 +53,9 @@ impl Diagnostic for KernelEvents {
     }
 
     fn run(&mut self, run: &Run) -> Result<Outcome> {
-        self.class_new_lines()?;
+        self.classify_new_lines()?;
         let events = health::unacknowledged_events(run.devices.first().copied());
-        if let Some(outcome) = self.standards.judge(&events) {
+        if let Some(outcome) = self.verdict_rules.judge(&events) {
             return Ok(outcome);
         }
         Ok(match events::kernel_log() {
@@ -68,11 +68,13 @@ impl Diagnostic for KernelEvents {
 }
 
 impl KernelEvents {
-    fn class_new_lines(&self) -> Result<()> {
-        let mut placing = Placing::default();
+    fn classify_new_lines(&self) -> Result<()> {
+        let mut attribution = Attribution::default();
         for line in kernel_log::read()? {
             if let Some(finding) = self.table.classify(&line.text) {
-                placing.events(&line, &finding).iter().try_for_each(kernel_log::report)?;
+                for event in attribution.events(&line, &finding) {
+                    kernel_log::report(&event)?;
+                }
             }
         }
         kernel_log::commit();

@@ -52,13 +52,13 @@ fn warn() -> Severity {
     Severity::Warn
 }
 
-pub struct Standards {
+pub struct VerdictRules {
     severities: Severities,
     suspect_seconds: f64,
     repeats: Vec<Repeat>,
 }
 
-impl Standards {
+impl VerdictRules {
     /// A site's repeat replaces the built-in one of the same kind and code.
     pub fn new(severities: Severities, suspect_seconds: u32, mut repeats: Vec<Repeat>) -> Result<Self, String> {
         for repeat in &mut repeats {
@@ -96,7 +96,9 @@ impl Standards {
                 let action = gravest.action.as_deref().unwrap_or(gravest.event.device.map_or(LOOK_IT_UP, |_| TEST_IT));
                 findings.report(self.severities.suspect, summarise(gravest, suspect.len()), action);
             }
-            self.repeats.iter().for_each(|repeat| repeat.judge(events, &mut findings));
+            for repeat in &self.repeats {
+                repeat.judge(events, &mut findings);
+            }
         }
         Some(findings.conclude("", "")).filter(|outcome| outcome.verdict != Verdict::Skip)
     }

@@ -25,7 +25,9 @@ impl Diagnostic for NpuHealth {
         }
         let mut findings = Findings::on(device);
         let level = findings.value("health_level");
-        level.into_iter().for_each(|level| findings.measure("health_level", level, ""));
+        if let Some(level) = level {
+            findings.measure("health_level", level, "");
+        }
         let codes = active_codes(device, &mut findings);
         // Huawei judges by code: some of the lowest severity need a reset, and some major ones need nothing.
         if codes.is_empty() {
@@ -50,7 +52,7 @@ impl NpuHealth {
         findings.report(severity, format!("the driver reports a {name} alarm, with no error code"), RESET);
     }
 
-    /// The table of codes belongs to kernel-events, so a code weighs what its latest event does.
+    /// kernel-events has the table of codes, so each code takes its severity from the class of its latest event.
     fn check_codes(&self, device: u32, codes: &[u32], findings: &mut Findings) {
         let events = events::since(Some(device), f64::MIN);
         for &code in codes {
@@ -76,8 +78,11 @@ impl NpuHealth {
             Some(1.0) => findings.value("network_up"),
             _ => smi::value(device, "network_up").ok(),
         };
-        if up.is_some_and(|up| up < memory.baseline("network_up", up)) {
-            findings.report(self.severity.network_down, "the RoCE link is down", "check its cable and switch port");
+        if let Some(up) = up {
+            let best = memory.baseline("network_up", up);
+            if up < best {
+                findings.report(self.severity.network_down, "the RoCE link is down", "check its cable and switch port");
+            }
         }
         memory.save();
         Ok(())

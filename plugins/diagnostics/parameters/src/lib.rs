@@ -30,7 +30,9 @@ impl Diagnostic for Parameters {
         for field in smi::fields().iter().filter(|field| matches!(field.family.as_str(), "temperature" | "voltage")) {
             let bounds: Vec<_> =
                 limits.iter().filter(|limit| limit.field == field.name && BOUNDS.contains(&&*limit.kind)).collect();
-            if let Some(value) = (!bounds.is_empty()).then(|| findings.value(&field.name)).flatten() {
+            if !bounds.is_empty()
+                && let Some(value) = findings.value(&field.name)
+            {
                 findings.measure(&field.name, value, &field.unit);
                 self.check_sensor(&field.family, value, &bounds, &mut findings);
             }
@@ -61,13 +63,18 @@ impl Parameters {
         let breaches = BOUNDS.into_iter().filter_map(find).filter(|limit| is_reached(limit, value));
         let mut breaches: Vec<_> =
             breaches.map(|limit| (self.severity_of(limit, is_temperature), "at or past", limit)).collect();
-        let [critical, emergency] = ["critical", "emergency"].map(find);
+        let critical = find("critical");
+        let emergency = find("emergency");
         let overheated_from =
             self.overheated_from(critical.map(|limit| limit.value), emergency.map(|limit| limit.value));
         if is_temperature && overheated_from.is_some_and(|from| value >= from) {
             let near = emergency.filter(|limit| value >= limit.value - self.under_emergency_celsius);
-            breaches.extend(critical.map(|limit| (self.severity.overheated, "well past", limit)));
-            breaches.extend(near.map(|limit| (self.severity.overheated, "near or past", limit)));
+            if let Some(limit) = critical {
+                breaches.push((self.severity.overheated, "well past", limit));
+            }
+            if let Some(limit) = near {
+                breaches.push((self.severity.overheated, "near or past", limit));
+            }
         }
         let Some((severity, place, limit)) = breaches.into_iter().max_by_key(|&(severity, ..)| severity) else {
             return;

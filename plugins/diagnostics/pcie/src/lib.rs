@@ -66,7 +66,8 @@ impl Pcie {
         } else {
             let loads = findings.recent("utilization", self.load_seconds);
             let load = loads.and_then(|loads| loads.into_iter().reduce(f64::min)).unwrap_or(0.0);
-            if load >= if now < best { self.busy_ratio } else { self.full_load_ratio } {
+            let needed_load = if now < best { self.busy_ratio } else { self.full_load_ratio };
+            if load >= needed_load {
                 degraded = now;
             }
         }

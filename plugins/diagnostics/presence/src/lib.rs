@@ -57,11 +57,11 @@ impl Diagnostic for Presence {
             "unresponsive" => (self.severity.unresponsive, self.unresponsive_seconds, RESET),
             _ => (self.severity.unreachable, self.unreachable_seconds, SEE_DOCTOR),
         };
-        if let Some(why) = excuse(device) {
+        if let Some(why) = reason_to_skip(device) {
             return Ok(Outcome::skip(why));
         }
         let text = format!("the device is {state}: {reason}");
-        // A device that has been released has no time, and never fails.
+        // A device that is down because of `accelmon release` has no down time, and never fails.
         let Some(down_seconds) = health::down_for(device) else { return Ok(Outcome::new(Verdict::Error, text)) };
         if down_seconds < allowed_seconds.into() {
             health::run_again(f64::from(allowed_seconds) - down_seconds);
@@ -80,8 +80,8 @@ fn is_still_booting(device: u32) -> bool {
     daemon::read_clocks().since_boot < BOOT_SECONDS && !smi::history(device, "up", BOOT_SECONDS).values.contains(&1.0)
 }
 
-/// Why nobody misses a device that is down.
-fn excuse(index: u32) -> Option<String> {
+/// The reason not to report a device that is down: it has been replaced, or given to another driver.
+fn reason_to_skip(index: u32) -> Option<String> {
     let devices = smi::devices();
     let device = devices.get(index as usize)?;
     let address = device.pci_address.as_ref()?;

@@ -58,16 +58,17 @@ impl SdmaQueue {
                     return Ok(compute::hardware_fault(reason, "drain the device; if vram passes, suspect the link"));
                 }
             }
-            match began.elapsed().as_secs_f64() / seconds {
-                1.0.. => break,
-                done => run.progress(done, "copying"),
+            let done = began.elapsed().as_secs_f64() / seconds;
+            if done >= 1.0 {
+                break;
             }
+            run.progress(done, "copying");
         }
-        let outcome = self.judge(best[0].min(best[2]), link_rate(run.device()).filter(|_| !limits.integrated));
-        Ok(LEGS
-            .iter()
-            .zip(best)
-            .fold(outcome, |outcome, (leg, rate)| outcome.measured(leg.1, rate, "bytes_per_second")))
+        let mut outcome = self.judge(best[0].min(best[2]), link_rate(run.device()).filter(|_| !limits.integrated));
+        for ((_, name), rate) in LEGS.iter().zip(best) {
+            outcome = outcome.measured(name, rate, "bytes_per_second");
+        }
+        Ok(outcome)
     }
 
     fn judge(&self, rate: f64, link: Option<f64>) -> Outcome {

@@ -38,7 +38,9 @@ impl Diagnostic for Stress {
         if self.min_held_percent > 100 {
             return Err("[config]: min_held_percent must be from 0 to 100".into());
         }
-        self.rvs.as_deref().map(Plan::parse).transpose().map_err(|why| format!("[config]: rvs: {why}"))?;
+        if let Some(text) = &self.rvs {
+            Plan::parse(text).map_err(|why| format!("[config]: rvs: {why}"))?;
+        }
         Ok(compute::describe(2, MAX_SECONDS, "A sustained matrix product stays right and holds its rate"))
     }
 
@@ -52,7 +54,7 @@ impl Diagnostic for Stress {
             }
         });
         Ok(match plan {
-            Ok((plan, seconds)) => compute::test(run, |session| self.carry_out(&plan, seconds, session, run)),
+            Ok((plan, seconds)) => compute::test(run, |session| self.run_plan(&plan, seconds, session, run)),
             Err(why) => Outcome::new(Verdict::Error, format!("the RVS config cannot be used: {why}")),
         })
     }
@@ -69,11 +71,11 @@ enum Ending {
         held: f64,
     },
     Wrong(Wrong),
-    CalledOff,
+    Cancelled,
 }
 
 impl Stress {
-    fn carry_out(&self, plan: &Plan, seconds: f64, session: &Session, run: &Run) -> compute::Result<Outcome> {
+    fn run_plan(&self, plan: &Plan, seconds: f64, session: &Session, run: &Run) -> compute::Result<Outcome> {
         let kernels = Kernels::build(session)?;
         let began = Instant::now();
         let mut findings = Findings::on(run.device());
@@ -87,13 +89,13 @@ impl Stress {
                 |separator| if action.name.is_empty() { String::new() } else { format!("{}{separator}", action.name) };
             let outcome = sustain(&product, action, length(action, run), || {
                 products += 1;
-                conditions.look();
+                conditions.sample();
                 run.progress(began.elapsed().as_secs_f64() / seconds, "multiplying");
-                matches!(conditions.new_ecc_errors(), [_, 0])
+                conditions.new_ecc_errors().uncorrected == 0
             })?;
             let (mean, held) = match outcome {
                 Ending::Finished { mean, held } => (mean, held),
-                Ending::CalledOff => break,
+                Ending::Cancelled => break,
                 Ending::Wrong(Wrong { rows, example }) => {
                     let example = example.map(|row| format!(", such as row {row}")).unwrap_or_default();
                     let reason = format!(
@@ -135,12 +137,12 @@ impl Stress {
     }
 }
 
-/// Multiplies and verifies for about this long, until a product is wrong, or until `go_on` says no.
+/// Multiplies and verifies for about this long, until a product is wrong, or until `should_continue` says no.
 fn sustain(
     product: &Product,
     action: &Action,
     seconds: f64,
-    mut go_on: impl FnMut() -> bool,
+    mut should_continue: impl FnMut() -> bool,
 ) -> compute::Result<Ending> {
     let ramp = action.ramp_seconds.unwrap_or(seconds * DEFAULT_RAMP).min(seconds / 2.0);
     let began = Instant::now();
@@ -150,8 +152,8 @@ fn sustain(
         while *operations == 0.0 || began.elapsed().as_secs_f64() < end {
             *device_seconds += product.multiply()?;
             *operations += product.operations();
-            if !go_on() {
-                return Ok(Ending::CalledOff);
+            if !should_continue() {
+                return Ok(Ending::Cancelled);
             }
             if let Some(wrong) = product.verify()? {
                 return Ok(Ending::Wrong(wrong));
@@ -160,7 +162,8 @@ fn sustain(
     }
     let counted = &stretches[1..];
     let rates = || counted.iter().map(|(operations, seconds)| operations / seconds);
-    let (operations, seconds) = counted.iter().fold((0.0, 0.0), |all, one| (all.0 + one.0, all.1 + one.1));
+    let operations: f64 = counted.iter().map(|(operations, _)| operations).sum();
+    let seconds: f64 = counted.iter().map(|(_, seconds)| seconds).sum();
     let held = rates().fold(f64::MAX, f64::min) / rates().fold(0.0, f64::max);
     Ok(Ending::Finished { mean: operations / seconds, held })
 }

@@ -9,7 +9,8 @@ pub const TILE: u32 = 128;
 /// Sums of this many products stay below 2^24, and so are exact.
 pub const MAX_SIZE: u32 = 16_384;
 const LARGEST_CHOSEN: u32 = 8192;
-/// Long enough to keep the device busy between calls. The next size takes eight times this, which no watchdog minds.
+/// A product that takes this long keeps the device busy between calls. Doubling the size multiplies the time by eight,
+/// so the chosen one still ends long before a driver's watchdog fires.
 const LONG_ENOUGH_SECONDS: f64 = 0.03;
 
 /// C has `m` rows and `n` columns, and each entry is a sum of `k` products.
@@ -52,7 +53,8 @@ impl<'a> Kernels<'a> {
         let allocate = |words: u32| Span::allocate(session, Place::Device, u64::from(words) * 4);
         let buffers = [k * m, k * n, m * n, k, m, 2].into_iter().map(allocate).collect::<Result<Vec<_>>>()?;
         let [a, b, _, b_sums, sums] = std::array::from_fn(|position| Buffer(buffers[position].buffer));
-        let [a_seed, b_seed] = [(); 2].map(|()| Uint32(Pattern::random().seed as u32));
+        let a_seed = Uint32(Pattern::random().seed as u32);
+        let b_seed = Uint32(Pattern::random().seed as u32);
         session.launch(generate, &[a_seed, a], &[k * m], &[])?;
         session.launch(generate, &[b_seed, b], &[k * n], &[])?;
         session.launch(weigh_b, &[b_seed, Uint32(n), b_sums], &[k], &[])?;
@@ -111,6 +113,8 @@ impl Product<'_> {
 
 impl Drop for Product<'_> {
     fn drop(&mut self) {
-        self.buffers.iter().for_each(|span| drop(self.kernels.session.release(span.buffer)));
+        for span in &self.buffers {
+            self.kernels.session.release(span.buffer).ok();
+        }
     }
 }

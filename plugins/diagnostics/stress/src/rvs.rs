@@ -95,7 +95,9 @@ impl Plan {
                 "matrix_size_a" => sizes[0] = size()?,
                 "matrix_size_b" => sizes[1] = size()?,
                 "matrix_size_c" => sizes[2] = size()?,
-                _ if UNUSED_KEYS.split(' ').any(|unused| unused == word) => drop(self.unused_keys.insert(word.into())),
+                _ if UNUSED_KEYS.split(' ').any(|unused| unused == word) => {
+                    self.unused_keys.insert(word.into());
+                }
                 _ => return Err(format!("the key {} is not supported", show(key))),
             }
         }
@@ -114,7 +116,7 @@ impl Plan {
     }
 }
 
-/// The loader recurses without limit, and copies whatever an alias names.
+/// Refuses YAML that is too deep or too large, since the loader recurses without limit and copies what an alias names.
 fn check_extent(text: &str) -> Result<(), String> {
     let mut parser = Parser::new_from_str(text);
     let mut values = 0;
@@ -125,7 +127,9 @@ fn check_extent(text: &str) -> Result<(), String> {
             Event::StreamEnd => return Ok(()),
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => open.push((anchor, values)),
             Event::SequenceEnd | Event::MappingEnd => {
-                sizes.extend(open.pop().map(|(anchor, at)| (anchor, values - at)))
+                if let Some((anchor, values_before)) = open.pop() {
+                    sizes.insert(anchor, values - values_before);
+                }
             }
             Event::Alias(anchor) => values += sizes.get(&anchor).unwrap_or(&0),
             _ => {}

@@ -65,7 +65,9 @@ fn exchange(session: &Session, run: &Run) -> compute::Result<Outcome> {
         }
     }
     // Unpinning takes a while, and left to the worker's end it would hold up the next test.
-    pieces.iter().try_for_each(|(_, host)| session.release(host.buffer))?;
+    for (_, host) in &pieces {
+        session.release(host.buffer)?;
+    }
     let reason = format!("{} of host memory verify from both sides", compute::size_text(bytes));
     Ok(Outcome::pass(reason).measured("tested", bytes as f64, "bytes"))
 }

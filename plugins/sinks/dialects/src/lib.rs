@@ -81,7 +81,8 @@ impl Sink for Dialects {
                 Some(values[(*row.inputs.get(nth)?)? * count + device]).filter(|value| !value.is_nan())
             };
             let mut push = |labels: [&str; 2], value| {
-                if std::mem::replace(&mut last_name, &row.name) != row.name {
+                if row.name != last_name {
+                    last_name = &row.name;
                     page.push_str(&row.header);
                 }
                 page.extend([&row.name, "{", labels[0], labels[1], "} "]);
@@ -119,9 +120,11 @@ impl Sink for Dialects {
                             column[card] = None;
                         }
                     }
-                    shown.iter().for_each(|&(device, ref labels)| {
-                        column[device].into_iter().for_each(|value| push([labels, &row.labels], value))
-                    });
+                    for (device, labels) in &shown {
+                        if let Some(value) = column[*device] {
+                            push([labels, &row.labels], value);
+                        }
+                    }
                 }
             }
         }
@@ -133,13 +136,17 @@ impl Dialects {
     /// Two devices can have the same labels, as when a partition is made again. Then the one that has readings is shown.
     fn shown_devices(&self, batch: &Batch) -> Vec<(usize, &str)> {
         let mut readings = vec![0; self.devices.len()];
-        batch.devices.iter().for_each(|&device| readings[device as usize] += 1);
+        for &device in &batch.devices {
+            readings[device as usize] += 1;
+        }
         let mut by_labels = BTreeMap::<&str, usize>::new();
         for (device, labels) in
             self.devices.iter().enumerate().filter_map(|(device, labels)| Some((device, labels.as_deref()?)))
         {
             let chosen = by_labels.entry(labels).or_insert(device);
-            *chosen = if readings[device] > readings[*chosen] { device } else { *chosen };
+            if readings[device] > readings[*chosen] {
+                *chosen = device;
+            }
         }
         let mut shown: Vec<_> = by_labels.into_iter().map(|(labels, device)| (device, labels)).collect();
         shown.sort_unstable_by_key(|&(device, _)| device);
@@ -165,7 +172,9 @@ fn evaluate(source: Source, input: impl Fn(usize) -> Option<f64>, status: u8) ->
 fn last_xids() -> BTreeMap<u32, (u32, String)> {
     let mut last = BTreeMap::new();
     for event in events::since(None, f64::MIN).into_iter().filter(|event| event.kind == "xid") {
-        last.extend(event.device.zip(event.code).map(|(device, code)| (device, (code, event.message))));
+        if let (Some(device), Some(code)) = (event.device, event.code) {
+            last.insert(device, (code, event.message));
+        }
     }
     last
 }

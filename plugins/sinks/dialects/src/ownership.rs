@@ -9,7 +9,9 @@ use std::collections::{BTreeMap, BTreeSet};
 /// Each device's labels. Several owners share one series, with commas between their names, so that a sum counts it once.
 pub fn labels(dialect: &Dialect, layout: &Layout, statics: &BTreeMap<String, String>) -> Vec<String> {
     let mut by_device = BTreeMap::<_, Vec<_>>::new();
-    owners::current().into_iter().for_each(|owner| by_device.entry(owner.device).or_default().push(owner));
+    for owner in owners::current() {
+        by_device.entry(owner.device).or_default().push(owner);
+    }
     let labels = layout.devices.iter().map(|device| {
         // A card's readings may be shown for its partitions.
         let owners =

@@ -60,12 +60,19 @@ impl Sink for Influx {
 
 /// The protocol has no escape for a line break, and its versions disagree on backslashes, so both are replaced.
 fn escape(text: &str, special: &str) -> String {
-    let safe = text.chars().map(|character| match character {
-        '\\' => '/',
-        control if control.is_control() => ' ',
-        other => other,
-    });
-    safe.flat_map(|character| special.contains(character).then_some('\\').into_iter().chain([character])).collect()
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        let safe = match character {
+            '\\' => '/',
+            control if control.is_control() => ' ',
+            other => other,
+        };
+        if special.contains(safe) {
+            escaped.push('\\');
+        }
+        escaped.push(safe);
+    }
+    escaped
 }
 
 export!(sink: Influx);

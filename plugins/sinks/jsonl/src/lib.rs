@@ -33,16 +33,16 @@ impl Sink for Jsonl {
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         for sample in batch.rows_by_time().into_iter().map(|row| batch.sample(layout, row)) {
-            let device = sample.device;
-            let field = sample.field;
-            let time = sample.time;
-            let value = sample.value;
-            let uuid = &device.id;
-            let unit = &field.unit;
-            push(
-                &mut lines,
-                &SampleLine { r#type: "sample", time, device: device.index, uuid, field: &field.name, value, unit },
-            )?;
+            let line = SampleLine {
+                r#type: "sample",
+                time: sample.time,
+                device: sample.device.index,
+                uuid: &sample.device.id,
+                field: &sample.field.name,
+                value: sample.value,
+                unit: &sample.field.unit,
+            };
+            push(&mut lines, &line)?;
         }
         let news = delivery::take_news();
         for event in &news.events {
@@ -55,8 +55,12 @@ impl Sink for Jsonl {
                 }),
             )?;
         }
-        news.incidents.iter().try_for_each(|change| push(&mut lines, &change.to_json(layout)))?;
-        news.jobs.iter().try_for_each(|job| push(&mut lines, &job.to_json()?))?;
+        for change in &news.incidents {
+            push(&mut lines, &change.to_json(layout))?;
+        }
+        for job in &news.jobs {
+            push(&mut lines, &job.to_json()?)?;
+        }
         Ok(lines)
     }
 }

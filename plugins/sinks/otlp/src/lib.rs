@@ -84,7 +84,10 @@ fn metrics(layout: &Layout, batch: &Batch) -> Metrics {
         let index = first.device.index;
         let device = conventions::of_device(first.device, &layout.devices);
         let samples = rows.map(|row| (batch.times[row], batch.values[row]));
-        if let ("memory_used", Ok(total @ 1.0..)) = (first.field.name.as_str(), smi::value(index, "memory_total")) {
+        if first.field.name == "memory_used"
+            && let Ok(total) = smi::value(index, "memory_total")
+            && total >= 1.0
+        {
             let shares = samples.clone().map(|(time, used)| (time, used / total));
             metrics.add(("hw.gpu.memory.utilization".into(), "1".into(), Instrument::Gauge), device.clone(), shares);
         }

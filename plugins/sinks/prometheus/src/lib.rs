@@ -76,7 +76,8 @@ impl Sink for Prometheus {
         let mut family = usize::MAX;
         for ((&device, &field), &value) in batch.devices.iter().zip(&batch.fields).zip(&batch.values) {
             let field = &prepared.fields[field as usize];
-            if std::mem::replace(&mut family, field.family) != field.family {
+            if field.family != family {
+                family = field.family;
                 page.push_str(&field.header);
             }
             page.push_str(&field.opening);
@@ -88,7 +89,9 @@ impl Sink for Prometheus {
                 text::push_value(&mut page, value);
             }
         }
-        native::status(layout.devices.len(), &self.statics).iter().for_each(|family| prepared.push(&mut page, family));
+        for family in &native::status(layout.devices.len(), &self.statics) {
+            prepared.push(&mut page, family);
+        }
         prepared.last_size = page.len();
         Ok(page.into_bytes())
     }

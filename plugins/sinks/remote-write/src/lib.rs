@@ -7,11 +7,11 @@ use accelmon_sdk::{Field, FieldKind, Result, Sink, daemon, delivery, export, smi
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// What is not a field goes with the first batch of a period, and not with the rest.
+/// Metrics that are not fields, such as health, are sent at most this often, so only with the first batch of a period.
 const STATUS_GAP_MILLIS: i64 = 900;
 /// Tells Prometheus that a series has ended, which it would otherwise go on showing.
-const ENDED: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
-/// For how long it would. A marker older than this ends nothing, and could have the whole request refused.
+const STALE_MARKER: f64 = f64::from_bits(0x7ff0_0000_0000_0002);
+/// How long Prometheus shows a series after its last sample. An older marker is useless, and may be refused.
 const LOOKBACK_MILLIS: i64 = 300_000;
 
 #[derive(Default, serde::Deserialize)]
@@ -49,9 +49,11 @@ struct Series {
 impl Series {
     /// The marker follows the last sample at once, so that no sample still on its way can come before it.
     fn end(&mut self, message: &mut Vec<u8>, now: i64) {
-        if std::mem::take(&mut self.open) && now - self.last_millis < LOOKBACK_MILLIS {
+        let was_open = self.open;
+        self.open = false;
+        if was_open && now - self.last_millis < LOOKBACK_MILLIS {
             self.last_millis += 1;
-            push_lone_sample(message, &self.labels, ENDED, self.last_millis);
+            push_lone_sample(message, &self.labels, STALE_MARKER, self.last_millis);
         }
     }
 }
@@ -83,7 +85,9 @@ impl Sink for RemoteWrite {
         let mut former: BTreeMap<_, _> = self.series.drain(..).map(|entry| (entry.0.name.clone(), entry)).collect();
         for field in &layout.fields {
             let mut series = former.remove(&field.name).map(|(_, series)| series).unwrap_or_default();
-            series.iter_mut().for_each(|series| series.labelled = false);
+            for series in &mut series {
+                series.labelled = false;
+            }
             self.series.push((field.clone(), series));
         }
         self.series.extend(former.into_values().filter(|(_, series)| series.iter().any(|series| series.open)));
@@ -101,7 +105,9 @@ impl Sink for RemoteWrite {
             if !series.labelled || first.field.kind == FieldKind::Text {
                 let mut own =
                     [native::device_labels(first.device), native::field_labels(first.field, &self.statics)].concat();
-                own.extend(if let Value::Text(text) = first.value { Some(label("value", text)) } else { None });
+                if let Value::Text(text) = first.value {
+                    own.push(label("value", text));
+                }
                 let labels = encode_labels(&native::name(first.field), own, &self.statics);
                 if labels != series.labels {
                     series.end(&mut self.message, now);
@@ -113,7 +119,8 @@ impl Sink for RemoteWrite {
             for row in rows {
                 // A second sample in one millisecond would have the whole request refused.
                 let millis = (batch.times[row] * 1e3) as i64;
-                if std::mem::replace(&mut series.last_millis, millis) != millis {
+                if millis != series.last_millis {
+                    series.last_millis = millis;
                     series.open = true;
                     push_sample(
                         &mut samples,
@@ -166,7 +173,9 @@ impl RemoteWrite {
                 self.status_series.insert(labels);
             }
         }
-        ended.iter().for_each(|labels| push_lone_sample(&mut self.message, labels, ENDED, now));
+        for labels in &ended {
+            push_lone_sample(&mut self.message, labels, STALE_MARKER, now);
+        }
     }
 }
 
@@ -175,9 +184,9 @@ fn encode_labels(name: &str, mut labels: Vec<Label>, statics: &[Label]) -> Vec<u
     labels.extend(statics.iter().cloned().chain([label("__name__", name)]));
     labels.sort();
     let mut encoded = Vec::new();
-    labels
-        .into_iter()
-        .for_each(|(name, value)| prost::encoding::message::encode(1, &WireLabel { name, value }, &mut encoded));
+    for (name, value) in labels {
+        prost::encoding::message::encode(1, &WireLabel { name, value }, &mut encoded);
+    }
     encoded
 }
 

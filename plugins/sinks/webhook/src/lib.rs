@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-/// Alertmanager takes an alert that is not repeated for resolved, by default after five minutes.
+/// Open alerts are sent again this often, since Alertmanager resolves one that it has not heard of for five minutes.
 const REPEAT_SECONDS: f64 = 60.0;
 
 #[derive(Default, serde::Deserialize)]
@@ -79,17 +79,16 @@ impl Webhook {
     fn alert(&self, layout: &Layout, incident: &Incident, ended: Option<f64>) -> Value {
         let severity = if incident.severity == "fail" { "critical" } else { "warning" };
         let mut labels = json!({"alertname": "AcceleratorIncident", "instance": daemon::hostname()});
-        self.labels.iter().for_each(|(name, value)| labels[name] = value.as_str().into());
-        let device = layout
-            .device(incident.device)
-            .into_iter()
-            .flat_map(|device| [("device", device.index.to_string()), ("uuid", device.id.clone())]);
-        let own = [
-            ("check", incident.check.clone()),
-            ("severity", severity.into()),
-            ("incident", (incident.id as u64).to_string()),
-        ];
-        device.chain(own).for_each(|(name, value)| labels[name] = value.into());
+        for (name, value) in &self.labels {
+            labels[name] = value.as_str().into();
+        }
+        if let Some(device) = layout.device(incident.device) {
+            labels["device"] = device.index.to_string().into();
+            labels["uuid"] = device.id.as_str().into();
+        }
+        labels["check"] = incident.check.as_str().into();
+        labels["severity"] = severity.into();
+        labels["incident"] = (incident.id as u64).to_string().into();
         let annotations =
             json!({"summary": incident.reason, "description": incident.action.as_deref().unwrap_or_default()});
         let mut alert = json!({"labels": labels, "annotations": annotations, "startsAt": timestamp(incident.opened)});

@@ -1,4 +1,4 @@
-//! Decides whose events a classed line gives: some devices', the node's, or nobody's.
+//! Decides which devices a classified line is about, and makes an event for each, or one for the node.
 
 use crate::table::Finding;
 use crate::verdict::advice;
@@ -9,12 +9,12 @@ use accelmon_sdk::{Device, smi};
 
 /// It asks the host for the devices and the bus at most once, since a flood has many lines.
 #[derive(Default)]
-pub struct Placing {
+pub struct Attribution {
     devices: Option<Vec<Device>>,
     bus: Option<Vec<BusDevice>>,
 }
 
-impl Placing {
+impl Attribution {
     pub fn events(&mut self, line: &Line, finding: &Finding) -> Vec<NewEvent> {
         let subjects = self.subjects(line, finding);
         let event = |device: Option<u32>| {
@@ -53,8 +53,11 @@ impl Placing {
     fn only_device_of(&mut self, vendor: &str) -> Option<u32> {
         let devices = self.devices.get_or_insert_with(smi::devices);
         let mut own = devices.iter().filter(|device| device.vendor == vendor && device.parent.is_none());
-        let only = own.next().filter(|_| own.next().is_none())?.index;
-        // The line may well be about a card that never started.
+        let only = own.next()?.index;
+        if own.next().is_some() {
+            return None;
+        }
+        // If some card has no driver, the line may be about that card and not the listed one.
         self.bus().iter().all(|card| !matches!(card.binding, Binding::Unserved | Binding::Starting)).then_some(only)
     }
 
@@ -62,7 +65,7 @@ impl Placing {
         self.bus.get_or_insert_with(|| health::bus().unwrap_or_default())
     }
 
-    /// A fault from before accelmon's time still holds if its device has not come back.
+    /// Whether a fault may have been repaired: it is from before accelmon was installed, and its device has come back.
     fn may_be_dealt_with(&mut self, line: &Line, device: Option<u32>) -> bool {
         if !line.before_installation {
             return false;
