@@ -15,10 +15,19 @@ fn main() {
     let mut crates: Vec<_> = entries(&workspace.join("plugins")).flat_map(|kind| entries(&kind)).collect();
     crates.sort();
 
-    // Beside the profiles' folders, so that they share it. The outer build holds the lock on its own.
+    // The outer build has locked its own target folder, so this one needs another. It lies beside `debug` and `release`,
+    // so that both use the same plugins.
     let target_dir = out.ancestors().nth(4).expect("OUT_DIR lies within the target folder").join("plugins");
     let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
-    cargo.current_dir(&workspace).args(["build", "--profile", "plugin", "--target", TARGET, "--target-dir"]);
+    cargo.current_dir(&workspace).args([
+        "build",
+        "--locked",
+        "--profile",
+        "plugin",
+        "--target",
+        TARGET,
+        "--target-dir",
+    ]);
     cargo.arg(&target_dir).args(crates.iter().flat_map(|folder| ["--package", name_of(folder)]));
     // Flags and wrappers meant for the host would break the guests, or rebuild them at every switch to clippy.
     for variable in ["CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER", "CARGO_BUILD_BUILD_DIR"] {

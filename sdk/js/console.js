@@ -1,6 +1,6 @@
 // QuickJS has no console. This one writes to the host's log.
 
-import { write } from "accelmon:plugin/log@1.2.0";
+import { write } from "accelmon:plugin/log";
 
 /**
  * A module's top level runs at build time, when there is no host, so its lines wait here.
@@ -35,5 +35,8 @@ function writer(level) {
   };
 }
 
-const [debug, info, warn, error] = [writer("debug"), writer("info"), writer("warn"), writer("error")];
+const debug = writer("debug");
+const info = writer("info");
+const warn = writer("warn");
+const error = writer("error");
 globalThis.console = { debug, log: info, info, warn, error };

@@ -1,10 +1,10 @@
 // Checks that give a verdict.
 
-import * as compute from "accelmon:plugin/compute@1.2.0";
-import { forThisRun } from "accelmon:plugin/config@1.2.0";
-import * as health from "accelmon:plugin/health@1.2.0";
-import * as kernelLog from "accelmon:plugin/kernel-log@1.2.0";
-import { report } from "accelmon:plugin/progress@1.2.0";
+import * as compute from "accelmon:plugin/compute";
+import { forThisRun } from "accelmon:plugin/config";
+import * as health from "accelmon:plugin/health";
+import * as kernelLog from "accelmon:plugin/kernel-log";
+import { report } from "accelmon:plugin/progress";
 import { reported, start } from "./base.js";
 
 export { compute, health, kernelLog };

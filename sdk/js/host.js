@@ -1,13 +1,13 @@
 // What a plugin can ask of the host.
 
-import * as readings from "accelmon:plugin/smi@1.2.0";
+import * as readings from "accelmon:plugin/smi";
 import { PluginError } from "./base.js";
 
-export * as daemon from "accelmon:plugin/daemon@1.2.0";
-export * as events from "accelmon:plugin/events@1.2.0";
-export * as incidents from "accelmon:plugin/incidents@1.2.0";
-export * as owners from "accelmon:plugin/owners@1.2.0";
-export * as state from "accelmon:plugin/state@1.2.0";
+export * as daemon from "accelmon:plugin/daemon";
+export * as events from "accelmon:plugin/events";
+export * as incidents from "accelmon:plugin/incidents";
+export * as owners from "accelmon:plugin/owners";
+export * as state from "accelmon:plugin/state";
 export { PluginError };
 
 export const smi = {

@@ -64,7 +64,9 @@ pub fn calls(bench: &Bench) {
     for node in &bench.nodes {
         let servers = servers(node);
         let devices = node.devices.min(GROUP);
-        servers.iter().for_each(|server| _ = server.ask(&format!("watch {devices} 1000 10 {SIX_FIELDS}")));
+        for server in servers.iter() {
+            server.ask(&format!("watch {devices} 1000 10 {SIX_FIELDS}"));
+        }
         // The first GPU of the tree draws 200 W.
         let joules: Vec<_> = servers.iter().map(|server| server.ask("energy 3").unwrap()).collect();
         row("error in a job's energy", node.devices, (joules[0] / 600.0 - 1.0).abs() * 100.0, "%").at_most(2.0);
@@ -94,7 +96,9 @@ pub fn history(bench: &Bench) {
     // With time to spare, since rdcd's millisecond is a long one.
     sleep(Duration::from_millis(LONG_HISTORY * 5 / 4));
     // They keep the history, and stop paying for the sampling.
-    all.iter().for_each(|server| _ = server.ask("unwatch 1"));
+    for server in all.iter() {
+        server.ask("unwatch 1");
+    }
     let costs = cost_per_call(&all, "since", 2000);
     let (short, long) = costs.split_at(costs.len() / 2);
     for (samples, costs) in [(SHORT_HISTORY, short), (LONG_HISTORY, long)] {

@@ -19,7 +19,9 @@ const HWMON_FILES: [&str; 3] = ["temp1_input", "power1_average", "freq1_input"];
 
 /// The floor is a bare loop that reads the same files.
 pub fn fast_sampling(bench: &Bench) {
-    bench.nodes.iter().for_each(|node| sample(bench, node));
+    for node in bench.nodes.iter() {
+        sample(bench, node);
+    }
 }
 
 fn sample(bench: &Bench, node: &Node) {
@@ -75,6 +77,8 @@ fn read_bare(files: &[File], duration: Duration) {
     let mut buffer = [0; 64];
     for tick in 1..=duration.div_duration_f64(PERIOD) as u32 {
         sleep((PERIOD * tick).saturating_sub(started.elapsed()));
-        files.iter().for_each(|file| _ = file.read_at(&mut buffer, 0).unwrap());
+        for file in files.iter() {
+            file.read_at(&mut buffer, 0).unwrap();
+        }
     }
 }

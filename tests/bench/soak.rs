@@ -43,7 +43,9 @@ pub fn reloads_under_load(_: &Bench) {
         eventually("the reloads", || {
             (0..PLUGINS).all(|plugin| daemon.latest(0, &format!("p{plugin}")) == f64::from(round))
         });
-        PAGES.iter().for_each(|page| drop(daemon.get(page)));
+        for page in PAGES.iter() {
+            daemon.get(page);
+        }
         site.run(&["job", "run", "--name", &round.to_string(), "--", "true"]).expect(0, "");
         site.run(&["demo", "inject", "7", if round % 40 < 10 { "hot" } else { "clear" }]).expect(0, "");
         site.run(&["diag", "--test", "parameters"]);

@@ -23,7 +23,9 @@ fn modes_need_a_grant_the_config_and_an_idle_device() {
     }
     site.configure(ALLOWED);
     let daemon = site.serve(&["--demo"]);
-    ["modes", "ungranted"].into_iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
+    for name in ["modes", "ungranted"] {
+        daemon.await_plugin(name, "running");
+    }
     run("modes", "7").expect(0, "1.00/1.00 0.75/0.75 0.75/0.25 0.24/0.75 0.24/0.75 0.24/1.00");
     run("ungranted", "7").expect(3, "lacks a grant");
     site.run(&["demo", "inject", "7", "busy"]).expect(0, "");
@@ -42,7 +44,9 @@ fn the_old_level_comes_back_however_the_run_ends() {
         .for_each(|(name, script)| install(&site, name, script));
     let serve = || {
         let daemon = site.serve(&["--root", "root"]);
-        ["forgets", "traps", "waits"].into_iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
+        for name in ["forgets", "traps", "waits"] {
+            daemon.await_plugin(name, "running");
+        }
         daemon
     };
     let hold = || {

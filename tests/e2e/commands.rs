@@ -8,7 +8,9 @@ fn commands_answer_the_same_with_and_without_a_daemon() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 2);
     // What these give depends on how long they have run.
-    ["rates", "straggler", "waste"].iter().for_each(|name| site.put(&format!("{name}.toml"), "enabled = false"));
+    for name in ["rates", "straggler", "waste"] {
+        site.put(&format!("{name}.toml"), "enabled = false");
+    }
     let daemon = site.serve(&["--root", "root"]);
     accelmon_harness::eventually("slow readings", || (0..2).all(|device| daemon.latest(device, "processes") == 0.0));
     for (command, text) in [("devices", "0000:21:00.0"), ("fields", "210 W"), ("doctor", "2 of 2 up")] {
@@ -69,7 +71,9 @@ fn diag_exit_codes_follow_the_worst_verdict() {
         site.put(&format!("{slow}.toml"), "enabled = false");
     }
     let daemon = site.serve(&["--demo"]);
-    ["probe", "warn", "skip", "panic"].into_iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
+    for name in ["probe", "warn", "skip", "panic"] {
+        daemon.await_plugin(name, "running");
+    }
     assert!(!site.run(&["diag"]).expect(0, "32 pass").stdout.contains("probe"));
     site.run(&["diag", "--level", "2", "--devices", "0,2-4"]).expect(0, "devices [0, 2, 3, 4] at level 2");
     site.run(&["diag", "--test", "skip"]).expect(3, "8 skip");

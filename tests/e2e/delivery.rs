@@ -154,7 +154,9 @@ fn credentials_reach_the_receiver_and_nothing_else() {
         (format!("url = {:?}", basic.url.replace("//", "//me:s3cret@")), "not in the URL"),
         ("file = \"../state.db\"".into(), "must lie in"),
     ];
-    (0..).zip(&refused).for_each(|(number, (output, _))| push_power(&site, &format!("refused{number}"), "csv", output));
+    for (number, (output, _)) in (0..).zip(&refused) {
+        push_power(&site, &format!("refused{number}"), "csv", output);
+    }
     site.put("otlp.toml", "");
     let daemon = site.serve(&["--demo", "--log", "debug"]);
     for (number, (_, cause)) in refused.iter().enumerate() {

@@ -78,7 +78,9 @@ fn runs_outlast_the_daemon_and_the_oldest_give_way() {
     let daemon = site.serve(&["--demo"]);
     site.run(&["diag", "list"]).expect(0, "parameters  1,2      FAIL");
     site.run(&["diag", "show", "1", "-v"]).expect(0, "1 pass, 0 warn, 1 fail").expect(0, "103 C");
-    (0..100).for_each(|_| drop(site.run(&["diag", "--test", "parameters", "--devices", "0"]).expect(0, "")));
+    for _ in 0..100 {
+        site.run(&["diag", "--test", "parameters", "--devices", "0"]).expect(0, "");
+    }
     let runs = daemon.json("/api/v1/diag/runs");
     assert_eq!((runs.as_array().unwrap().len(), &runs[0]["id"]), (100, &2.into()));
     site.run(&["diag", "show", "1"]).expect(3, "no such run");

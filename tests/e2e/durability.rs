@@ -107,12 +107,12 @@ fn a_granted_file_that_hangs_takes_no_more_threads_at_each_try() {
     };
     site.install("reader", "probe", &sidecar(0));
     let daemon = site.serve(&ON_TREE);
-    let try_again = |attempt| {
+    eventually("the first load", || daemon.log().contains("plugin reader is loaded"));
+    for attempt in 1..=12 {
         site.put("reader.toml", sidecar(attempt));
         eventually("the reload", || daemon.log().matches("plugin reader is loaded").count() > attempt as usize);
         eventually("a failed read", || daemon.plugin("reader")["failures"].as_u64() > Some(0));
-    };
-    (1..=12).for_each(try_again);
+    }
     let names = fs::read_dir(format!("/proc/{}/task", daemon.pid())).unwrap().flatten();
     let is_reading =
         |task: &fs::DirEntry| fs::read_to_string(task.path().join("comm")).is_ok_and(|name| name == "files\n");
@@ -131,7 +131,9 @@ fn every_report_and_event_of_a_burst_reaches_a_sink() {
         site.run(&["job", "run", "--name", "train", "true"]).expect(0, "finished");
         let name = format!("removed-{number}");
         let verbs: &[&str] = if number % 2 == 0 { &["start", "stop", "remove"] } else { &["start", "remove"] };
-        verbs.iter().for_each(|verb| _ = site.run(&["job", verb, &name]).expect(0, ""));
+        for verb in verbs.iter() {
+            site.run(&["job", verb, &name]).expect(0, "");
+        }
     }
     let fault = |number| format!("3,{number},{number},-;amdgpu 0000:0c:00.0: amdgpu: Fatal error during GPU init\n");
     append_to_log(&site, (1..=5000).map(fault).collect());

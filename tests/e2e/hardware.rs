@@ -1,6 +1,6 @@
 //! Devices through the whole daemon: a changing amdgpu tree, real captures, the NVML stand-in and the simulator.
 
-use accelmon_harness::{AmdTree, Daemon, Site, eventually, nvml_stand_in, optional_path, wait_for};
+use accelmon_harness::{AmdTree, Daemon, Site, eventually, nvml_stand_in, path_or_skip, wait_for};
 use serde_json::Value;
 use std::fs;
 
@@ -131,7 +131,7 @@ fn vendors_share_one_numbering_and_a_crash_of_nvml_spares_the_rest() {
 
 #[test]
 fn no_captured_card_raises_a_false_alarm() {
-    let Some(captures) = optional_path("ACCELMON_CAPTURES") else { return };
+    let Some(captures) = path_or_skip("ACCELMON_CAPTURES") else { return };
     let site = Site::new();
     let mut checked = 0;
     for root in fs::read_dir(captures).unwrap().map(|entry| entry.unwrap().path()) {
@@ -147,7 +147,7 @@ fn no_captured_card_raises_a_false_alarm() {
 
 #[test]
 fn process_names_are_shown_only_when_the_config_says_so() {
-    let Some(captures) = optional_path("ACCELMON_CAPTURES") else { return };
+    let Some(captures) = path_or_skip("ACCELMON_CAPTURES") else { return };
     let site = Site::new();
     let root = captures.join("mi300x-vf-2gpu");
     site.install("probe", "probe", "[config]\nask = \"processes\"");

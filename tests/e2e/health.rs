@@ -5,7 +5,7 @@ mod missing;
 mod slurm;
 mod unchecked;
 
-use accelmon_harness::{AmdTree, Daemon, Site, eventually, nvml_stand_in, optional_path, wait_for};
+use accelmon_harness::{AmdTree, Daemon, Site, eventually, nvml_stand_in, path_or_skip, wait_for};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::io::Write;
@@ -16,7 +16,9 @@ const CHECKS: [&str; 8] = ["device-count", "ecc", "fabric", "kernel-events", "pc
 fn hurried_site(config: &str) -> Site {
     let site = Site::new();
     site.configure(&format!("{config}\n[health]\nclear_after = \"0s\""));
-    CHECKS.iter().for_each(|check| site.put(&format!("{check}.toml"), "every = \"1s\""));
+    for check in CHECKS.iter() {
+        site.put(&format!("{check}.toml"), "every = \"1s\"");
+    }
     site.write("root/dev/kmsg", "");
     site
 }
@@ -24,7 +26,9 @@ fn hurried_site(config: &str) -> Site {
 /// A site whose checks run only when there is news or a request, so that a test cannot pass by waiting for a round.
 fn unhurried_site(config: &str) -> Site {
     let site = hurried_site(config);
-    CHECKS.iter().for_each(|check| site.put(&format!("{check}.toml"), "every = \"1000h\""));
+    for check in CHECKS.iter() {
+        site.put(&format!("{check}.toml"), "every = \"1000h\"");
+    }
     site
 }
 
@@ -47,7 +51,9 @@ fn acknowledge(site: &Site, incident: &Value) {
 
 fn log(site: &Site, records: &[(u32, &str)]) {
     let mut file = File::options().append(true).open(site.path("root/dev/kmsg")).unwrap();
-    records.iter().for_each(|(sequence, text)| writeln!(file, "3,{sequence},1000,-;{text}\n SUBSYSTEM=pci").unwrap());
+    for (sequence, text) in records.iter() {
+        writeln!(file, "3,{sequence},1000,-;{text}\n SUBSYSTEM=pci").unwrap();
+    }
 }
 
 fn incidents(daemon: &Daemon) -> Vec<Value> {
@@ -177,7 +183,7 @@ fn any_diagnostic_becomes_a_check_by_its_sidecar_and_its_crash_is_no_verdict() {
 
 #[test]
 fn no_captured_card_looks_unhealthy() {
-    let Some(captures) = optional_path("ACCELMON_CAPTURES") else { return };
+    let Some(captures) = path_or_skip("ACCELMON_CAPTURES") else { return };
     let site = Site::new();
     for root in fs::read_dir(captures).unwrap().map(|entry| entry.unwrap().path()) {
         if root.join("sys/class/drm").exists() && !root.ends_with("hd7870") {

@@ -42,7 +42,9 @@ fn crashes_are_explained_and_restarted_with_backoff() {
     let site = Site::new();
     // Ten calls a second, were it not for the backoff.
     site.configure("[sampling]\nevery = \"100ms\"");
-    cases.iter().for_each(|(act, _)| misbehave(&site, act, act, ""));
+    for (act, _) in cases.iter() {
+        misbehave(&site, act, act, "");
+    }
     let daemon = site.serve(&["--demo"]);
     for (act, cause) in cases {
         await_count(&daemon, act, "restarts", 2);
@@ -109,7 +111,9 @@ fn floods_are_capped() {
 #[test]
 fn results_that_break_the_contract_are_never_served() {
     let site = Site::new();
-    ["shape", "infinity"].into_iter().for_each(|act| misbehave(&site, act, act, ""));
+    for act in ["shape", "infinity"] {
+        misbehave(&site, act, act, "");
+    }
     misbehave(&site, "stillborn", "trap-at-start", "");
     site.install("thief", "misbehaving-derivation", "[config]\nfield = \"power_limit\"");
     site.install("alias", "misbehaving-derivation", "[config]\nfield = \"power_watts\"");

@@ -10,7 +10,9 @@ fn metrics_match_the_golden_page() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 2);
     // These have a value only from their second or third call on.
-    ["rates", "straggler", "waste"].iter().for_each(|name| site.put(&format!("{name}.toml"), "every = \"100ms\""));
+    for name in ["rates", "straggler", "waste"] {
+        site.put(&format!("{name}.toml"), "every = \"100ms\"");
+    }
     let daemon = site.serve(&["--root", "root"]);
     eventually("slow and derived readings", || {
         ["processes", "thermal_headroom", "wasted_time", "ecc_errors_rate_corrected", "straggler_power"]

@@ -92,10 +92,14 @@ fn a_granted_class_folder_reaches_its_links_and_nothing_else() {
         site.put(&format!("{name}.toml"), sidecar);
     }
     let daemon = site.serve(&["--root", "root"]);
-    cases.iter().for_each(|(name, ..)| drop(daemon.await_plugin(name, "running")));
+    for (name, ..) in cases.iter() {
+        daemon.await_plugin(name, "running");
+    }
     // A device that appears later is granted too.
     link("../../devices/nic/infiniband/mlx5_0", "mlx5_0");
-    cases[1..].iter().for_each(|(name, ..)| drop(site.run(&["diag", "--test", name]).expect(3, "os error")));
+    for (name, ..) in cases[1..].iter() {
+        site.run(&["diag", "--test", name]).expect(3, "os error");
+    }
     site.run(&["diag", "--test", "inside"]).expect(0, "4: ACTIVE");
 }
 
@@ -109,7 +113,9 @@ fn a_sink_gets_its_fields_and_a_layout_only_when_that_changes() {
     let rows = "0 clock_core Number(1700000000.0)\n1 clock_core Number(1700000000.0)\n\
                 0 clock_memory Number(1600000000.0)\n1 clock_memory Number(1600000000.0)\n\
                 0 performance_level Text(\"auto\")\n1 performance_level Text(\"auto\")\n";
-    (0..2).for_each(|_| assert_eq!(daemon.get("/metrics/sink"), format!(" layouts=1\n{rows}")));
+    for _ in 0..2 {
+        assert_eq!(daemon.get("/metrics/sink"), format!(" layouts=1\n{rows}"));
+    }
     site.install("constant", "misbehaving-derivation", "");
     daemon.await_plugin("constant", "running");
     assert_eq!(daemon.get("/metrics/sink"), format!(" layouts=2\n{rows}"));

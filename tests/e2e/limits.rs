@@ -78,7 +78,9 @@ fn plugins_and_their_sidecars() {
     assert!(daemon.await_plugin("heavy", "rejected")["load_error"].to_string().contains("64.0 MiB"));
     site.put(&format!("{}.toml", "n".repeat(65)), "");
     eventually("the long name", || daemon.get("/api/v1/plugins").contains("up to 64"));
-    (0..257).for_each(|number| site.put(&format!("copy{number}.toml"), "plugin = \"waste\"\nenabled = false"));
+    for number in 0..257 {
+        site.put(&format!("copy{number}.toml"), "plugin = \"waste\"\nenabled = false");
+    }
     eventually("the crowd", || daemon.get("/api/v1/doctor").contains("256 plugins"));
     assert!(daemon.get("/metrics").contains("accel_power_watts"));
 }
@@ -136,7 +138,9 @@ fn clients_that_trickle_or_never_read_starve_nobody() {
         };
         hogs.push(Box::new(TcpStream::connect(&daemon.address).unwrap()));
         hogs.push(Box::new(UnixStream::connect(site.path("control.sock")).unwrap()));
-        hogs.iter_mut().rev().take(2).for_each(|hog| _ = hog.write_all(request.as_bytes()));
+        for hog in hogs.iter_mut().rev().take(2) {
+            hog.write_all(request.as_bytes()).ok();
+        }
     }
     assert_eq!(daemon.get("/metrics").matches("\naccel_up").count(), 64);
     site.run(&["job", "start", "mine"]).expect(0, "");

@@ -45,7 +45,9 @@ fn it_records_the_chosen_devices_and_its_summary_adds_up() {
     let power = device["fields"].as_array().unwrap().iter().find(|field| field["name"] == "power").unwrap();
     assert_eq!([&power["min"], &power["mean"], &power["max"]], [210.0; 3]);
     assert_eq!(power["samples"], rows.iter().filter(|row| row[1] == "1" && row[3] == "power").count());
-    let [ticks, missed, joules] = ["ticks", "missed_ticks", "energy_joules"].map(|key| device[key].as_f64().unwrap());
+    let ticks = device["ticks"].as_f64().unwrap();
+    let missed = device["missed_ticks"].as_f64().unwrap();
+    let joules = device["energy_joules"].as_f64().unwrap();
     assert!(ticks == (seconds * 100.0).floor() && missed == (ticks - power["samples"].as_f64().unwrap()).max(0.0));
     assert!((joules - 210.0 * seconds).abs() < 0.01 || missed >= 100.0, "{summary}");
 }

@@ -54,7 +54,9 @@ fn a_plugin_arrives_changes_and_leaves() {
     site.put("one.toml", sidecar(4));
     await_value(&daemon, 4);
 
-    ["plugins/one.wasm", "plugins/one.toml"].into_iter().for_each(|file| fs::remove_file(site.path(file)).unwrap());
+    for file in ["plugins/one.wasm", "plugins/one.toml"] {
+        fs::remove_file(site.path(file)).unwrap();
+    }
     eventually("the plugin to leave", || daemon.plugin("one").is_null());
     assert!(!daemon.get("/metrics").contains("constant"));
     assert_eq!(history(&daemon, "power", "times")[0], first_sample);
@@ -67,11 +69,12 @@ fn bad_files_are_explained_while_the_last_good_version_runs() {
     let daemon = site.serve(&["--demo"]);
     await_value(&daemon, 1);
     let good = guest(DERIVATION);
+    let current_api = format!("@{}", daemon.plugin("one")["api_version"].as_str().unwrap());
     let with_api = |version: &[u8]| {
         let mut wasm = good.clone();
-        (0..wasm.len())
-            .filter(|&at| good[at..].starts_with(b"@1.2.0"))
-            .for_each(|at| wasm[at..at + 6].copy_from_slice(version));
+        for at in (0..good.len()).filter(|&at| good[at..].starts_with(current_api.as_bytes())) {
+            wasm[at..at + current_api.len()].copy_from_slice(version);
+        }
         wasm
     };
     for (wasm, cause) in [
@@ -107,7 +110,9 @@ fn a_slow_copy_loads_when_it_is_whole() {
     file.write_all(head).unwrap();
     await_rejection(&daemon, "Slow", "truncated");
     assert_eq!(daemon.request("/metrics/Slow").0, 503);
-    tail.chunks(4096).for_each(|chunk| file.write_all(chunk).unwrap());
+    for chunk in tail.chunks(4096) {
+        file.write_all(chunk).unwrap();
+    }
     eventually("the whole file", || daemon.request("/metrics/Slow").0 == 200);
 }
 

@@ -6,7 +6,9 @@ use std::fs;
 fn site(settings: &str) -> Site {
     let site = Site::new();
     let tree = AmdTree::create(&site.path("root"), 2);
-    (0..2).for_each(|gpu| tree.add_compute_node(gpu, 0));
+    for gpu in 0..2 {
+        tree.add_compute_node(gpu, 0);
+    }
     site.write("root/dev/kfd", "");
     let headers = std::env::var("ACCELMON_ROCPROFILER_INCLUDE").map(|folder| format!("-isystem{folder}"));
     let flags: Vec<_> = headers.iter().flat_map(|folder| [folder.as_str(), "-DREAL_HEADERS"]).collect();

@@ -90,7 +90,9 @@ fn damaged_state_and_cache_are_replaced_and_a_newer_schema_is_left_alone() {
         let path = compiled.unwrap().path();
         fs::write(&path, &fs::read(&path).unwrap()[..1000]).unwrap();
     }
-    ["state/state.db-wal", "state/state.db-shm"].into_iter().for_each(|file| drop(fs::remove_file(site.path(file))));
+    for file in ["state/state.db-wal", "state/state.db-shm"] {
+        fs::remove_file(site.path(file)).ok();
+    }
     site.write("state/state.db", "not a database, but perhaps worth keeping");
     let mut daemon = site.serve(&["--demo"]);
     assert!(daemon.get("/metrics").contains("accel_up"));
@@ -99,7 +101,9 @@ fn damaged_state_and_cache_are_replaced_and_a_newer_schema_is_left_alone() {
     daemon.terminate();
 
     // Damage that leaves the header and the schema whole.
-    ["state/state.db-wal", "state/state.db-shm"].into_iter().for_each(|file| drop(fs::remove_file(site.path(file))));
+    for file in ["state/state.db-wal", "state/state.db-shm"] {
+        fs::remove_file(site.path(file)).ok();
+    }
     let mut damaged = fs::read(site.path("state/state.db")).unwrap();
     damaged[4096..].fill(0x55);
     site.write("state/state.db", &damaged);
@@ -110,7 +114,9 @@ fn damaged_state_and_cache_are_replaced_and_a_newer_schema_is_left_alone() {
     daemon.terminate();
 
     // Bytes 60 to 63 of an SQLite file are its user version.
-    ["state/state.db-wal", "state/state.db-shm"].into_iter().for_each(|file| drop(fs::remove_file(site.path(file))));
+    for file in ["state/state.db-wal", "state/state.db-shm"] {
+        fs::remove_file(site.path(file)).ok();
+    }
     let mut newer = fs::read(site.path("state/state.db")).unwrap();
     newer[63] = 99;
     site.write("state/state.db", &newer);

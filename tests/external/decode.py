@@ -43,7 +43,9 @@ def logs(path):
 def pftrace(path):
     from perfetto.protos.perfetto.trace import perfetto_trace_pb2 as perfetto
 
-    tracks, by_id, clocks = {}, {}, []
+    tracks = {}
+    by_id = {}
+    clocks = []
     for packet in strictly(perfetto.Trace(), path).packet:
         if packet.HasField("track_descriptor"):
             track = packet.track_descriptor

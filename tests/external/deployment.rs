@@ -94,14 +94,18 @@ fn the_man_page_and_completions_have_every_command_but_the_hidden_one() {
 
 /// As the kubelet updates a ConfigMap's volume: a new hidden folder, one link swapped, then links for new names.
 fn project(site: &Site, version: &str, files: &[(&str, &[u8])]) {
-    files.iter().for_each(|(name, bytes)| site.write(&format!("plugins/{version}/{name}"), bytes));
+    for (name, bytes) in files.iter() {
+        site.write(&format!("plugins/{version}/{name}"), bytes);
+    }
     let old = fs::canonicalize(site.path("plugins/..data"));
     symlink(version, site.path("plugins/..data_tmp")).unwrap();
     fs::rename(site.path("plugins/..data_tmp"), site.path("plugins/..data")).unwrap();
     for (name, _) in files.iter().filter(|(name, _)| !site.path("plugins").join(name).exists()) {
         symlink(format!("..data/{name}"), site.path("plugins").join(name)).unwrap();
     }
-    old.into_iter().for_each(|old| fs::remove_dir_all(old).unwrap());
+    for old in old {
+        fs::remove_dir_all(old).unwrap();
+    }
 }
 
 #[test]
@@ -133,7 +137,9 @@ fn kubernetes_accepts_the_daemon_set_and_its_patches_and_they_stay_privileged() 
         return skip("scripts/install-test-tools found no micromamba to install Kubernetes with");
     }
     let site = Site::new();
-    let [store, peer, api] = [(); 3].map(|()| free_address());
+    let store = free_address();
+    let peer = free_address();
+    let api = free_address();
     let tool = |name: &str, arguments: &str| {
         let mut command = Command::new(tools.join(name));
         command.args(arguments.split(' ')).current_dir(site.path("")).env_clear().env("HOME", site.path(""));

@@ -58,7 +58,9 @@ fn the_library_and_the_driver_read_the_same_from_tables_1_4_to_1_8() {
             assert_eq!(theirs, packed, "{name} of 1.{content}");
             let scaled = theirs.iter().map(|&raw| raw as f64 * unit);
             if field.ends_with('_') {
-                scaled.enumerate().for_each(|(link, value)| ours.assert(&format!("{field}{link}={value}")));
+                for (link, value) in scaled.enumerate() {
+                    ours.assert(&format!("{field}{link}={value}"));
+                }
             } else if !field.is_empty() {
                 ours.assert(&format!("{field}={}", scaled.sum::<f64>() / theirs.len() as f64));
             }

@@ -44,7 +44,9 @@ fn pods_of(daemon: &Daemon, kernel_name: &str) -> Vec<String> {
 fn every_vendors_plugin_and_dra_driver_is_understood() {
     let site = Site::new();
     let tree = AmdTree::create(&site.path("root"), 3);
-    (0..3).for_each(|gpu| tree.add_compute_node(gpu, 0));
+    for gpu in 0..3 {
+        tree.add_compute_node(gpu, 0);
+    }
     let nvml = nvml_stand_in(&site.path("nvml"));
     let dcmi = stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]);
     site.write("nvml/gpus", "2");
@@ -88,7 +90,9 @@ fn every_vendors_plugin_and_dra_driver_is_understood() {
 fn amds_partitions_are_told_from_each_other_and_from_their_card() {
     let site = Site::new();
     let tree = AmdTree::create(&site.path("root"), 1);
-    (0..3).for_each(|partition| tree.add_compute_node(0, partition));
+    for partition in 0..3 {
+        tree.add_compute_node(0, partition);
+    }
     let pods = [
         allocated("first", "amd.com/cpx_nps4", "0000:20:00.0"),
         allocated("second", "amd.com/cpx_nps4", "amdgpu_xcp_1"),

@@ -27,7 +27,7 @@ fn promtool_finds_no_fault_with_any_driver() {
     let library = accelmon_harness::nvml_stand_in(&site.path("nvml"));
     site.write("nvml/mig-0", "2");
     site.configure(&format!("drivers = [\"amdgpu\", \"nvml\"]\n[nvml]\nlibrary = {library:?}"));
-    let captures = accelmon_harness::optional_path("ACCELMON_CAPTURES");
+    let captures = accelmon_harness::path_or_skip("ACCELMON_CAPTURES");
     let captured = ["mi300x-vf-2gpu", "rx7800xt", "strixpoint"].map(|name| Some(captures.as_ref()?.join(name)));
     let mut flags = vec![vec!["--demo"], vec!["--root", "root"]];
     flags.extend(captured.iter().flatten().map(|root| vec!["--root", root.to_str().unwrap()]));

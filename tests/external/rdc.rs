@@ -1,6 +1,8 @@
 //! The RDC port, through Python's grpcio. Each test here sets up a node, and runs classes from `rdc/` against it.
 
-use accelmon_harness::{AmdTree, Daemon, Outcome, Site, optional_path, rdc_python, repository};
+use accelmon_harness::{
+    AmdTree, Daemon, Outcome, Site, path_in, path_or_skip, rdc_python, repository, skip_even_in_ci,
+};
 use std::fs;
 use std::process::Command;
 
@@ -27,11 +29,14 @@ fn make_certificates(site: &Site, folder: &str) {
 
 #[test]
 fn our_proto_has_every_call_and_field_of_the_vendors() {
-    for variable in ["ACCELMON_RDC_PROTO", "ACCELMON_RDC7_PROTO"] {
-        if optional_path(variable).is_some() {
-            Outcome::of(rdc_python().args(["same_wire.py", variable])).expect(0, "calls agree");
-        }
+    let compare = |variable| Outcome::of(rdc_python().args(["same_wire.py", variable])).expect(0, "calls agree");
+    if path_or_skip("ACCELMON_RDC_PROTO").is_some() {
+        compare("ACCELMON_RDC_PROTO");
     }
+    if path_in("ACCELMON_RDC7_PROTO").is_none() {
+        return skip_even_in_ci("ACCELMON_RDC7_PROTO is not set");
+    }
+    compare("ACCELMON_RDC7_PROTO");
 }
 
 #[test]
@@ -85,7 +90,7 @@ fn npus_xgmi_counters_and_kfd_notices() {
 #[test]
 fn groups_and_bad_input() {
     let (site, _) = amd_site(8);
-    optional_path("ACCELMON_RDC_FIELD_IDS");
+    path_or_skip("ACCELMON_RDC_FIELD_IDS");
     check(&site, &site.serve(&PLAIN), &["groups"]);
 }
 
@@ -124,7 +129,9 @@ fn diagnostics_and_their_numbers() {
     for (config, class) in [("", "diagnostics.Unset"), ("[rdc]\ntest_numbers = \"6.1\"", "diagnostics.SetTo61")] {
         site.configure(config);
         let daemon = site.serve(&PLAIN);
-        ["parameters", "vram", "stress"].iter().for_each(|name| drop(daemon.await_plugin(name, "running")));
+        for name in ["parameters", "vram", "stress"] {
+            daemon.await_plugin(name, "running");
+        }
         check(&site, &daemon, &[class]);
     }
 }

@@ -1,6 +1,6 @@
 //! The real ROCm-SMI, in three versions, over captures of real GPUs.
 
-use accelmon_harness::{Daemon, Outcome, Site, optional_path, skip, target_folder};
+use accelmon_harness::{Daemon, Outcome, Site, path_or_skip, skip, target_folder};
 use serde_json::Value;
 use std::path::PathBuf;
 use std::process::Command;
@@ -25,8 +25,8 @@ impl Rig {
         }
         Some(Self {
             library,
-            captures: optional_path("ACCELMON_CAPTURES")?,
-            tools: optional_path("ACCELMON_CAPTURE_TOOLS")?,
+            captures: path_or_skip("ACCELMON_CAPTURES")?,
+            tools: path_or_skip("ACCELMON_CAPTURE_TOOLS")?,
         })
     }
 

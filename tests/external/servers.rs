@@ -24,7 +24,9 @@ impl Server {
         site.write("prometheus.yml", format!("global: {{scrape_interval: 1s}}\nscrape_configs: [{jobs}]\n"));
         let mut flags =
             vec!["--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.enable-remote-write-receiver"];
-        flags.extend(site.path("web.yml").exists().then_some("--web.config.file=web.yml"));
+        if site.path("web.yml").exists() {
+            flags.push("--web.config.file=web.yml");
+        }
         Self::start(site, address, "prometheus", &[&flags[..], &["--web.listen-address", address]].concat())
     }
 

@@ -218,8 +218,11 @@ fn jobs_that_miss_their_epilog_or_are_requeued_are_put_right() {
     let is_running = |job: &str| report(&daemon, job)["running"] == true;
     cluster.site.run(&["job", "start", "4711", "--devices", "7"]).expect(0, "");
     cluster.site.write("miss-epilogs", "");
-    let [before, elsewhere] = ["gpu:first:1", "gpu:second:1"].map(|gres| cluster.submit(gres));
-    [&before, &elsewhere].into_iter().for_each(|job| cluster.finish(job));
+    let before = cluster.submit("gpu:first:1");
+    let elsewhere = cluster.submit("gpu:second:1");
+    for job in [&before, &elsewhere] {
+        cluster.finish(job);
+    }
     assert!(is_running(&before));
 
     let job = cluster.submit("gpu:first:1");

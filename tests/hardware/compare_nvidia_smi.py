@@ -80,7 +80,8 @@ def agrees(ours, theirs, unit):
 
 
 def compare(address, device):
-    names, samples = [name for name, _ in FIELDS.values()], []
+    names = [name for name, _ in FIELDS.values()]
+    samples = []
     # Longer than the slow fields' period.
     until = time.monotonic() + 7
     while time.monotonic() < until:
@@ -89,7 +90,8 @@ def compare(address, device):
     samples += query(device["id"], names)
     rows = []
     for field, (name, unit) in FIELDS.items():
-        ours, theirs = values.get(field, {}).get("value"), [sample[name] for sample in samples]
+        ours = values.get(field, {}).get("value")
+        theirs = [sample[name] for sample in samples]
         rows.append((field, ours, theirs[-1], agrees(ours, theirs, unit)))
     processes = len(query(device["id"], ["pid"], "compute-apps"))
     rows.append(("processes", values["processes"]["value"], processes, values["processes"]["value"] == processes))

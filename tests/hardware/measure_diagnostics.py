@@ -16,7 +16,8 @@ torch.backends.cuda.matmul.allow_tf32 = False
 def seconds_each(work, seconds):
     work()
     torch.cuda.synchronize()
-    began, rounds = time.monotonic(), 0
+    began = time.monotonic()
+    rounds = 0
     while time.monotonic() - began < seconds:
         for _ in range(10):
             work()

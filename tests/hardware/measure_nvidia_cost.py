@@ -48,7 +48,8 @@ def measure(name: str, command: list[str], seconds: int, server: Path | None = N
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             time.sleep(WARM_UP)
-            before, page = {pid: cpu_seconds(pid) for pid in family(process.pid)}, ""
+            before = {pid: cpu_seconds(pid) for pid in family(process.pid)}
+            page = ""
             for _ in range(seconds // SCRAPE_PERIOD):
                 time.sleep(SCRAPE_PERIOD)
                 page = scrape(server) if server else ""
@@ -68,7 +69,9 @@ def measure_ours(name: str, program: str, config: str, seconds: int, folder: Pat
 
 
 def measure_bare_calls(seconds: int) -> None:
-    nvml, count, out = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_uint(), (ctypes.c_uint * 16)()
+    nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    count = ctypes.c_uint()
+    out = (ctypes.c_uint * 16)()
     if nvml.nvmlInit_v2() or nvml.nvmlDeviceGetCount_v2(ctypes.byref(count)):
         raise SystemExit("NVML does not start")
     gpus = [ctypes.c_void_p() for _ in range(count.value)]

@@ -9,16 +9,11 @@ use accelmon_drivers::amdgpu::Amdgpu;
 use amdgpu_support::*;
 use std::collections::{BTreeSet, HashSet};
 use std::fs;
-use std::io::Write;
+
 use std::path::{Path, PathBuf};
 
 fn captures() -> Option<PathBuf> {
-    let folder = std::env::var_os("ACCELMON_CAPTURES").map(PathBuf::from);
-    if folder.is_none() {
-        // Written directly, since the test harness swallows `eprintln!`.
-        std::io::stderr().write_all(b"skipped: ACCELMON_CAPTURES does not name the unpacked captures\n").unwrap();
-    }
-    folder
+    accelmon_skip::path_or_skip("ACCELMON_CAPTURES")
 }
 
 const COLUMNS: &str = "temperature_edge temperature_junction temperature_memory power power_limit utilization \

@@ -10,34 +10,8 @@ pub mod common {
     wit_bindgen::generate!({ path: "wit", world: "common", generate_unused_types: true, additional_derives: [PartialEq] });
 }
 
-macro_rules! world {
-    ($module:ident $world:tt $export:tt) => {
-        pub mod $module {
-            wit_bindgen::generate!({
-                path: "wit",
-                world: $world,
-                pub_export_macro: true,
-                export_macro_name: $export,
-                additional_derives: [PartialEq],
-                with: {
-                    "accelmon:plugin/types@1.2.0": crate::bindings::common::accelmon::plugin::types,
-                    "accelmon:plugin/smi@1.2.0": crate::bindings::host::smi,
-                    "accelmon:plugin/events@1.2.0": crate::bindings::host::events,
-                    "accelmon:plugin/incidents@1.2.0": crate::bindings::host::incidents,
-                    "accelmon:plugin/owners@1.2.0": crate::bindings::host::owners,
-                    "accelmon:plugin/log@1.2.0": crate::bindings::host::log,
-                    "accelmon:plugin/config@1.2.0": crate::bindings::common::accelmon::plugin::config,
-                    "accelmon:plugin/state@1.2.0": crate::bindings::host::state,
-                    "accelmon:plugin/daemon@1.2.0": crate::bindings::host::daemon,
-                },
-            });
-        }
-    };
-}
-
-world!(diagnostic "diagnostic-plugin" "export_diagnostic");
-world!(derivation "derivation-plugin" "export_derivation");
-world!(sink "sink-plugin" "export_sink");
+// The modules `diagnostic`, `derivation` and `sink`, which build.rs writes.
+include!(concat!(env!("OUT_DIR"), "/worlds.rs"));
 
 pub mod host {
     pub use super::common::accelmon::plugin::{config, daemon, events, incidents, log, owners, smi, state};
@@ -45,7 +19,7 @@ pub mod host {
     pub use super::sink::accelmon::plugin::delivery;
 }
 
-/// What `export!` knows and the SDK cannot.
+/// `export!` implements this, to tell the SDK the plugin's type and its crate's version.
 pub trait Glue {
     type Plugin: DeserializeOwned + 'static;
     const VERSION: &str;
@@ -71,7 +45,7 @@ pub(crate) fn start<G: Glue, D>(
     Ok(description)
 }
 
-/// The error's position is in one line of JSON that the operator never saw, so the key before it is named instead.
+/// Words an error in the config. serde gives a position in JSON that the operator never saw, so this names the key.
 fn explain(config: &str, error: &serde_json::Error) -> String {
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause);

@@ -43,7 +43,9 @@ fn two_950s_with_no_address_and_a_slow_library_stay_two() {
     // A chip that takes over 3 s to open is listed before its id is known.
     let site = npu_site(&[("model", "950"), ("no-address", "1"), ("delay", "3300")]);
     let daemon = site.serve(&[]);
-    (0..2).for_each(|chip| await_value(&daemon, chip, "power", 91.9));
+    for chip in 0..2 {
+        await_value(&daemon, chip, "power", 91.9);
+    }
     assert!(daemon.log().contains("the driver does not answer"));
     let devices = daemon.json("/api/v1/devices");
     let ids: Vec<_> = devices.as_array().unwrap().iter().map(|device| &device["id"].as_str().unwrap()[..8]).collect();

@@ -10,7 +10,9 @@ use accelmon_harness::{Site, stand_in};
 fn npu_site(files: &[(&str, &str)]) -> Site {
     let site = Site::new();
     stand_in("ascend/dcmi.c", &site.path("lib/libdcmi.so"), &[]);
-    files.iter().for_each(|(file, contents)| steer(&site, file, contents));
+    for (file, contents) in files.iter() {
+        steer(&site, file, contents);
+    }
     site.configure(
         "drivers = [\"ascend\"]\nroot = \".\"\n[sampling]\nevery = \"200ms\"\n[diagnostics]\nlocks = \".\"\n\
          host_memory = \"64MiB\"\n[ascend]\ndcmi = \"lib/libdcmi.so\"\ntoolkit = \"lib\"\n",

@@ -23,7 +23,9 @@ fn amd_site(gpus: usize) -> (Site, AmdTree) {
 }
 
 fn kill_firmware(tree: &AmdTree, gpu: usize) {
-    FIRMWARE_FILES.iter().for_each(|file| tree.set(gpu, file, "junk"));
+    for file in FIRMWARE_FILES.iter() {
+        tree.set(gpu, file, "junk");
+    }
 }
 
 fn pages(letter: char, count: usize) -> String {
@@ -50,7 +52,9 @@ fn a_gpu_whose_firmware_stops_answering_is_lost_and_stays_so_until_it_answers() 
     assert_eq!(state(&daemon, 0), "up");
     site.run(&["health"]).expect(2, "presence");
 
-    FIRMWARE_FILES.iter().for_each(|file| tree.set(1, file, 50));
+    for file in FIRMWARE_FILES.iter() {
+        tree.set(1, file, 50);
+    }
     await_value(&daemon, 1, "utilization", 0.5);
     await_value(&daemon, 1, "ecc_errors_corrected", 3.0);
 }
@@ -154,7 +158,9 @@ fn a_millisecond_of_throttling_in_each_second_passes_and_most_of_a_second_warns(
         }
     };
     advance();
-    ["thermal", "power"].iter().for_each(|check| hurry(&site, check, ""));
+    for check in ["thermal", "power"] {
+        hurry(&site, check, "");
+    }
     let daemon = site.serve(&[]);
     eventually("a warning from each check, and some more rounds", || {
         advance();

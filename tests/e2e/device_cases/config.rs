@@ -32,7 +32,9 @@ fn a_bad_setting_is_refused_by_name() {
         ("parameters", "over_cap_ratio = 2", "far_over_cap_ratio must be at least over_cap_ratio"),
         ("topology", "pcie_lanes = 0", "pcie_lanes must be from 1 to 32"),
     ];
-    cases.iter().for_each(|(check, setting, _)| hurry(&site, check, setting));
+    for (check, setting, _) in cases.iter() {
+        hurry(&site, check, setting);
+    }
     let daemon = site.serve(&["--demo"]);
     for (check, _, error) in cases {
         eventually(error, || daemon.plugin(check).to_string().contains(error));

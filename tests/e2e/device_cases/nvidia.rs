@@ -14,7 +14,9 @@ fn nvidia_site(gpus: usize, files: &[(&str, &str)]) -> Site {
         steer(&site, &format!("uncorrected-{gpu}"), "0");
         steer(&site, &format!("remap-{gpu}"), "0");
     }
-    files.iter().for_each(|(file, contents)| steer(&site, file, contents));
+    for (file, contents) in files.iter() {
+        steer(&site, file, contents);
+    }
     site
 }
 
@@ -142,7 +144,9 @@ fn the_fabrics_state_and_its_links_errors_count() {
 #[test]
 fn a_link_at_generation_2_under_full_load_warns_unless_the_slot_allows_no_more() {
     let site = nvidia_site(3, &[("utilization-2", "100"), ("utilization-1", "100"), ("max-generation-1", "2")]);
-    (0..3).for_each(|gpu| steer(&site, &format!("generation-{gpu}"), "2"));
+    for gpu in 0..3 {
+        steer(&site, &format!("generation-{gpu}"), "2");
+    }
     hurry(&site, "pcie", "");
     let daemon = site.serve(&[]);
     await_incident(&daemon, "pcie", 0, "warn", "5 GT/s, and the card and its slot allow 32 GT/s");

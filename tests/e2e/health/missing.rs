@@ -94,7 +94,9 @@ fn a_gpu_that_nvml_does_not_list_at_the_first_start_fails_the_node() {
     put_on_bus(&site, CARD, "DRIVER=nvidia\nPCI_CLASS=30200\nPCI_ID=10DE:2330");
     health().expect(2, "NVML does not list it");
     // A container that is given seven of the eight has seven device files.
-    (0..7).for_each(|minor| site.write(&format!("root/dev/nvidia{minor}"), ""));
+    for minor in 0..7 {
+        site.write(&format!("root/dev/nvidia{minor}"), "");
+    }
     health().expect(0, "");
     let fallen = format!(
         r"NVRM: The NVIDIA GPU {CARD}\x0aNVRM: (PCI ID: 10de:2330) installed in this system has\x0aNVRM: fallen off the bus and is not responding to commands."

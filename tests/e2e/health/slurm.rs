@@ -50,7 +50,9 @@ fn a_card_that_died_with_the_job_is_found_by_the_epilog_and_by_health_without_a_
     let tree = AmdTree::create(&site.path("root"), 2);
     let _daemon = site.serve(&["--root", "root"]);
     let sensors = ["temp1_input", "temp2_input", "temp3_input", "power1_average", "freq1_input"];
-    sensors.iter().for_each(|sensor| tree.set(1, &format!("hwmon/hwmon0/{sensor}"), "junk"));
+    for sensor in sensors.iter() {
+        tree.set(1, &format!("hwmon/hwmon0/{sensor}"), "junk");
+    }
     tree.set(1, "gpu_busy_percent", "junk");
     let update = run_hook(&site, &["epilog", "--job", "7"], "State=IDLE");
     assert!(update.contains("State=DRAIN Reason=accelmon: presence on device 1: "), "{update}");

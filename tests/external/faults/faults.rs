@@ -58,13 +58,27 @@ impl Fault {
                 site.write("plugins/constant.wasm", wasm);
             }
             DeletePlugin => _ = fs::remove_file(site.path("plugins/constant.wasm")),
-            FillDisk => rig.disk.iter().for_each(Disk::fill),
+            FillDisk => {
+                if let Some(disk) = &rig.disk {
+                    disk.fill();
+                }
+            }
             FillDiskWithBacklog => {
                 build_backlog(rig);
-                rig.disk.iter().for_each(Disk::fill);
+                if let Some(disk) = &rig.disk {
+                    disk.fill();
+                }
             }
-            FreezeDisk => rig.disk.iter().for_each(|disk| freeze(rig, disk)),
-            CutPower => rig.restart_after(|| rig.disk.iter().for_each(Disk::cut_power)),
+            FreezeDisk => {
+                if let Some(disk) = &rig.disk {
+                    freeze(rig, disk);
+                }
+            }
+            CutPower => rig.restart_after(|| {
+                if let Some(disk) = &rig.disk {
+                    disk.cut_power();
+                }
+            }),
             RefuseToken => rig.receiver.answer(&["401 Unauthorized"]),
             RefusePath => rig.receiver.answer(&["404 Not Found"]),
             RefuseBatches => rig.receiver.answer(&["503 Service Unavailable"]),
@@ -93,7 +107,10 @@ impl Fault {
             }
             CorruptPlugin | DeletePlugin => rig.site.put("constant.wasm", guest("misbehaving-derivation")),
             FillDisk => remove("state/filler"),
-            FillDiskWithBacklog => [FillDisk, RefuseBatches].iter().for_each(|fault| fault.mend(rig)),
+            FillDiskWithBacklog => {
+                FillDisk.mend(rig);
+                RefuseBatches.mend(rig);
+            }
             RefuseBatches | RefuseToken | RefusePath | HangReceiver | KillDaemonWithBacklog => {
                 rig.receiver.answer(&["204 No Content"]);
             }
@@ -130,5 +147,7 @@ fn freeze(rig: &Rig, disk: &Disk) {
 
 fn signal_workers(rig: &Rig, signal: Signal) {
     let workers = children(rig.daemon.lock().unwrap().as_ref().unwrap().pid());
-    workers.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)).for_each(|pid| _ = kill_process(pid, signal));
+    for pid in workers.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+        kill_process(pid, signal).ok();
+    }
 }

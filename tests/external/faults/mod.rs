@@ -60,11 +60,17 @@ fn nothing_false_is_served_and_nothing_acknowledged_is_lost() {
                 fault.strike(rig, &mut random);
                 std::thread::sleep(PAUSE);
                 rig.await_fresh_reading(0);
-                in_force.drain(..in_force.len().saturating_sub(OVERLAP - 1)).for_each(|oldest| oldest.mend(rig));
+                for oldest in in_force.drain(..in_force.len().saturating_sub(OVERLAP - 1)) {
+                    oldest.mend(rig);
+                }
             }
         }
-        in_force.into_iter().for_each(|fault| fault.mend(rig));
-        (0..rig::DEVICES).for_each(|device| rig.await_fresh_reading(device));
+        for fault in in_force {
+            fault.mend(rig);
+        }
+        for device in 0..rig::DEVICES {
+            rig.await_fresh_reading(device);
+        }
         drop(stop);
         (jobs.join().unwrap(), scraped.join().unwrap(), called.join().unwrap())
     });

@@ -99,11 +99,15 @@ fn shown_records(daemon: &Daemon) -> Option<Records> {
     let mut records = Records::new();
     for job in get(daemon, "jobs")?["jobs"].as_array().unwrap() {
         records.insert(format!("started {}", job["id"]));
-        records.extend((job["running"] == false).then(|| format!("stopped {}", job["id"])));
+        if job["running"] == false {
+            records.push(format!("stopped {}", job["id"]));
+        }
     }
     for incident in get(daemon, "health?closed=true")?["incidents"].as_array().unwrap() {
         records.insert(format!("incident {} {:.3}", incident["id"], incident["opened"].as_f64().unwrap()));
-        records.extend((incident["acknowledged"] == true).then(|| format!("acknowledged {}", incident["id"])));
+        if incident["acknowledged"] == true {
+            records.push(format!("acknowledged {}", incident["id"]));
+        }
     }
     for event in get(daemon, "events")?.as_array().unwrap() {
         records.insert(format!("event {} {:.3}", event["id"], event["time"].as_f64().unwrap()));

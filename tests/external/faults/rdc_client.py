@@ -6,7 +6,8 @@ import time
 import grpc
 from client import Client, ok
 
-UUID, MEMORY_USED = 8, 501
+UUID = 8
+MEMORY_USED = 501
 
 while True:
     try:

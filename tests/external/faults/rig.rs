@@ -42,11 +42,24 @@ impl Rig {
         site.put("jsonl.toml", format!("every = \"200ms\"\nconfig.fields = [\"memory_used\"]\n{output}"));
         site.install("constant", "misbehaving-derivation", "");
         let disk = Disk::for_state(&site, &[]);
-        let (daemon, truth, incidents, spooled_lines) = Default::default();
+
         let http = free_address();
         let rdc = free_address();
-        let rig = Self { tree, receiver, rdc, daemon, truth, incidents, spooled_lines, disk, http, site };
-        (0..DEVICES).for_each(|device| rig.set_memory(&mut rig.truth.lock().unwrap(), device, 1 << 30));
+        let rig = Self {
+            tree,
+            receiver,
+            rdc,
+            daemon: Default::default(),
+            truth: Default::default(),
+            incidents: Default::default(),
+            spooled_lines: Default::default(),
+            disk,
+            http,
+            site,
+        };
+        for device in 0..DEVICES {
+            rig.set_memory(&mut rig.truth.lock().unwrap(), device, 1 << 30);
+        }
         rig.restart();
         rig
     }

@@ -39,7 +39,9 @@ fn leaks_lose_no_result(site: &Site) {
         site.put("faulty.toml", format!("[config]\nmebibytes = {mebibytes}"));
         let daemon = site.serve(&["--demo"]);
         daemon.await_plugin("faulty", "running");
-        (0..40).for_each(|_| assert_eq!(daemon.get("/metrics/faulty"), "up"));
+        for _ in 0..40 {
+            assert_eq!(daemon.get("/metrics/faulty"), "up");
+        }
         let status = daemon.plugin("faulty");
         assert!(status["recycles"].as_u64() > Some(0) && status["failures"] == 0, "{status}");
     }

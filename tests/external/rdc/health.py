@@ -4,9 +4,13 @@ from client import TIMEOUT, ok
 from google.protobuf import message_factory
 from support import BAD_PARAMETER, NOT_FOUND, SITE, Case, set_file, wait_for
 
-PCIE, MEMORY, THERMAL, ALL = 0x1, 0x4, 0x10, 0x3F
+PCIE = 0x1
+MEMORY = 0x4
+THERMAL = 0x10
+ALL = 0x3F
 PAGES, HEAT, POWER = range(3)
-RESET, PERMISSION = 1, 14
+RESET = 1
+PERMISSION = 14
 
 
 def policy(kind, value, action=0):
@@ -29,7 +33,8 @@ class Tree(Case):
         return ok(self.rdc7.CheckHealth(group_id=group)).response.incidents
 
     def test_a_watch_shows_its_groups_incidents_in_its_components(self):
-        group, other = self.rdc.group(0, 1), self.rdc.group(2)
+        group = self.rdc.group(0, 1)
+        other = self.rdc.group(2)
         self.assert_status(self.rdc7.CheckHealth(group_id=group), NOT_FOUND)
         self.assert_status(self.rdc7.SetHealth(group_id=group, components=0x40), BAD_PARAMETER)
         self.assert_status(self.rdc7.SetHealth(group_id=999, components=ALL), NOT_FOUND)
@@ -48,7 +53,8 @@ class Tree(Case):
         self.assertEqual(ok(self.rdc7.GetHealth(group_id=group)).components, 0)
 
     def test_a_policy_notifies_and_ends_with_its_group(self):
-        group, watcher = self.rdc.group(3), self.rdc.group(3)
+        group = self.rdc.group(3)
+        watcher = self.rdc.group(3)
         ok(self.rdc7.SetHealth(group_id=watcher, components=ALL))
         self.assert_status(self.rdc7.SetPolicy(group_id=group), BAD_PARAMETER)
         self.assert_status(self.rdc7.SetPolicy(group_id=group, policy=policy(HEAT, 1, RESET)), PERMISSION)

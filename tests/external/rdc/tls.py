@@ -83,7 +83,8 @@ class Config(unittest.TestCase):
     def test_settings_are_written_and_put_back(self):
         credentials = grpc.ssl_channel_credentials(*(read("certificates", name) for name in Authority.FILES))
         rdc = Client(BY_NAME, "ACCELMON_RDC7_PROTO", credentials=credentials)
-        both, first = rdc.group(0, 1), rdc.group(0)
+        both = rdc.group(0, 1)
+        first = rdc.group(0)
 
         def files(name, gpus=(0, 1)):
             return [(SITE / f"root/sys/class/drm/card{gpu}/device/{name}").read_text().strip() for gpu in gpus]
@@ -91,7 +92,8 @@ class Config(unittest.TestCase):
         def configure(group, kind, value):
             return rdc.SetConfig(group_id=group, setting={"type": kind, "target_value": value}).status
 
-        cap, level = "hwmon/hwmon0/power1_cap", "power_dpm_force_performance_level"
+        cap = "hwmon/hwmon0/power1_cap"
+        level = "power_dpm_force_performance_level"
         self.assertEqual([configure(both, 2, 250), configure(both, 2, 240), configure(both, 2, 0)], [0, 0, 5])
         self.assertEqual([configure(first, 2, 200), configure(both, 0, 1500)], [7, 2])
         self.assertEqual((files(cap), files(level)), (["240000000"] * 2, ["auto"] * 2))

@@ -3,7 +3,8 @@
 from client import ok
 from support import NAME, POWER, SITE, TEMPERATURE, Case, wait_for
 
-XGMI_5_THROUGHPUT, QUEUE_EVICTION = 1505, 2008
+XGMI_5_THROUGHPUT = 1505
+QUEUE_EVICTION = 2008
 
 
 class Vendors(Case):

@@ -6,6 +6,7 @@ mod receiver;
 mod site;
 mod tree;
 
+pub use accelmon_skip::{path_in, path_or_skip, skip, skip_even_in_ci};
 pub use daemon::{Daemon, children, free_address, http_get, process_status};
 pub use disk::Disk;
 pub use receiver::{Received, Receiver};
@@ -58,11 +59,14 @@ pub fn guest(name: &str) -> Vec<u8> {
     BUILD.call_once(|| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(repository()).env_remove("RUSTFLAGS");
-        cargo
-            .args(["build", "--quiet", "--profile", "plugin", "--target", "wasm32-wasip2", "--target-dir"])
-            .arg(&target);
-        for guest in std::fs::read_dir(repository().join("tests/guests")).unwrap() {
-            cargo.arg("--package").arg(guest.unwrap().file_name());
+        cargo.args(["build", "--quiet", "--locked", "--profile", "plugin", "--target", "wasm32-wasip2"]);
+        cargo.arg("--target-dir").arg(&target);
+        // The built-ins are named too, although they are up to date. Without them cargo would choose other features for
+        // the dependencies, and compile the SDK and its bindings generator a second time.
+        for folder in ["plugins/derivations", "plugins/diagnostics", "plugins/sinks", "tests/guests"] {
+            for package in std::fs::read_dir(repository().join(folder)).unwrap() {
+                cargo.arg("--package").arg(package.unwrap().file_name());
+            }
         }
         assert!(cargo.status().unwrap().success(), "the test guests failed to build");
     });
@@ -99,21 +103,6 @@ pub fn with_pocl(command: &mut Command) -> &mut Command {
     const POCL: &str = "/etc/OpenCL/vendors/pocl.icd";
     assert!(Path::new(POCL).exists(), "there is no {POCL}; run scripts/install-test-tools");
     command.env("OCL_ICD_VENDORS", POCL)
-}
-
-/// A path given by a variable. Without it, says that the test is skipped.
-pub fn optional_path(variable: &str) -> Option<PathBuf> {
-    let path = std::env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from);
-    if path.is_none() {
-        skip(&format!("{variable} is not set"));
-    }
-    path
-}
-
-/// Writes straight to stderr, since the test runner hides what a passing test prints.
-pub fn skip(reason: &str) {
-    use std::io::Write;
-    writeln!(std::io::stderr(), "skipping {}: {reason}", std::thread::current().name().unwrap_or_default()).ok();
 }
 
 /// Compares with a file in the repository, or with `UPDATE_GOLDEN=1` rewrites that file.

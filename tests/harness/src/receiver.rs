@@ -19,32 +19,42 @@ pub struct Received {
 #[derive(Clone)]
 pub struct Receiver {
     pub url: String,
-    script: Arc<Mutex<(VecDeque<String>, Vec<Received>)>>,
+    state: Arc<Mutex<ReceiverState>>,
+}
+
+#[derive(Default)]
+struct ReceiverState {
+    answers: VecDeque<String>,
+    received: Vec<Received>,
 }
 
 impl Receiver {
     /// Answers 204 until told otherwise.
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let receiver = Self { url: format!("http://{}", listener.local_addr().unwrap()), script: Arc::default() };
+        let receiver = Self { url: format!("http://{}", listener.local_addr().unwrap()), state: Arc::default() };
         receiver.answer(&["204 No Content"]);
         let server = receiver.clone();
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = server.serve(stream)));
+        std::thread::spawn(move || {
+            for stream in listener.incoming().flatten() {
+                server.serve(stream);
+            }
+        });
         receiver
     }
 
     /// Each is a status line and perhaps headers, or `hang`. The last one is repeated. A 400 quotes the request's head.
     pub fn answer(&self, answers: &[&str]) {
-        self.script.lock().unwrap().0 = answers.iter().map(|&answer| answer.into()).collect();
+        self.state.lock().unwrap().answers = answers.iter().map(|&answer| answer.into()).collect();
     }
 
     pub fn received(&self) -> Vec<Received> {
-        self.script.lock().unwrap().1.clone()
+        self.state.lock().unwrap().received.clone()
     }
 
     /// Frees what it has kept.
     pub fn forget(&self) {
-        self.script.lock().unwrap().1.clear();
+        self.state.lock().unwrap().received.clear();
     }
 
     /// The bodies that were accepted, as text.
@@ -70,7 +80,8 @@ impl Receiver {
         let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
         reader.read_exact(&mut body).ok()?;
         let quoted = format!("bad request: {head}");
-        let (answers, received) = &mut *self.script.lock().unwrap();
+        let mut state = self.state.lock().unwrap();
+        let ReceiverState { answers, received } = &mut *state;
         let answered = if answers.len() > 1 { answers.pop_front()? } else { answers[0].clone() };
         received.push(Received {
             path: request.path?.into(),

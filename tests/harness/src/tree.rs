@@ -24,8 +24,12 @@ impl AmdTree {
     pub fn create(root: &Path, gpus: usize) -> Self {
         let tree = Self { root: root.into() };
         fs::create_dir_all(root.join("proc")).unwrap();
-        ["drm", "hwmon"].iter().for_each(|class| fs::create_dir_all(root.join("sys/class").join(class)).unwrap());
-        (0..gpus).for_each(|gpu| tree.plug(gpu));
+        for class in ["drm", "hwmon"] {
+            fs::create_dir_all(root.join("sys/class").join(class)).unwrap();
+        }
+        for gpu in 0..gpus {
+            tree.plug(gpu);
+        }
         tree
     }
 
@@ -78,7 +82,9 @@ impl AmdTree {
             ("hwmon/hwmon0/freq1_label", "sclk"),
             ("hwmon/hwmon0/freq2_label", "mclk"),
         ];
-        texts.into_iter().for_each(|(file, text)| self.set(gpu, file, text));
+        for (file, text) in texts {
+            self.set(gpu, file, text);
+        }
         let numbers = [
             ("gpu_busy_percent", 50 + n),
             ("mem_info_vram_total", 64 << 30),
@@ -93,7 +99,9 @@ impl AmdTree {
             ("hwmon/hwmon0/pwm1", 51),
             ("hwmon/hwmon0/pwm1_max", 255),
         ];
-        numbers.into_iter().for_each(|(file, number)| self.set(gpu, file, number));
+        for (file, number) in numbers {
+            self.set(gpu, file, number);
+        }
         for (sensor, label, degrees) in [(1, "edge", 40), (2, "junction", 50), (3, "mem", 45)] {
             let file = |suffix| format!("hwmon/hwmon0/temp{sensor}_{suffix}");
             self.set(gpu, &file("label"), label);

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 
 /// The version of the WIT package. Plugins built for this major version and no later minor one load.
-pub const API_VERSION: &str = "1.2.0";
+pub const API_VERSION: &str = package_version(include_str!("../../../../wit/worlds.wit"));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
@@ -48,4 +48,20 @@ fn interface(name: &str) -> Option<(&str, &str)> {
 fn major_minor(version: &str) -> Option<(u32, u32)> {
     let mut parts = version.split('.');
     Some((parts.next()?.parse().ok()?, parts.next()?.parse().ok()?))
+}
+
+/// The version in `package accelmon:plugin@VERSION;`, whose `@` must be the first in the file.
+const fn package_version(wit: &str) -> &str {
+    let (_, from_version) = wit.split_at(position_of(b'@', wit) + 1);
+    let (version, _) = from_version.split_at(position_of(b';', from_version));
+    version
+}
+
+/// `str::find` cannot be called in a constant.
+const fn position_of(byte: u8, text: &str) -> usize {
+    let mut position = 0;
+    while text.as_bytes()[position] != byte {
+        position += 1;
+    }
+    position
 }

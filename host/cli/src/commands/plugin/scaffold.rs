@@ -9,7 +9,8 @@ use std::path::Path;
 
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk");
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
-static C_BINDINGS: Dir = include_dir!("$OUT_DIR/c-bindings");
+/// What the build script has generated from the WIT.
+static GENERATED: Dir = include_dir!("$OUT_DIR/generated");
 
 /// Writes a new project. A template named after a kind, such as `sink.py`, becomes the source file of that kind. The
 /// language's other templates are written for every kind.
@@ -42,8 +43,11 @@ pub fn provide_sdk(project: &Project, folder: &Path) -> anyhow::Result<()> {
     if project.language != Language::Rust {
         files.retain(|(path, _)| kind_of(path).is_none_or(|kind| kind == project.kind));
     }
-    if project.language == Language::C {
-        files.extend(files_under(&C_BINDINGS, &project.kind.to_string()));
+    match project.language {
+        Language::C => files.extend(files_under(&GENERATED, &format!("c/{}", project.kind))),
+        Language::Js => files.extend(files_under(&GENERATED, "js")),
+        // Their toolchains generate the bindings during each build.
+        Language::Rust | Language::Python => {}
     }
     files.iter().try_for_each(|(path, file)| write(&sdk.join(path), file.contents()))?;
     WIT.files().try_for_each(|file| write(&sdk.join("wit").join(file.path()), file.contents()))?;

@@ -1,5 +1,5 @@
 use super::*;
-use std::{env, fs};
+use std::fs;
 
 const KERNEL_LINES_VARIABLE: &str = "ACCELMON_KERNEL_LINES";
 const XID_79: &str = "NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=train, GPU has fallen off the bus.";
@@ -37,9 +37,15 @@ fn each_line_gets_its_class_kind_action_and_flags() {
 fn summary(finding: Finding) -> String {
     let mut words = vec![finding.class.name().to_owned(), finding.kind];
     words.extend(finding.action.map(|action| format!("{action:?}").to_lowercase()));
-    words.extend(finding.only_accelerators.then(|| "only_accelerators".into()));
-    words.extend(finding.once.then(|| "once".into()));
-    words.extend(finding.standing.then(|| "standing".into()));
+    if finding.only_accelerators {
+        words.push("only_accelerators".into());
+    }
+    if finding.once {
+        words.push("once".into());
+    }
+    if finding.standing {
+        words.push("standing".into());
+    }
     words.join(" ")
 }
 
@@ -263,10 +269,7 @@ fn the_search_for_fixed_text_never_hides_a_match() {
 #[test]
 fn lines_from_public_reports_get_their_class() {
     const GPU: &str = "0000:3b:00.0";
-    let Some(path) = env::var_os(KERNEL_LINES_VARIABLE) else {
-        eprintln!("skipped: {KERNEL_LINES_VARIABLE} does not name a file of labelled lines");
-        return;
-    };
+    let Some(path) = accelmon_skip::path_or_skip(KERNEL_LINES_VARIABLE) else { return };
     let mut wrong = Vec::new();
     for row in fs::read_to_string(path).unwrap().lines().skip(1) {
         let columns: Vec<_> = row.split('\t').collect();

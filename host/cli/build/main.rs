@@ -1,0 +1,40 @@
+//! Generates from `wit/` the parts of the SDKs that `plugin new` hands out, so that an author needs no generator.
+
+mod typescript;
+
+use anyhow::Context;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+use wit_bindgen_core::Files;
+use wit_bindgen_core::wit_parser::{PackageId, Resolve};
+
+fn main() -> anyhow::Result<()> {
+    // The binary embeds both folders, and must be rebuilt when they gain a file.
+    println!("cargo::rerun-if-changed=../../wit");
+    println!("cargo::rerun-if-changed=../../sdk");
+    let out = PathBuf::from(env::var_os("OUT_DIR").context("cargo sets OUT_DIR")?).join("generated");
+    let mut resolve = Resolve::default();
+    let (package, _) = resolve.push_dir("../../wit")?;
+
+    fs::create_dir_all(out.join("js"))?;
+    fs::write(out.join("js/wit.d.ts"), typescript::declarations(&resolve, package))?;
+    for kind in ["diagnostic", "derivation", "sink"] {
+        write_c_bindings(resolve.clone(), package, kind, &out.join("c").join(kind))?;
+    }
+    Ok(())
+}
+
+fn write_c_bindings(mut resolve: Resolve, package: PackageId, kind: &str, folder: &Path) -> anyhow::Result<()> {
+    let world = resolve.select_world(&[package], Some(&format!("{kind}-plugin")))?;
+    // Functions get short names, such as `smi_latest` in place of `accelmon_plugin_smi_latest`.
+    let interfaces = resolve.packages[package].interfaces.iter();
+    let rename = interfaces.filter_map(|(name, &id)| Some((resolve.id_of(id)?, name.replace('-', "_")))).collect();
+    let options = wit_bindgen_c::Opts { rename, rename_world: Some("wit".into()), ..Default::default() };
+    let mut files = Files::default();
+    options.build().generate(&mut resolve, world, &mut files)?;
+    fs::create_dir_all(folder)?;
+    for (name, contents) in files.iter() {
+        fs::write(folder.join(name), contents)?;
+    }
+    Ok(())
+}
