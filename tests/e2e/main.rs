@@ -21,6 +21,7 @@ mod interfaces;
 mod jobs;
 mod limits;
 mod owners;
+mod rdc;
 mod record;
 mod release;
 mod reload;
