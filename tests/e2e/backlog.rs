@@ -15,7 +15,7 @@ fn count(daemon: &Daemon, counter: &str) -> u64 {
     daemon.plugin("push")["delivery"][counter].as_u64().unwrap()
 }
 
-fn parcels(site: &Site) -> Vec<PathBuf> {
+fn spooled_files(site: &Site) -> Vec<PathBuf> {
     let mut files: Vec<_> =
         fs::read_dir(site.path("state/spool/push")).unwrap().flatten().map(|file| file.path()).collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == "parcel"));
@@ -74,7 +74,7 @@ fn a_refusal_of_the_destination_costs_nothing_and_one_of_the_batch_costs_one_a_s
 fn a_torn_file_costs_only_itself_and_a_read_error_costs_nothing() {
     let (site, receiver) = site_in_outage("jsonl");
     await_delivery(&site.serve(&["--demo"]), "push", "backlog_batches", 5);
-    let files = parcels(&site);
+    let files = spooled_files(&site);
     let whole = fs::read_to_string(&files[2]).unwrap();
     fs::write(&files[0], "").unwrap();
     fs::write(&files[1], &whole[..whole.len() - 9]).unwrap();
@@ -115,8 +115,10 @@ fn a_full_disk_costs_only_the_oldest_batches_and_the_spool_leaves_room() {
     assert!(status["backlog_bytes"].as_u64() > Some(9 << 20), "{status}");
     assert!(daemon.log().contains("batches: the disk is full"));
     drop(daemon);
-    let numbers: Vec<u64> =
-        parcels(&site).iter().map(|file| file.file_name().unwrap().to_str().unwrap()[..12].parse().unwrap()).collect();
+    let numbers: Vec<u64> = spooled_files(&site)
+        .iter()
+        .map(|file| file.file_name().unwrap().to_str().unwrap()[..12].parse().unwrap())
+        .collect();
     assert!(numbers[0] >= dropped && numbers.windows(2).all(|pair| pair[1] == pair[0] + 1), "{numbers:?}");
     let status = await_delivery(&site.serve(&["--demo"]), "push", "backlog_batches", 1);
     assert!(status["dropped_batches"].as_u64() >= Some(dropped), "{status}");
@@ -137,7 +139,7 @@ fn what_is_spooled_or_written_to_a_file_outlasts_a_power_cut() {
 
     let _disk = Disk::mount(&site, "state/spool", &["-o", "loop", "cut.img"]).unwrap();
     let lines = fs::read_to_string(site.path("state/spool/output/power.jsonl")).unwrap();
-    assert!(lines.lines().count() as u64 >= written && parcels(&site).len() as u64 >= spooled);
+    assert!(lines.lines().count() as u64 >= written && spooled_files(&site).len() as u64 >= spooled);
     receiver.answer(&["200 OK"]);
     let status = await_delivery(&site.serve(&["--demo"]), "push", "sent_batches", spooled);
     assert_eq!(status["dropped_batches"], 0);

@@ -10,11 +10,20 @@ use uzers::os::unix::GroupExt;
 
 /// Reads a whole file, and fails if it is larger than `max_bytes`.
 pub fn read_capped(path: &Path, max_bytes: u64) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes));
-    read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= max_bytes, "{} is larger than {}", path.display(), ByteSize(max_bytes));
-    Ok(bytes)
+    let read = File::open(path).and_then(|file| read_at_most(file, max_bytes));
+    let bytes = read.with_context(|| format!("cannot read {}", path.display()))?;
+    bytes.with_context(|| format!("{} is larger than {}", path.display(), ByteSize(max_bytes)))
+}
+
+/// Reads an open file to its end, or gives `None` if it holds more than `max_bytes`.
+///
+/// This suits a caller that words its own errors, as one must whose file names may be secret.
+pub fn read_at_most(file: File, max_bytes: u64) -> io::Result<Option<Vec<u8>>> {
+    // The stated size only saves allocations. The file may be a pipe, or may grow.
+    let expected_bytes = file.metadata()?.len().min(max_bytes);
+    let mut bytes = Vec::with_capacity(expected_bytes as usize);
+    file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes)?;
+    Ok((bytes.len() as u64 <= max_bytes).then_some(bytes))
 }
 
 /// Creates a folder that only we may enter, or checks that nobody else can write to the one that is there.

@@ -1,7 +1,7 @@
 //! Changes to a device's settings that are always undone: what was there is saved before anything is written.
 
 use crate::controls::{Controls, Knob};
-use crate::state::{SavedState, Shelf, Urgency};
+use crate::state::{SavedState, StateTable, Urgency};
 use crate::store::Device;
 use crate::{DeviceIndex, Node};
 use anyhow::{Context, anyhow};
@@ -70,7 +70,7 @@ impl Leases {
         let held = Mutex::default();
         let released = Condvar::new();
         let leases = Arc::new(Self { node, saved, controls, boot_id, forbidden, held, released });
-        let debts = leases.saved.load::<Debt>(Shelf::Leases).inspect_err(|error| tracing::error!("{error:#}"));
+        let debts = leases.saved.load::<Debt>(StateTable::Leases).inspect_err(|error| tracing::error!("{error:#}"));
         for debt in debts.unwrap_or_default().into_iter().filter(|debt| debt.boot_id == leases.boot_id) {
             match leases.node.device_by_id(&debt.device_id) {
                 Some(device) => leases.repay(&device, debt),
@@ -97,7 +97,7 @@ impl Leases {
         held.insert(index, holding.clone());
         drop(held);
         // After a failed restore, what the device has now is not the setting to go back to.
-        let saved = self.saved.get::<Debt>(Shelf::Leases, &device_id).inspect_err(|_| self.release(index))?;
+        let saved = self.saved.get::<Debt>(StateTable::Leases, &device_id).inspect_err(|_| self.release(index))?;
         let unpaid = saved.filter(|debt| debt.boot_id == self.boot_id);
         *holding.debt.lock() =
             Some(unpaid.unwrap_or(Debt { device_id, boot_id: self.boot_id.clone(), settings: Vec::new() }));
@@ -149,8 +149,8 @@ impl Leases {
 
     fn save(&self, debt: &Debt) -> anyhow::Result<()> {
         self.saved.wait(self.saved.write(Urgency::Now, |changes| match debt.settings.is_empty() {
-            true => changes.remove(Shelf::Leases, &debt.device_id),
-            false => changes.put(Shelf::Leases, &debt.device_id, debt),
+            true => changes.remove(StateTable::Leases, &debt.device_id),
+            false => changes.put(StateTable::Leases, &debt.device_id, debt),
         }))
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 ///
 /// It has its own copy of what the sink declared, since the sink may be replaced before the batch is sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Parcel {
+pub struct EncodedBatch {
     pub headers: Vec<(String, String)>,
     pub final_statuses: Vec<u16>,
     pub main_path: String,
@@ -39,7 +39,7 @@ pub enum ReadError {
     Failed(io::Error),
 }
 
-impl Parcel {
+impl EncodedBatch {
     /// The contents of its file.
     pub fn to_bytes(&self) -> Vec<u8> {
         let header = serde_json::to_vec(&FileHeader { body_bytes: self.body.len(), batch: self });

@@ -1,6 +1,6 @@
 //! Adds a batch to a file that is whole after every write, and rotates it.
 
-use super::batch::Parcel;
+use super::batch::EncodedBatch;
 use super::output::RotatedFile;
 use accelmon_core::files::sync_folder;
 use anyhow::Context;
@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 impl RotatedFile {
     /// The file is opened each time, so another tool may move it away. The bytes are on disk when this returns.
-    pub fn append(&self, batch: &Parcel) -> anyhow::Result<()> {
+    pub fn append(&self, batch: &EncodedBatch) -> anyhow::Result<()> {
         let write = || {
             let mut file = self.open()?;
             let length = file.metadata()?.len();
@@ -62,7 +62,7 @@ impl RotatedFile {
 }
 
 /// Inserts the batch's body before the file's closing bytes. If the write fails, the file is restored to what it was.
-pub fn append(file: &File, batch: &Parcel) -> io::Result<()> {
+pub fn append(file: &File, batch: &EncodedBatch) -> io::Result<()> {
     let length = file.metadata()?.len();
     let is_empty = length == 0;
     let offset = if is_empty { 0 } else { length - batch.end.len() as u64 };
@@ -76,7 +76,7 @@ pub fn append(file: &File, batch: &Parcel) -> io::Result<()> {
 }
 
 /// A power cut can leave half a line, which must not spoil the first line that follows it.
-fn end_torn_line(file: &File, batch: &Parcel) -> io::Result<()> {
+fn end_torn_line(file: &File, batch: &EncodedBatch) -> io::Result<()> {
     let length = file.metadata()?.len();
     let is_lines = batch.end.is_empty() && batch.body.ends_with(b"\n") && str::from_utf8(&batch.body).is_ok();
     if length == 0 || !is_lines {
@@ -88,7 +88,7 @@ fn end_torn_line(file: &File, batch: &Parcel) -> io::Result<()> {
 }
 
 /// Whether the file opens and closes with the bytes that this batch expects. A CSV file with other columns does not.
-fn has_same_framing(file: &File, length: u64, batch: &Parcel) -> bool {
+fn has_same_framing(file: &File, length: u64, batch: &EncodedBatch) -> bool {
     let holds = |expected: &[u8], at: Option<u64>| {
         let mut found = vec![0; expected.len()];
         at.is_some_and(|at| file.read_exact_at(&mut found, at).is_ok()) && found == expected
@@ -105,8 +105,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let file = RotatedFile { path: folder.path().join("out.txt"), rotate_at: 6, keep: 2 };
         for (begin, body) in [("[", "aa"), ("[", "bb"), ("[", "cc"), ("[", "dd"), ("[", "ee"), ("(", "f")] {
-            file.append(&Parcel { begin: begin.into(), end: "]".into(), body: body.into(), ..Parcel::default() })
-                .unwrap();
+            file.append(&EncodedBatch {
+                begin: begin.into(),
+                end: "]".into(),
+                body: body.into(),
+                ..EncodedBatch::default()
+            })
+            .unwrap();
         }
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap_or_default();
         assert_eq!(["out.txt", "out.txt.1", "out.txt.2", "out.txt.3"].map(read), ["(f]", "[ee]", "[ccdd]", ""]);

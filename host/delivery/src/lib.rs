@@ -8,7 +8,7 @@ mod request;
 mod sender;
 mod spool;
 
-pub use batch::Parcel;
+pub use batch::EncodedBatch;
 pub use request::agent_config;
 
 use accelmon_core::text::printable;
@@ -47,7 +47,7 @@ pub struct DeliveryStatus {
 /// One sink's spool and the thread that empties it. It is kept when the sink is reloaded.
 ///
 /// Dropping it ends the thread, and leaves the spool on disk.
-pub struct Courier(Arc<SenderShared>);
+pub struct SinkSender(Arc<SenderShared>);
 
 /// What the handle and its thread both use.
 struct SenderShared {
@@ -75,8 +75,8 @@ struct SenderState {
     drops_logged_at: Option<Instant>,
 }
 
-impl Courier {
-    /// Does no I/O. Nothing is sent until [`Courier::direct`].
+impl SinkSender {
+    /// Does no I/O. Nothing is sent until [`SinkSender::set_destination`].
     pub fn start(name: &str, folder: PathBuf) -> std::io::Result<Self> {
         let shared = Arc::new(SenderShared {
             name: name.into(),
@@ -85,15 +85,15 @@ impl Courier {
             state: Mutex::default(),
             changed: Condvar::new(),
         });
-        let courier = Self(shared.clone());
+        let handle = Self(shared.clone());
         std::thread::Builder::new().name("delivery".into()).spawn(move || sender::run(&shared))?;
-        Ok(courier)
+        Ok(handle)
     }
 
     /// Sets the destination, also for the batches that are already spooled.
     ///
-    /// Returns the revision that [`Courier::suspend`] takes.
-    pub fn direct(&self, destination: Destination, spool_limit: u64) -> u64 {
+    /// Returns the revision that [`SinkSender::suspend`] takes.
+    pub fn set_destination(&self, destination: Destination, spool_limit: u64) -> u64 {
         let mut state = self.0.state.lock();
         state.status.destination = destination.shown();
         state.destination = Some(destination);
@@ -114,7 +114,7 @@ impl Courier {
     /// Adds batches to the spool. This waits for the disk, but never for the receiver.
     ///
     /// After an error, none of the batches has been queued.
-    pub fn submit(&self, batches: &[Parcel]) -> anyhow::Result<()> {
+    pub fn submit(&self, batches: &[EncodedBatch]) -> anyhow::Result<()> {
         let limit = self.0.state.lock().spool_limit;
         let push_all = |spool: &mut Spool| {
             // Each push also stores what earlier ones have left in memory, so the last outcome stands for all.
@@ -163,7 +163,7 @@ impl Courier {
     }
 }
 
-impl Drop for Courier {
+impl Drop for SinkSender {
     fn drop(&mut self) {
         self.0.state.lock().is_closed = true;
         self.0.changed.notify_all();

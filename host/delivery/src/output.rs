@@ -1,5 +1,6 @@
 //! A sidecar's `[output]`: where a sink's bytes go.
 
+use accelmon_core::files::read_at_most;
 use accelmon_core::text::trim_secret;
 use accelmon_core::units;
 use anyhow::{Context, bail, ensure};
@@ -8,6 +9,7 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use serde::Deserialize;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
@@ -188,11 +190,12 @@ impl Credential {
         let shown = format!("the file named in {}", self.folder.display());
         let real = self.path.canonicalize().with_context(|| format!("cannot read {shown}"))?;
         ensure!(real.starts_with(self.folder.canonicalize()?), "{shown} links out of the credentials folder");
-        ensure!(
-            real.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_CREDENTIAL_BYTES),
-            "{shown} is not a small file"
-        );
-        let text = std::fs::read_to_string(real).with_context(|| format!("cannot read {shown}"))?;
+        let not_small = || format!("{shown} is not a small file");
+        // Opening a FIFO would wait for a writer.
+        ensure!(real.is_file(), not_small());
+        let read = File::open(real).and_then(|file| read_at_most(file, MAX_CREDENTIAL_BYTES));
+        let bytes = read.with_context(|| format!("cannot read {shown}"))?.with_context(not_small)?;
+        let text = String::from_utf8(bytes).with_context(|| format!("cannot read {shown}"))?;
         let text = trim_secret(&text);
         ensure!(!text.is_empty(), "{shown} is empty");
         Ok(text.into())

@@ -1,6 +1,6 @@
 //! Posts a batch.
 
-use super::batch::Parcel;
+use super::batch::EncodedBatch;
 use super::output::{Endpoint, Login};
 use super::sender::DeliveryError;
 use super::spool::DropCause;
@@ -26,7 +26,7 @@ pub struct HttpPoster {
 }
 
 impl HttpPoster {
-    pub fn post(&mut self, endpoint: &Endpoint, batch: &Parcel) -> Result<(), DeliveryError> {
+    pub fn post(&mut self, endpoint: &Endpoint, batch: &EncodedBatch) -> Result<(), DeliveryError> {
         let mut request = Request::post(url(&endpoint.url, batch));
         for (name, value) in batch.headers.iter().filter(|(name, _)| !endpoint.headers.contains_key(name)) {
             request = request.header(name, value);
@@ -104,7 +104,7 @@ fn authorization(login: &Login) -> anyhow::Result<HeaderValue> {
 }
 
 /// The configured URL. If the sink gives this batch a path, that takes the place of its main path at the end of the URL.
-fn url(base: &Uri, batch: &Parcel) -> String {
+fn url(base: &Uri, batch: &EncodedBatch) -> String {
     let whole = base.to_string();
     if batch.main_path.is_empty() && batch.path.is_empty() {
         return whole;

@@ -1,6 +1,6 @@
 //! The batches that wait to be delivered, oldest first: a file each, so that they outlast a restart or a power cut.
 
-use super::batch::{self, Parcel, ReadError};
+use super::batch::{self, EncodedBatch, ReadError};
 use super::losses::{BatchCount, Losses};
 use accelmon_core::files::{prepare_private_folder, sync_folder};
 use rustix::io::Errno;
@@ -119,7 +119,7 @@ impl Spool {
     }
 
     /// Queues a batch, and drops as many of the oldest as it needs. After an error it waits in memory.
-    pub fn push(&mut self, batch: &Parcel, limit: u64) -> anyhow::Result<()> {
+    pub fn push(&mut self, batch: &EncodedBatch, limit: u64) -> anyhow::Result<()> {
         let contents = batch.to_bytes();
         let bytes = (contents.len() as u64).next_multiple_of(BLOCK_BYTES);
         let unwritten = Some(contents.into());
@@ -211,7 +211,7 @@ impl Spool {
     }
 
     /// Reads the oldest batch and marks it as being sent. Call `delivered`, `give_up` or `keep` with the outcome.
-    pub fn take_oldest(&mut self) -> Option<(SpoolEntry, Result<Parcel, ReadError>)> {
+    pub fn take_oldest(&mut self) -> Option<(SpoolEntry, Result<EncodedBatch, ReadError>)> {
         let entry = self.queue.front()?.clone();
         self.in_flight = Some(entry.number);
         let batch = self.read(&entry);
@@ -226,10 +226,10 @@ impl Spool {
         Some((entry, batch))
     }
 
-    fn read(&self, entry: &SpoolEntry) -> Result<Parcel, ReadError> {
+    fn read(&self, entry: &SpoolEntry) -> Result<EncodedBatch, ReadError> {
         match &entry.unwritten {
-            Some(contents) => Parcel::from_bytes(contents),
-            None => Parcel::read(&self.folder.join(entry.file_name())),
+            Some(contents) => EncodedBatch::from_bytes(contents),
+            None => EncodedBatch::read(&self.folder.join(entry.file_name())),
         }
     }
 
@@ -333,7 +333,7 @@ mod tests {
     use super::*;
 
     fn push(spool: &mut Spool, body: &str) {
-        let batch = Parcel { body: body.into(), samples: body.len() as u64, ..Parcel::default() };
+        let batch = EncodedBatch { body: body.into(), samples: body.len() as u64, ..EncodedBatch::default() };
         spool.push(&batch, 2 * BLOCK_BYTES).ok();
     }
 

@@ -22,8 +22,8 @@ impl Host {
     /// Lets a write that is under way finish, so that what a caller is told has reached the disk. Where the disk is
     /// slow or stuck, this returns at once.
     pub(crate) async fn let_writes_finish(&self) {
-        let ticket = self.saved.check_disk();
-        while self.saved.is_about_to_finish(ticket) {
+        let write_id = self.saved.check_disk();
+        while self.saved.is_about_to_finish(write_id) {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }

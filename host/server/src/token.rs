@@ -1,6 +1,6 @@
 //! The bearer token that HTTP may ask for.
 
-use crate::api::Failure;
+use crate::api::ErrorBody;
 use accelmon_core::files::read_capped;
 use accelmon_core::text::trim_secret;
 use anyhow::ensure;
@@ -42,7 +42,7 @@ impl Token {
         if offered.is_some_and(is_ours) {
             return next.run(request).await;
         }
-        let refusal = Json(Failure { error: "this needs the node's bearer token".into() });
+        let refusal = Json(ErrorBody { error: "this needs the node's bearer token".into() });
         (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
     }
 }

@@ -12,7 +12,7 @@ use accelmon_core::files::prepare_private_folder;
 use accelmon_core::state::SavedState;
 use accelmon_runtime::{Mode, PluginSource};
 use accelmon_server::Host;
-use accelmon_server::api::{self, Failure};
+use accelmon_server::api::{self, ErrorBody};
 use accelmon_server::control::Caller;
 use anyhow::{Context, anyhow, bail};
 use axum::body::Body;
@@ -45,7 +45,7 @@ pub struct ClientOptions {
 
 /// What an engine in this process must have done before the command asks it. Each includes those above it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Needs {
+pub enum EngineNeeds {
     Devices,
     Plugins,
     AllReadings,
@@ -66,12 +66,12 @@ enum DaemonSearch {
 
 impl Client {
     /// The daemon, unless the flags describe another engine or there is none at the default socket.
-    pub async fn open(common: &Common, needs: Needs) -> anyhow::Result<Self> {
+    pub async fn open(common: &Common, needs: EngineNeeds) -> anyhow::Result<Self> {
         Self::open_with_log(common, needs, true).await
     }
 
     /// `log` is whether an engine in this process may write to stderr.
-    pub async fn open_with_log(common: &Common, needs: Needs, log: bool) -> anyhow::Result<Self> {
+    pub async fn open_with_log(common: &Common, needs: EngineNeeds, log: bool) -> anyhow::Result<Self> {
         if !common.demo && common.root.is_none() {
             match Self::find_daemon(common).await? {
                 DaemonSearch::Found(daemon) => return Ok(daemon),
@@ -99,7 +99,7 @@ impl Client {
         common: &Common,
         settings: &Settings,
         source: PluginSource,
-        needs: Needs,
+        needs: EngineNeeds,
     ) -> anyhow::Result<Self> {
         let mut cache = Places::for_this_user().cache;
         let mut scratch = None;
@@ -117,14 +117,14 @@ impl Client {
         };
         let mut engine = Engine::start(settings, saved, source, cache, Mode::Command)?;
         engine.follow_pods(settings).await;
-        if needs >= Needs::AllReadings {
+        if needs >= EngineNeeds::AllReadings {
             engine.read_everything().await;
         }
-        if needs >= Needs::Plugins {
+        if needs >= EngineNeeds::Plugins {
             engine.host.plugins.wait_for_all().await;
             engine.host.plugins.derive_now().await;
         }
-        if needs >= Needs::Health {
+        if needs >= EngineNeeds::Health {
             engine.await_silent_devices().await;
             engine.host.health.events.flush();
             engine.host.plugins.check_now(TIMEOUT).await;
@@ -170,9 +170,9 @@ impl Client {
     }
 
     /// Posts a request whose answer is a line of JSON at a time.
-    pub async fn stream(&mut self, path: &str, body: &impl Serialize) -> anyhow::Result<Lines> {
+    pub async fn stream(&mut self, path: &str, body: &impl Serialize) -> anyhow::Result<JsonLines> {
         let request = Request::post(path).header(header::CONTENT_TYPE, "application/json");
-        Ok(Lines { body: self.send(request.body(serde_json::to_vec(body)?.into())?).await?, buffer: Vec::new() })
+        Ok(JsonLines { body: self.send(request.body(serde_json::to_vec(body)?.into())?).await?, buffer: Vec::new() })
     }
 
     async fn send(&mut self, mut request: Request<Body>) -> anyhow::Result<Body> {
@@ -199,7 +199,7 @@ impl Client {
         }
         let status = response.status();
         match parse(response.into_body()).await {
-            Ok(Failure { error }) => bail!(error),
+            Ok(ErrorBody { error }) => bail!(error),
             Err(_) => bail!("the daemon answered {status}"),
         }
     }
@@ -208,12 +208,12 @@ impl Client {
 const HUNG_UP: &str = "the daemon hung up";
 
 /// An answer that arrives as one JSON value a line.
-pub struct Lines {
+pub struct JsonLines {
     body: Body,
     buffer: Vec<u8>,
 }
 
-impl Lines {
+impl JsonLines {
     /// The next value. Callers stop at the last value that they expect, so the end of the stream is an error.
     pub async fn next<T: DeserializeOwned>(&mut self) -> anyhow::Result<T> {
         let mut searched = 0;

@@ -1,6 +1,6 @@
 //! `accelmon counters`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::DeviceIndex;
 use accelmon_protocols::counters::{
@@ -67,7 +67,7 @@ async fn ask(
     counters: &[CounterId],
     options: &ClientOptions,
 ) -> anyhow::Result<ExitCode> {
-    let mut client = Client::open(&options.common, Needs::AllReadings).await?;
+    let mut client = Client::open(&options.common, EngineNeeds::AllReadings).await?;
     let answer: CountersReply = client.post("/api/v1/counters", counters_query).await?;
     if options.json {
         output::json(&answer)?;

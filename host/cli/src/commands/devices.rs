@@ -1,8 +1,8 @@
 //! `accelmon devices`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use std::process::ExitCode;
 
 #[derive(clap::Args)]
@@ -14,9 +14,9 @@ pub struct Devices {
 impl Devices {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         // Only JSON shows processes, which are a slow read.
-        let needs = if self.options.json { Needs::AllReadings } else { Needs::Devices };
+        let needs = if self.options.json { EngineNeeds::AllReadings } else { EngineNeeds::Devices };
         let mut client = Client::open(&self.options.common, needs).await?;
-        let devices: Vec<Device> = client.get("/api/v1/devices").await?;
+        let devices: Vec<ListedDevice> = client.get("/api/v1/devices").await?;
         print(&devices, self.options.json)?;
         if devices.is_empty() {
             super::doctor::explain_no_devices(&mut client).await?;
@@ -25,7 +25,7 @@ impl Devices {
     }
 }
 
-pub fn print(devices: &[Device], as_json: bool) -> anyhow::Result<()> {
+pub fn print(devices: &[ListedDevice], as_json: bool) -> anyhow::Result<()> {
     if as_json {
         output::json(&devices)?;
     } else if !devices.is_empty() {
@@ -34,7 +34,7 @@ pub fn print(devices: &[Device], as_json: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn row(device: &Device) -> Vec<String> {
+fn row(device: &ListedDevice) -> Vec<String> {
     let place = device.parent.map(|parent| format!("part of {parent}")).or(device.pci_address.clone());
     let state = device.reason.as_ref().map_or(device.state.to_string(), |reason| format!("{}: {reason}", device.state));
     let vendor = device.vendor.clone();

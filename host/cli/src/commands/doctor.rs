@@ -1,9 +1,9 @@
 //! `accelmon doctor`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::driver::FindingLevel;
-use accelmon_server::api::doctor::Report;
+use accelmon_server::api::doctor::DoctorReport;
 use std::process::ExitCode;
 
 const PATH: &str = "/api/v1/doctor";
@@ -16,7 +16,8 @@ pub struct Doctor {
 
 impl Doctor {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let report: Report = Client::open(&self.options.common, Needs::AllReadings).await?.get(PATH).await?;
+        let report: DoctorReport =
+            Client::open(&self.options.common, EngineNeeds::AllReadings).await?.get(PATH).await?;
         let findings = || report.sections.iter().flat_map(|part| part.findings.iter().map(move |found| (part, found)));
         if self.options.json {
             output::json(&report)?;
@@ -35,7 +36,7 @@ impl Doctor {
 
 /// Says on stderr what each driver found instead.
 pub async fn explain_no_devices(client: &mut Client) -> anyhow::Result<()> {
-    let report: Report = client.get(PATH).await?;
+    let report: DoctorReport = client.get(PATH).await?;
     output::note("No devices were found. `accelmon doctor` says what to do, and --demo gives simulated ones.");
     for section in report.sections.iter().take_while(|section| section.name != "devices") {
         section.findings.iter().for_each(|finding| output::note(&format!("  {}: {}", section.name, finding.message)));

@@ -1,6 +1,6 @@
 //! `accelmon events`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::health::{Event, Incident, Trouble};
 use accelmon_core::units;
@@ -37,7 +37,7 @@ struct EventRow {
 
 impl Events {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut client = Client::open(&self.options.common, Needs::Health).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::Health).await?;
         let events: Vec<OnDevice<Event>> = client.get(&format!("/api/v1/events?devices={}", self.devices)).await?;
         let HealthReport { incidents, .. } = client.get("/api/v1/health?closed=true").await?;
         let mut lines: Vec<_> =

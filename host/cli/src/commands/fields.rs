@@ -1,9 +1,9 @@
 //! `accelmon fields`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::{Absence, FieldInfo};
-use accelmon_server::api::readings::{DeviceValues, Latest};
+use accelmon_server::api::readings::{DeviceValues, LatestReadings};
 use accelmon_server::device_list::DeviceList;
 use serde_json::json;
 use std::process::ExitCode;
@@ -22,9 +22,9 @@ pub struct Fields {
 
 impl Fields {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut client = Client::open(&self.options.common, Needs::AllReadings).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::AllReadings).await?;
         let fields: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
-        let Latest { devices, .. } = client.get(&format!("/api/v1/latest?devices={}", self.devices)).await?;
+        let LatestReadings { devices, .. } = client.get(&format!("/api/v1/latest?devices={}", self.devices)).await?;
         if self.options.json {
             output::json(&fields.iter().map(|field| to_json(field, &devices)).collect::<Vec<_>>())?;
         } else if self.describe {

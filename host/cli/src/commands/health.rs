@@ -1,7 +1,7 @@
 //! `accelmon health`.
 
 use super::diag::exit_code;
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::health::{Coverage, Incident, Severity, TestResult, Verdict};
 use accelmon_server::api::health::{Acknowledgement, HealthReport, OnDevice};
@@ -43,7 +43,7 @@ impl Health {
             }
             return Ok(ExitCode::SUCCESS);
         }
-        let mut client = Client::open(&self.options.common, Needs::Health).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::Health).await?;
         let report: HealthReport = client.get(&format!("/api/v1/health?closed={}", self.all)).await?;
         if self.options.json {
             output::json(&report)?;

@@ -5,7 +5,7 @@ use crate::client::{Client, ClientOptions};
 use crate::output;
 use accelmon_core::node::RELEASED;
 use accelmon_core::units;
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use accelmon_server::api::release::Released;
 use anyhow::ensure;
 use std::ffi::OsString;
@@ -51,7 +51,7 @@ impl Release {
         let mut client = Client::daemon(&self.options.common).await?;
         let deadline = Instant::now() + SEARCH_TIMEOUT;
         loop {
-            let devices: Vec<Device> = client.get("/api/v1/devices").await?;
+            let devices: Vec<ListedDevice> = client.get("/api/v1/devices").await?;
             if devices.iter().all(|device| device.reason.as_deref() != Some(RELEASED)) || Instant::now() > deadline {
                 return super::devices::print(&devices, self.options.json);
             }

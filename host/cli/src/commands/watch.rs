@@ -1,11 +1,11 @@
 //! `accelmon watch`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::FieldInfo;
 use accelmon_core::text::printable;
 use accelmon_core::units;
-use accelmon_server::api::readings::{Latest, Selection};
+use accelmon_server::api::readings::{LatestReadings, ReadingsQuery};
 use accelmon_server::api::watch::Request;
 use accelmon_server::device_list::DeviceList;
 use std::process::ExitCode;
@@ -36,14 +36,14 @@ pub struct Watch {
 
 impl Watch {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut client = Client::open(&self.options.common, Needs::Plugins).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::Plugins).await?;
         let known: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
-        let select = Selection { devices: self.devices, fields: Some(self.fields.clone()) };
+        let select = ReadingsQuery { devices: self.devices, fields: Some(self.fields.clone()) };
         let mut rounds = client.stream("/api/v1/watch", &Request { select, every: self.every.into() }).await?;
         let mut columns = Vec::new();
         let mut lines = usize::MAX;
         for round in 0..self.count.unwrap_or(u64::MAX) {
-            let latest: Latest = rounds.next().await?;
+            let latest: LatestReadings = rounds.next().await?;
             anyhow::ensure!(!latest.devices.is_empty(), "no devices were found; `accelmon doctor` says why");
             if self.options.json {
                 output::json_line(&latest)?;
@@ -68,7 +68,7 @@ impl Watch {
 }
 
 /// The fields in the order named. Of a family, or of the usual fields, only those that some device has.
-fn choose_columns<'a>(names: &str, known: &'a [FieldInfo], first: &Latest) -> Vec<&'a FieldInfo> {
+fn choose_columns<'a>(names: &str, known: &'a [FieldInfo], first: &LatestReadings) -> Vec<&'a FieldInfo> {
     let is_supported = |field: &FieldInfo| {
         let unsupported = Some(&accelmon_core::Absence::Unsupported);
         first.devices.iter().any(|device| device.absent.get(field.name.as_str()) != unsupported)

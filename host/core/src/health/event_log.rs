@@ -2,7 +2,7 @@
 
 use super::saved::{SavedCountKey, SavedEvent};
 use super::{Entry, Event, EventClass, EventCount, KERNEL};
-use crate::state::{Changes, SavedState, Shelf};
+use crate::state::{Changes, SavedState, StateTable};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,11 +38,12 @@ pub(super) struct EventLog {
 
 impl EventLog {
     pub fn load(saved: &SavedState) -> anyhow::Result<Self> {
-        let mut log = Self { told: saved.last_told_event(), ..Self::default() };
-        let mut events: Vec<Event> = saved.load::<SavedEvent>(Shelf::Events)?.into_iter().map(Into::into).collect();
+        let mut log = Self { told: saved.last_event_sent_to_all(), ..Self::default() };
+        let mut events: Vec<Event> =
+            saved.load::<SavedEvent>(StateTable::Events)?.into_iter().map(Into::into).collect();
         events.sort_by_key(|event| event.id);
         events.into_iter().for_each(|event| log.keep(Arc::new(event)));
-        let counts = saved.load::<(SavedCountKey, u64)>(Shelf::EventCounts)?;
+        let counts = saved.load::<(SavedCountKey, u64)>(StateTable::EventCounts)?;
         log.counts = counts.into_iter().map(|(key, count)| (key.into(), count)).collect();
         Ok(log)
     }
@@ -62,7 +63,7 @@ impl EventLog {
     pub fn release_told(&mut self, told: u64) {
         self.told = told;
         while let Some(oldest) = self.held.first_entry().filter(|oldest| *oldest.key() <= told) {
-            self.unsaved.remove(Shelf::Events, &oldest.remove().id);
+            self.unsaved.remove(StateTable::Events, &oldest.remove().id);
         }
     }
 
@@ -103,9 +104,9 @@ impl EventLog {
             let count = self.counts.entry(key.clone()).or_default();
             *count += 1;
             let saved_key = SavedCountKey::from(key);
-            self.unsaved.put(Shelf::EventCounts, &saved_key, &(&saved_key, *count));
+            self.unsaved.put(StateTable::EventCounts, &saved_key, &(&saved_key, *count));
         }
-        self.unsaved.insert(Shelf::Events, &event.id, &SavedEvent::from(Event::clone(&event)));
+        self.unsaved.insert(StateTable::Events, &event.id, &SavedEvent::from(Event::clone(&event)));
         self.keep(event);
     }
 
@@ -133,11 +134,11 @@ impl EventLog {
         groups.retain(|_, events| !events.is_empty());
         *self.kept.entry(class).or_default() -= 1;
         if oldest.id <= self.told {
-            self.unsaved.remove(Shelf::Events, &oldest.id);
+            self.unsaved.remove(StateTable::Events, &oldest.id);
         } else if self.held.len() < MAX_HELD_EVENTS {
             self.held.insert(oldest.id, oldest);
         } else {
-            self.unsaved.remove(Shelf::Events, &oldest.id);
+            self.unsaved.remove(StateTable::Events, &oldest.id);
             self.dropped += 1;
             if self.dropped.is_power_of_two() {
                 tracing::warn!("a sink is {MAX_HELD_EVENTS} events behind, and {} have been dropped", self.dropped);

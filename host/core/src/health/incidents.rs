@@ -3,7 +3,7 @@
 use super::saved::SavedIncident;
 use super::{Entry, EventClass, Journal, Occurrence, kind};
 use crate::clock::WallClock;
-use crate::state::{SavedState, Shelf, Ticket, Urgency};
+use crate::state::{SavedState, StateTable, Urgency, WriteId};
 use crate::{Clock, Moment};
 use anyhow::{Context, ensure};
 use parking_lot::Mutex;
@@ -122,11 +122,11 @@ impl Incidents {
         clear_after: Duration,
     ) -> anyhow::Result<Self> {
         let mut ledger = Ledger::default();
-        let saved_incidents = saved.load::<SavedIncident>(Shelf::Incidents)?;
+        let saved_incidents = saved.load::<SavedIncident>(StateTable::Incidents)?;
         let mut incidents: Vec<Incident> = saved_incidents.into_iter().map(Into::into).collect();
         incidents.sort_by(|a, b| a.closed.unwrap_or_default().total_cmp(&b.closed.unwrap_or_default()));
         let ids = incidents.iter().map(|incident| incident.id);
-        ledger.last_id = ids.chain(saved.load(Shelf::LastIncidentId)?).max().unwrap_or(0);
+        ledger.last_id = ids.chain(saved.load(StateTable::LastIncidentId)?).max().unwrap_or(0);
         for incident in incidents {
             journal.skip_ids_through(incident.last_event);
             if incident.closed.is_some() {
@@ -136,7 +136,7 @@ impl Incidents {
                 ledger.open.insert(subject, Open { incident, better_since: None, found: Moment::DAWN, is_saved: true });
             }
         }
-        for (subject, seen, last_event) in saved.load::<(Subject, f64, u64)>(Shelf::Acknowledgements)? {
+        for (subject, seen, last_event) in saved.load::<(Subject, f64, u64)>(StateTable::Acknowledgements)? {
             ledger.acknowledged.insert(subject, Acknowledgement { seen, last_event, made: Moment::DAWN });
         }
         Ok(Self { saved, journal, clock, clear_after: Mutex::new(clear_after), ledger: Mutex::new(ledger) })
@@ -194,8 +194,8 @@ impl Incidents {
         }
         if !std::mem::replace(&mut open.is_saved, true) {
             self.saved.write(Urgency::Now, |changes| {
-                changes.put(Shelf::LastIncidentId, &(), &ledger.last_id);
-                changes.put(Shelf::Incidents, &open.incident.id, &SavedIncident::from(open.incident.clone()));
+                changes.put(StateTable::LastIncidentId, &(), &ledger.last_id);
+                changes.put(StateTable::Incidents, &open.incident.id, &SavedIncident::from(open.incident.clone()));
             });
         }
     }
@@ -220,9 +220,9 @@ impl Incidents {
         ensure!(ledger.closed.iter().all(|incident| incident.id != id), "incident {id} is already closed");
         let subject = ledger.open.iter().find(|(_, open)| open.incident.id == id).map(|(subject, _)| subject.clone());
         let subject = subject.with_context(|| format!("there is no open incident {id}"))?;
-        let (incident, ticket) = self.close(&mut ledger, &subject, true);
+        let (incident, write_id) = self.close(&mut ledger, &subject, true);
         drop(ledger);
-        self.saved.wait(ticket).with_context(|| format!("incident {id} is closed, but that is not saved yet"))?;
+        self.saved.wait(write_id).with_context(|| format!("incident {id} is closed, but that is not saved yet"))?;
         Ok(incident)
     }
 
@@ -249,38 +249,38 @@ impl Incidents {
         }
     }
 
-    fn close(&self, ledger: &mut Ledger, subject: &Subject, acknowledged: bool) -> (Incident, Ticket) {
+    fn close(&self, ledger: &mut Ledger, subject: &Subject, acknowledged: bool) -> (Incident, WriteId) {
         let now = self.clock.now();
         let closed = Some(WallClock::now().unix_seconds(now));
         let incident = Incident { closed, acknowledged, ..ledger.open[subject].incident.clone() };
-        let ticket = self.saved.write(Urgency::Now, |changes| {
-            changes.put(Shelf::Incidents, &incident.id, &SavedIncident::from(incident.clone()));
+        let write_id = self.saved.write(Urgency::Now, |changes| {
+            changes.put(StateTable::Incidents, &incident.id, &SavedIncident::from(incident.clone()));
             if acknowledged {
                 let earlier_event = ledger.acknowledged.get(subject).map_or(0, |earlier| earlier.last_event);
                 let last_event = incident.last_event.max(earlier_event);
                 let acknowledgement = Acknowledgement { seen: incident.seen, last_event, made: now };
                 ledger.acknowledged.insert(subject.clone(), acknowledgement);
-                changes.put(Shelf::Acknowledgements, subject, &(subject, incident.seen, last_event));
+                changes.put(StateTable::Acknowledgements, subject, &(subject, incident.seen, last_event));
             }
         });
         ledger.open.remove(subject);
         ledger.closed.push_back(incident.clone());
         self.forget_old(ledger);
         tracing::info!("incident {} is {}", incident.id, if acknowledged { "acknowledged" } else { "over" });
-        (incident, ticket)
+        (incident, write_id)
     }
 
     fn forget_old(&self, ledger: &mut Ledger) {
         while ledger.closed.len() > KEPT_CLOSED {
             let id = ledger.closed[0].id;
-            if !self.saved.is_closing_told(id) {
+            if !self.saved.is_close_sent_to_all(id) {
                 if ledger.closed.len() <= MAX_HELD_CLOSED {
                     return;
                 }
                 tracing::warn!("a sink is so far behind that it will not hear of the end of incident {id}");
             }
             ledger.closed.pop_front();
-            self.saved.write(Urgency::Soon, |changes| changes.remove(Shelf::Incidents, &id));
+            self.saved.write(Urgency::Soon, |changes| changes.remove(StateTable::Incidents, &id));
         }
     }
 }

@@ -119,7 +119,7 @@ impl Journal {
 
     pub(super) fn release_told(&self) {
         let mut contents = self.contents.lock();
-        contents.events.release_told(self.saved.last_told_event());
+        contents.events.release_told(self.saved.last_event_sent_to_all());
         self.save(contents, Urgency::Soon);
     }
 

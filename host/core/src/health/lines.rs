@@ -2,7 +2,7 @@
 
 use super::saved::SavedLine;
 use crate::clock::WallClock;
-use crate::state::{Changes, SavedState, Shelf};
+use crate::state::{Changes, SavedState, StateTable};
 use crate::{Moment, PciAddress};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
@@ -110,14 +110,14 @@ pub(super) struct LineQueue {
 
 impl LineQueue {
     pub fn load(saved: &SavedState) -> anyhow::Result<Self> {
-        let mut lines: Vec<Line> = saved.load::<SavedLine>(Shelf::Lines)?.into_iter().map(Into::into).collect();
+        let mut lines: Vec<Line> = saved.load::<SavedLine>(StateTable::Lines)?.into_iter().map(Into::into).collect();
         lines.sort_by_key(|line| line.id);
-        let progress: Progress = saved.load(Shelf::LineProgress)?.pop().unwrap_or_default();
+        let progress: Progress = saved.load(StateTable::LineProgress)?.pop().unwrap_or_default();
         Ok(Self {
             released: lines.first().map_or(progress.last_id, |first| first.id - 1),
             lines: lines.into_iter().map(Arc::new).collect(),
             progress,
-            cursor: saved.load(Shelf::KernelCursor)?.pop(),
+            cursor: saved.load(StateTable::KernelCursor)?.pop(),
             ..Self::default()
         })
     }
@@ -126,7 +126,7 @@ impl LineQueue {
     pub fn push(&mut self, mut line: Line) -> bool {
         self.progress.last_id += 1;
         line.id = self.progress.last_id;
-        self.unsaved.insert(Shelf::Lines, &line.id, &SavedLine::from(line.clone()));
+        self.unsaved.insert(StateTable::Lines, &line.id, &SavedLine::from(line.clone()));
         self.lines.push_back(Arc::new(line));
         self.has_moved = true;
         let Some(oldest) = self.lines.front().map(|line| line.id).filter(|_| self.lines.len() > MAX_LINES) else {
@@ -212,7 +212,7 @@ impl LineQueue {
 
     fn release(&mut self, through: u64) {
         for id in self.released + 1..=through {
-            self.unsaved.remove(Shelf::Lines, &id);
+            self.unsaved.remove(StateTable::Lines, &id);
         }
         self.released = self.released.max(through);
     }
@@ -220,8 +220,8 @@ impl LineQueue {
     pub fn take_unsaved(&mut self) -> Changes {
         let mut changes = std::mem::take(&mut self.unsaved);
         if std::mem::take(&mut self.has_moved) {
-            changes.put(Shelf::LineProgress, &(), &self.progress);
-            self.cursor.iter().for_each(|cursor| changes.put(Shelf::KernelCursor, &CURSOR_KEY, cursor));
+            changes.put(StateTable::LineProgress, &(), &self.progress);
+            self.cursor.iter().for_each(|cursor| changes.put(StateTable::KernelCursor, &CURSOR_KEY, cursor));
         }
         changes
     }
@@ -249,8 +249,8 @@ mod tests {
     }
 
     fn restart(queue: &mut LineQueue, saved: &SavedState) -> LineQueue {
-        let ticket = saved.write(crate::state::Urgency::Now, |changes| changes.append(queue.take_unsaved()));
-        saved.wait(ticket).unwrap();
+        let write_id = saved.write(crate::state::Urgency::Now, |changes| changes.append(queue.take_unsaved()));
+        saved.wait(write_id).unwrap();
         LineQueue::load(saved).unwrap()
     }
 

@@ -4,7 +4,7 @@ use super::job::Job;
 use super::report::Heading;
 use super::saved::{SavedHeading, SavedJob};
 use crate::DeviceIndex;
-use crate::state::{Changes, SavedState, Shelf};
+use crate::state::{Changes, SavedState, StateTable};
 use std::collections::BTreeMap;
 
 /// So many reports wait in memory for a sink that has not had them.
@@ -29,17 +29,18 @@ pub(super) struct Entry {
 impl FinishedJobs {
     pub fn load(saved: &SavedState) -> anyhow::Result<Self> {
         let mut jobs = Self::default();
-        for heading in saved.load::<SavedHeading>(Shelf::JobHeadings)? {
+        for heading in saved.load::<SavedHeading>(StateTable::JobHeadings)? {
             let sequence = heading.sequence;
             jobs.entries.insert(sequence, heading.into());
             // A damaged report must not keep the others from their sinks.
-            if sequence > saved.last_told_job()
-                && let Ok(Some(job)) = saved.get::<SavedJob>(Shelf::FinishedJobs, &sequence)
+            if sequence > saved.last_job_sent_to_all()
+                && let Ok(Some(job)) = saved.get::<SavedJob>(StateTable::FinishedJobs, &sequence)
             {
                 jobs.untold.insert(sequence, job.into());
             }
         }
-        jobs.last_sequence = jobs.entries.keys().copied().chain(saved.load(Shelf::LastJobSequence)?).max().unwrap_or(0);
+        jobs.last_sequence =
+            jobs.entries.keys().copied().chain(saved.load(StateTable::LastJobSequence)?).max().unwrap_or(0);
         Ok(jobs)
     }
 
@@ -60,9 +61,9 @@ impl FinishedJobs {
         self.last_sequence += 1;
         let sequence = self.last_sequence;
         let entry = Entry { heading: job.heading(), is_trusted: job.is_trusted(), is_removed: false };
-        changes.put(Shelf::LastJobSequence, &(), &sequence);
-        changes.insert(Shelf::JobHeadings, &sequence, &entry.to_saved(sequence));
-        changes.insert(Shelf::FinishedJobs, &sequence, &SavedJob::from(job.clone()));
+        changes.put(StateTable::LastJobSequence, &(), &sequence);
+        changes.insert(StateTable::JobHeadings, &sequence, &entry.to_saved(sequence));
+        changes.insert(StateTable::FinishedJobs, &sequence, &SavedJob::from(job.clone()));
         self.entries.insert(sequence, entry);
         self.untold.insert(sequence, job);
         if self.untold.len() > MAX_UNTOLD
@@ -78,7 +79,7 @@ impl FinishedJobs {
         let mut removed = 0;
         for (sequence, entry) in meant.skip(keep) {
             entry.is_removed = true;
-            changes.put(Shelf::JobHeadings, sequence, &entry.to_saved(*sequence));
+            changes.put(StateTable::JobHeadings, sequence, &entry.to_saved(*sequence));
             removed += 1;
         }
         removed
@@ -89,8 +90,8 @@ impl FinishedJobs {
         self.untold.retain(|&sequence, _| sequence > told);
         let is_unneeded = |sequence: &u64, entry: &mut Entry| entry.is_removed && !self.untold.contains_key(sequence);
         for (sequence, _) in self.entries.extract_if(.., is_unneeded) {
-            changes.remove(Shelf::JobHeadings, &sequence);
-            changes.remove(Shelf::FinishedJobs, &sequence);
+            changes.remove(StateTable::JobHeadings, &sequence);
+            changes.remove(StateTable::FinishedJobs, &sequence);
         }
     }
 }

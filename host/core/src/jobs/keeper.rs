@@ -4,7 +4,7 @@ use super::saved::SavedJob;
 use super::{Jobs, Table};
 use crate::Moment;
 use crate::clock::Stage;
-use crate::state::{Shelf, Urgency};
+use crate::state::{StateTable, Urgency};
 use parking_lot::MutexGuard;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -44,7 +44,7 @@ impl Jobs {
         let mut bytes = 0;
         self.saved.write(Urgency::Soon, |changes| {
             for (id, running) in &mut table.running {
-                changes.put(Shelf::RunningJobs, id, &SavedJob::from(running.snapshot(&self.node)));
+                changes.put(StateTable::RunningJobs, id, &SavedJob::from(running.snapshot(&self.node)));
             }
             bytes = changes.bytes();
         });

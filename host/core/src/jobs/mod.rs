@@ -14,7 +14,7 @@ pub use error::JobError;
 pub use report::{Heading, Report};
 
 use crate::owners::Owner;
-use crate::state::{SavedState, Shelf, Ticket, Urgency};
+use crate::state::{SavedState, StateTable, Urgency, WriteId};
 use crate::watch::MIN_PERIOD;
 use crate::{DeviceIndex, Node};
 use anyhow::Context;
@@ -104,7 +104,7 @@ impl Jobs {
         boot_id: String,
         limits: JobLimits,
     ) -> anyhow::Result<Arc<Self>> {
-        let resumed = saved.load::<SavedJob>(Shelf::RunningJobs)?;
+        let resumed = saved.load::<SavedJob>(StateTable::RunningJobs)?;
         let table = Mutex::new(Table { finished: FinishedJobs::load(&saved)?, ..Table::default() });
         let jobs = Arc::new(Self { node, saved, boot_id, limits: Mutex::new(limits), table, changed: Condvar::new() });
         let mut table = jobs.table.lock();
@@ -150,14 +150,15 @@ impl Jobs {
         job.ends_with = spec.ends_with;
         let running = Running::new(job, &self.node, now);
         let record = SavedJob::from(running.job.clone());
-        let ticket = self.saved.write(Urgency::Now, |changes| changes.put(Shelf::RunningJobs, &spec.id, &record));
+        let write_id =
+            self.saved.write(Urgency::Now, |changes| changes.put(StateTable::RunningJobs, &spec.id, &record));
         let heading = running.heading(now);
         table.running.insert(spec.id, running);
         self.publish(&table);
         drop(table);
         self.changed.notify_all();
         self.node.refresh(false, READ_TIMEOUT);
-        if let Err(error) = self.saved.wait(ticket) {
+        if let Err(error) = self.saved.wait(write_id) {
             // A scheduler runs its job all the same, and stops it afterwards.
             if is_scheduled {
                 return Err(error.context("the job has started, but that is not saved yet").into());
@@ -166,7 +167,7 @@ impl Jobs {
             let mut table = self.table.lock();
             if table.running.get(&heading.id).is_some_and(|running| running.job.heading().started == heading.started) {
                 table.running.remove(&heading.id);
-                self.saved.write(Urgency::Now, |changes| changes.remove(Shelf::RunningJobs, &heading.id));
+                self.saved.write(Urgency::Now, |changes| changes.remove(StateTable::RunningJobs, &heading.id));
                 self.publish(&table);
             }
             return Err(error.context("the job cannot be saved, and so has not started").into());
@@ -183,9 +184,9 @@ impl Jobs {
         let running = table.running.get_mut(id).ok_or_else(|| JobError::Stopped(id.into()))?;
         let mut job = running.snapshot(&self.node);
         job.running = false;
-        let ticket = self.finish(&mut table, job.clone());
+        let write_id = self.finish(&mut table, job.clone());
         drop(table);
-        self.saved.wait(ticket).context("the job has stopped, but its report is not saved yet")?;
+        self.saved.wait(write_id).context("the job has stopped, but its report is not saved yet")?;
         Ok(self.report_on(job))
     }
 
@@ -201,7 +202,8 @@ impl Jobs {
         let found = table.finished.shown().rfind(|(_, entry)| entry.heading.id == id && is_meant(entry.heading.run));
         let sequence = found.map(|(sequence, _)| sequence).ok_or_else(unknown)?;
         drop(table);
-        let record = self.saved.get::<SavedJob>(Shelf::FinishedJobs, &sequence).context("cannot read the report")?;
+        let record =
+            self.saved.get::<SavedJob>(StateTable::FinishedJobs, &sequence).context("cannot read the report")?;
         Ok(self.report_on(record.ok_or_else(unknown)?.into()))
     }
 
@@ -220,7 +222,8 @@ impl Jobs {
     /// Lets go of what was held only for sinks that have now had it.
     pub fn release_told(&self) {
         let mut table = self.table.lock();
-        self.saved.write(Urgency::Soon, |changes| table.finished.release_told(self.saved.last_told_job(), changes));
+        self.saved
+            .write(Urgency::Soon, |changes| table.finished.release_told(self.saved.last_job_sent_to_all(), changes));
     }
 
     pub fn list(&self) -> JobList {
@@ -235,18 +238,18 @@ impl Jobs {
     /// Forgets the actor's runs of this name, running or not, and returns their number.
     pub fn remove(&self, id: &str, actor: Actor) -> Result<usize, JobError> {
         check_length(id)?;
-        let (removed, ticket) = self.remove_where(|heading| heading.id == id && actor.may_change(heading.owner));
+        let (removed, write_id) = self.remove_where(|heading| heading.id == id && actor.may_change(heading.owner));
         if removed == 0 {
             self.table.lock().check_owner(id, actor)?;
         }
-        self.saved.wait(ticket).context("the job is removed, but that is not saved yet")?;
+        self.saved.wait(write_id).context("the job is removed, but that is not saved yet")?;
         Ok(removed)
     }
 
     /// Forgets every job that the actor may change, and returns their number.
     pub fn remove_all(&self, actor: Actor) -> Result<usize, JobError> {
-        let (removed, ticket) = self.remove_where(|heading| actor.may_change(heading.owner));
-        self.saved.wait(ticket).context("the jobs are removed, but that is not saved yet")?;
+        let (removed, write_id) = self.remove_where(|heading| actor.may_change(heading.owner));
+        self.saved.wait(write_id).context("the jobs are removed, but that is not saved yet")?;
         Ok(removed)
     }
 
@@ -262,40 +265,40 @@ impl Jobs {
     }
 
     /// Moves a job among the finished ones, of which the oldest may have to make room.
-    fn finish(&self, table: &mut Table, mut job: Job) -> Ticket {
+    fn finish(&self, table: &mut Table, mut job: Job) -> WriteId {
         let limits = *self.limits.lock();
         let limited_user = job.owner.filter(|_| !job.is_trusted());
         job.running = false;
         table.running.remove(&job.id);
         self.publish(table);
         self.saved.write(Urgency::Now, |changes| {
-            changes.remove(Shelf::RunningJobs, &job.id);
+            changes.remove(StateTable::RunningJobs, &job.id);
             table.finished.add(job, changes);
             if limited_user.is_some() {
                 let is_own = |heading: &Heading| heading.owner == limited_user;
                 table.forgotten += table.finished.remove(is_own, limits.finished_per_user, changes);
             }
             table.forgotten += table.finished.remove(|_| true, limits.finished, changes);
-            table.finished.release_told(self.saved.last_told_job(), changes);
+            table.finished.release_told(self.saved.last_job_sent_to_all(), changes);
         })
     }
 
-    fn remove_where(&self, is_meant: impl Fn(&Heading) -> bool) -> (usize, Ticket) {
+    fn remove_where(&self, is_meant: impl Fn(&Heading) -> bool) -> (usize, WriteId) {
         let table = &mut *self.table.lock();
         let mut removed = 0;
-        let ticket = self.saved.write(Urgency::Now, |changes| {
+        let write_id = self.saved.write(Urgency::Now, |changes| {
             for (id, mut running) in table.running.extract_if(.., |_, running| is_meant(&running.job.heading())) {
-                changes.remove(Shelf::RunningJobs, &id);
+                changes.remove(StateTable::RunningJobs, &id);
                 // It ends first, so that the sinks get its report.
                 let mut job = running.snapshot(&self.node);
                 job.running = false;
                 table.finished.add(job, changes);
             }
             removed = table.finished.remove(&is_meant, 0, changes);
-            table.finished.release_told(self.saved.last_told_job(), changes);
+            table.finished.release_told(self.saved.last_job_sent_to_all(), changes);
         });
         self.publish(table);
-        (removed, ticket)
+        (removed, write_id)
     }
 
     /// Refuses a name that the actor cannot have.

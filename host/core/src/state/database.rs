@@ -2,7 +2,7 @@
 
 use super::commit_count::CommitCount;
 use super::reserve::{DiskReserve, INCIDENT_BYTES};
-use super::{Changes, Shelf};
+use super::{Changes, StateTable};
 use crate::files::sync_folder;
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, ErrorCode, ffi};
@@ -15,6 +15,7 @@ use std::time::UNIX_EPOCH;
 /// Step `n` takes the schema from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
 
+/// Every record is a row of the one SQL table `shelves`, whose column `shelf` holds the name of its [`StateTable`].
 pub(super) struct Database {
     connection: Connection,
     /// `None` for a database in memory.
@@ -64,7 +65,7 @@ impl Database {
             }
         }
         let mut database = Self { connection, file: None, commits: 0 };
-        let saved_count = database.read(Shelf::Commits, None)?.into_values().next();
+        let saved_count = database.read(StateTable::Commits, None)?.into_values().next();
         database.commits = saved_count.and_then(|count| count.parse().ok()).unwrap_or(0);
         let commit_count = CommitCount::in_folder(folder);
         if commit_count.get() > database.commits && loss.is_none() {
@@ -81,11 +82,11 @@ impl Database {
         Ok(Self { connection, file: None, commits: 0 })
     }
 
-    /// A shelf's records by key, or just the one with this key.
-    pub fn read(&self, shelf: Shelf, key: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
+    /// A table's records by key, or just the one with this key.
+    pub fn read(&self, table: StateTable, key: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
         let select = "SELECT key, record FROM shelves WHERE shelf = ?1 AND key BETWEEN ?2 AND ?3";
         let last_key = char::MAX.to_string();
-        let bounds = (<&str>::from(shelf), key.unwrap_or(""), key.unwrap_or(&last_key));
+        let bounds = (<&str>::from(table), key.unwrap_or(""), key.unwrap_or(&last_key));
         let mut statement = self.connection.prepare_cached(select)?;
         Ok(statement.query_map(bounds, |row| row.try_into())?.collect::<Result<_, _>>()?)
     }
@@ -94,8 +95,9 @@ impl Database {
     ///
     /// If the disk is full this fails, but still tries to commit the changes to incidents by themselves.
     pub fn write(&mut self, changes: &Changes, is_urgent: bool) -> anyhow::Result<()> {
-        let is_incident = |shelf| matches!(shelf, Shelf::Incidents | Shelf::LastIncidentId | Shelf::Acknowledgements);
-        let has_incident = changes.iter().any(|(shelf, ..)| is_incident(shelf));
+        let is_incident =
+            |table| matches!(table, StateTable::Incidents | StateTable::LastIncidentId | StateTable::Acknowledgements);
+        let has_incident = changes.iter().any(|(table, ..)| is_incident(table));
         let kept_bytes = if is_urgent { INCIDENT_BYTES } else { u64::MAX };
         let outcome = self.commit_using_reserve(changes, |_| true, kept_bytes);
         if has_incident && outcome.as_ref().is_err_and(is_disk_full) {
@@ -113,7 +115,7 @@ impl Database {
     fn commit_using_reserve(
         &mut self,
         changes: &Changes,
-        is_included: fn(Shelf) -> bool,
+        is_included: fn(StateTable) -> bool,
         kept_bytes: u64,
     ) -> anyhow::Result<()> {
         let mut outcome = self.commit(changes, is_included);
@@ -143,17 +145,17 @@ impl Database {
         Ok(self.connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?)
     }
 
-    fn commit(&mut self, changes: &Changes, is_included: fn(Shelf) -> bool) -> anyhow::Result<()> {
+    fn commit(&mut self, changes: &Changes, is_included: fn(StateTable) -> bool) -> anyhow::Result<()> {
         let transaction = self.connection.transaction()?;
         let mut replace = transaction.prepare_cached("REPLACE INTO shelves VALUES (?1, ?2, ?3)")?;
         let mut delete = transaction.prepare_cached("DELETE FROM shelves WHERE shelf = ?1 AND key = ?2")?;
-        for (shelf, key, record) in changes.iter().filter(|&(shelf, ..)| is_included(shelf)) {
+        for (table, key, record) in changes.iter().filter(|&(table, ..)| is_included(table)) {
             match record {
-                Some(record) => replace.execute((<&str>::from(shelf), key, record))?,
-                None => delete.execute((<&str>::from(shelf), key))?,
+                Some(record) => replace.execute((<&str>::from(table), key, record))?,
+                None => delete.execute((<&str>::from(table), key))?,
             };
         }
-        replace.execute((<&str>::from(Shelf::Commits), "", (self.commits + 1).to_string()))?;
+        replace.execute((<&str>::from(StateTable::Commits), "", (self.commits + 1).to_string()))?;
         drop(replace);
         drop(delete);
         transaction.commit()?;

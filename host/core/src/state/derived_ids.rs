@@ -1,12 +1,12 @@
 //! The numbers by which RDC clients know derived fields.
 
-use super::{SavedState, Shelf, Urgency};
+use super::{SavedState, StateTable, Urgency};
 
 const FIRST_ID: u32 = 10_000;
 
 impl SavedState {
     pub(super) fn load_derived_ids(&self) -> anyhow::Result<()> {
-        *self.derived_ids.lock() = self.load::<(String, u32)>(Shelf::DerivedIds)?.into_iter().collect();
+        *self.derived_ids.lock() = self.load::<(String, u32)>(StateTable::DerivedIds)?.into_iter().collect();
         Ok(())
     }
 
@@ -18,7 +18,7 @@ impl SavedState {
         }
         let id = ids.values().max().map_or(FIRST_ID, |last| last + 1);
         ids.insert(name.into(), id);
-        self.write(Urgency::Now, |changes| changes.put(Shelf::DerivedIds, &name, &(name, id)));
+        self.write(Urgency::Now, |changes| changes.put(StateTable::DerivedIds, &name, &(name, id)));
         id
     }
 }

@@ -2,18 +2,18 @@
 //!
 //! Memory holds the truth. A change is handed to one writer thread, so nobody waits for the disk unless they ask to.
 
-mod bookmarks;
+mod changes;
 mod commit_count;
 mod database;
 mod derived_ids;
 mod plugin_values;
 mod reserve;
-mod shelves;
+mod sink_cursors;
 mod writer;
 
-pub use bookmarks::Bookmark;
-pub use shelves::{Changes, Shelf};
-pub use writer::{Ticket, Urgency};
+pub use changes::{Changes, StateTable};
+pub use sink_cursors::SinkCursor;
+pub use writer::{Urgency, WriteId};
 
 use crate::files::prepare_private_folder;
 use anyhow::{Context, bail};
@@ -37,7 +37,7 @@ pub struct SavedState {
     loss: Mutex<Option<String>>,
     plugin_values: Mutex<plugin_values::PluginValues>,
     derived_ids: Mutex<BTreeMap<String, u32>>,
-    bookmarks: Mutex<bookmarks::Bookmarks>,
+    sink_cursors: Mutex<sink_cursors::SinkCursors>,
     _lock: Option<File>,
 }
 
@@ -65,28 +65,28 @@ impl SavedState {
             loss: Mutex::new(loss),
             plugin_values: Mutex::default(),
             derived_ids: Mutex::default(),
-            bookmarks: Mutex::default(),
+            sink_cursors: Mutex::default(),
             _lock: lock,
         };
         state.load_plugin_values()?;
         state.load_derived_ids()?;
-        state.load_bookmarks()?;
+        state.load_sink_cursors()?;
         Ok(state)
     }
 
-    /// Every record on a shelf, in no particular order. It waits for the disk.
+    /// Every record of a table, in no particular order. It waits for the disk.
     ///
     /// A record that cannot be read is set aside and reported as a loss, so that it costs only itself.
-    pub fn load<T: DeserializeOwned>(&self, shelf: Shelf) -> anyhow::Result<Vec<T>> {
-        let texts = self.writer.read(shelf, None).with_context(|| format!("cannot read the saved {shelf}"))?;
+    pub fn load<T: DeserializeOwned>(&self, table: StateTable) -> anyhow::Result<Vec<T>> {
+        let texts = self.writer.read(table, None).with_context(|| format!("cannot read the saved {table}"))?;
         let mut records = Vec::new();
         for (key, text) in texts {
             match serde_json::from_str(&text) {
                 Ok(record) => records.push(record),
                 Err(error) => {
-                    tracing::error!("a record of the saved {shelf} cannot be read, and is set aside: {error}");
-                    self.record_loss(format!("some of the saved {shelf} could not be read"));
-                    self.write(Urgency::Now, |changes| changes.set_aside(shelf, key, text));
+                    tracing::error!("a record of the saved {table} cannot be read, and is set aside: {error}");
+                    self.record_loss(format!("some of the saved {table} could not be read"));
+                    self.write(Urgency::Now, |changes| changes.set_aside(table, key, text));
                 }
             }
         }
@@ -101,33 +101,33 @@ impl SavedState {
     }
 
     /// One record, by its key. It waits for the disk.
-    pub fn get<T: DeserializeOwned>(&self, shelf: Shelf, key: &impl Serialize) -> anyhow::Result<Option<T>> {
-        let text = self.writer.read(shelf, Some(&shelves::to_json(key)))?.into_values().next();
+    pub fn get<T: DeserializeOwned>(&self, table: StateTable, key: &impl Serialize) -> anyhow::Result<Option<T>> {
+        let text = self.writer.read(table, Some(&changes::to_json(key)))?.into_values().next();
         text.map(|text| serde_json::from_str(&text)).transpose().context("its saved record is damaged")
     }
 
     /// Queues changes, which are committed in one transaction after all earlier ones. It never waits.
-    pub fn write(&self, urgency: Urgency, change: impl FnOnce(&mut Changes)) -> Ticket {
+    pub fn write(&self, urgency: Urgency, change: impl FnOnce(&mut Changes)) -> WriteId {
         let mut changes = Changes::default();
         change(&mut changes);
         self.writer.submit(changes, urgency)
     }
 
     /// Waits a few seconds for a write to reach the disk. Even if this fails, the writer keeps retrying.
-    pub fn wait(&self, ticket: Ticket) -> anyhow::Result<()> {
-        self.writer.wait(ticket)
+    pub fn wait(&self, write_id: WriteId) -> anyhow::Result<()> {
+        self.writer.wait(write_id)
     }
 
     /// Asks the writer to check that the disk works and has room, unless it has just done so.
     ///
     /// Waiting for the result also waits for every urgent write so far.
-    pub fn check_disk(&self) -> Ticket {
+    pub fn check_disk(&self) -> WriteId {
         self.writer.check_disk()
     }
 
     /// Whether a write is still under way, on a disk that is not known to be slow.
-    pub fn is_about_to_finish(&self, ticket: Ticket) -> bool {
-        self.writer.is_about_to_finish(ticket)
+    pub fn is_about_to_finish(&self, write_id: WriteId) -> bool {
+        self.writer.is_about_to_finish(write_id)
     }
 
     /// Why new records may not be saved, if there is a reason.

@@ -1,6 +1,6 @@
 //! Each plugin's own saved keys and values, within a quota.
 
-use super::{SavedState, Shelf, Urgency};
+use super::{SavedState, StateTable, Urgency};
 use anyhow::ensure;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -32,12 +32,12 @@ struct SavedValue {
 impl SavedState {
     pub(super) fn load_plugin_values(&self) -> anyhow::Result<()> {
         let mut plugins = PluginValues::new();
-        for SavedValue { plugin, key, value } in self.load(Shelf::PluginValues)? {
+        for SavedValue { plugin, key, value } in self.load(StateTable::PluginValues)? {
             let values = plugins.entry(plugin).or_default();
             values.bytes += key.len() + value.len();
             values.by_key.insert(key, value);
         }
-        for (plugin, time) in self.load::<(String, u64)>(Shelf::OrphanedPlugins)? {
+        for (plugin, time) in self.load::<(String, u64)>(StateTable::OrphanedPlugins)? {
             plugins.entry(plugin).or_default().orphaned_at = Some(time);
         }
         *self.plugin_values.lock() = plugins;
@@ -71,12 +71,12 @@ impl SavedState {
             Some(value) => {
                 let record = SavedValue { plugin: plugin.into(), key: key.into(), value: value.into() };
                 if is_new {
-                    changes.insert(Shelf::PluginValues, &(plugin, key), &record);
+                    changes.insert(StateTable::PluginValues, &(plugin, key), &record);
                 } else {
-                    changes.put(Shelf::PluginValues, &(plugin, key), &record);
+                    changes.put(StateTable::PluginValues, &(plugin, key), &record);
                 }
             }
-            None => changes.remove(Shelf::PluginValues, &(plugin, key)),
+            None => changes.remove(StateTable::PluginValues, &(plugin, key)),
         });
         Ok(())
     }
@@ -91,13 +91,13 @@ impl SavedState {
                 let is_expired = orphaned_at.is_some_and(|time| time + ORPHAN_SECONDS < now);
                 if is_expired {
                     for key in values.by_key.keys() {
-                        changes.remove(Shelf::PluginValues, &(plugin, key));
+                        changes.remove(StateTable::PluginValues, &(plugin, key));
                     }
-                    changes.remove(Shelf::OrphanedPlugins, plugin);
+                    changes.remove(StateTable::OrphanedPlugins, plugin);
                 } else if orphaned_at != values.orphaned_at {
                     match orphaned_at {
-                        Some(time) => changes.put(Shelf::OrphanedPlugins, plugin, &(plugin, time)),
-                        None => changes.remove(Shelf::OrphanedPlugins, plugin),
+                        Some(time) => changes.put(StateTable::OrphanedPlugins, plugin, &(plugin, time)),
+                        None => changes.remove(StateTable::OrphanedPlugins, plugin),
                     }
                 }
                 values.orphaned_at = orphaned_at;

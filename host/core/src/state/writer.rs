@@ -1,7 +1,7 @@
 //! The one thread that writes to the state file. It commits all waiting changes together.
 
 use super::database::Database;
-use super::{Changes, Shelf};
+use super::{Changes, StateTable};
 use crate::Moment;
 use anyhow::{Context, anyhow};
 use parking_lot::{Condvar, Mutex};
@@ -30,7 +30,7 @@ pub enum Urgency {
 
 /// The sequence number of a write. Writes are committed in order, so waiting for one waits for all before it.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct Ticket(u64);
+pub struct WriteId(u64);
 
 pub(super) struct StateWriter {
     /// This lock is held during disk I/O, so readers take it with a timeout. Whoever needs both locks takes this first.
@@ -46,10 +46,10 @@ struct WriteQueue {
     /// When the writer is to begin. `None` while there is nothing to do.
     due: Option<Moment>,
     has_urgent_changes: bool,
-    submitted: Ticket,
-    last_urgent: Ticket,
-    attempted: Ticket,
-    saved: Ticket,
+    submitted: WriteId,
+    last_urgent: WriteId,
+    attempted: WriteId,
+    saved: WriteId,
     busy_since: Option<Moment>,
     checked: Option<Moment>,
     /// Why the last write failed.
@@ -73,31 +73,31 @@ impl StateWriter {
         Ok(writer)
     }
 
-    pub fn submit(&self, changes: Changes, urgency: Urgency) -> Ticket {
+    pub fn submit(&self, changes: Changes, urgency: Urgency) -> WriteId {
         let mut queue = self.queue.lock();
         queue.has_urgent_changes |= urgency == Urgency::Now;
         queue.changes.append(changes);
         self.schedule(&mut queue, urgency)
     }
 
-    pub fn wait(&self, ticket: Ticket) -> anyhow::Result<()> {
+    pub fn wait(&self, write_id: WriteId) -> anyhow::Result<()> {
         let mut queue = self.queue.lock();
-        self.work_done.wait_while_for(&mut queue, |queue| queue.attempted < ticket, DISK_TIMEOUT);
-        if queue.saved >= ticket {
+        self.work_done.wait_while_for(&mut queue, |queue| queue.attempted < write_id, DISK_TIMEOUT);
+        if queue.saved >= write_id {
             return Ok(());
         }
         match &queue.failure {
-            Some(failure) if queue.attempted >= ticket => Err(anyhow!("{failure}")),
+            Some(failure) if queue.attempted >= write_id => Err(anyhow!("{failure}")),
             _ => Err(anyhow!(STALLED)),
         }
     }
 
     /// As [`Database::read`], with the changes that are still waiting.
-    pub fn read(&self, shelf: Shelf, key: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
+    pub fn read(&self, table: StateTable, key: Option<&str>) -> anyhow::Result<BTreeMap<String, String>> {
         let database = self.database.try_lock_for(DISK_TIMEOUT).context(STALLED)?;
-        let mut records = database.read(shelf, key)?;
+        let mut records = database.read(table, key)?;
         let queue = self.queue.lock();
-        let is_wanted = |other: Shelf, changed: &str| other == shelf && key.is_none_or(|key| key == changed);
+        let is_wanted = |other: StateTable, changed: &str| other == table && key.is_none_or(|key| key == changed);
         for (_, key, record) in queue.changes.iter().filter(|&(other, changed, _)| is_wanted(other, changed)) {
             match record {
                 Some(record) => records.insert(key.into(), record.into()),
@@ -107,7 +107,7 @@ impl StateWriter {
         Ok(records)
     }
 
-    pub fn check_disk(&self) -> Ticket {
+    pub fn check_disk(&self) -> WriteId {
         let mut queue = self.queue.lock();
         if queue.checked.is_none_or(|checked| Moment::now().since(checked) >= MIN_CHECK_PERIOD) {
             queue.checked = Some(Moment::now());
@@ -116,9 +116,9 @@ impl StateWriter {
         queue.last_urgent
     }
 
-    pub fn is_about_to_finish(&self, ticket: Ticket) -> bool {
+    pub fn is_about_to_finish(&self, write_id: WriteId) -> bool {
         let queue = self.queue.lock();
-        queue.attempted < ticket && queue.busy_for() < SLOW_WRITE
+        queue.attempted < write_id && queue.busy_for() < SLOW_WRITE
     }
 
     pub fn problem(&self) -> Option<String> {
@@ -135,12 +135,12 @@ impl StateWriter {
             return Ok(());
         }
         queue.is_closed = true;
-        let ticket = self.schedule(&mut queue, Urgency::Now);
+        let write_id = self.schedule(&mut queue, Urgency::Now);
         drop(queue);
-        self.wait(ticket)
+        self.wait(write_id)
     }
 
-    fn schedule(&self, queue: &mut WriteQueue, urgency: Urgency) -> Ticket {
+    fn schedule(&self, queue: &mut WriteQueue, urgency: Urgency) -> WriteId {
         queue.submitted.0 += 1;
         let delay = match urgency {
             Urgency::Soon => LAZY_DELAY,
@@ -180,7 +180,7 @@ impl StateWriter {
         let mut changes = std::mem::take(&mut queue.changes);
         let is_urgent = std::mem::take(&mut queue.has_urgent_changes);
         let is_closed = queue.is_closed;
-        let ticket = queue.submitted;
+        let write_id = queue.submitted;
         queue.due = None;
         queue.busy_since = Some(Moment::now());
         drop(queue);
@@ -197,14 +197,14 @@ impl StateWriter {
         queue.failure = written.err().map(|error| error.to_string());
         queue.warning = checked.err().map(|error| error.to_string());
         queue.busy_since = None;
-        queue.attempted = ticket;
+        queue.attempted = write_id;
         if queue.failure.is_some() {
             changes.append(std::mem::take(&mut queue.changes));
             queue.changes = changes;
             queue.has_urgent_changes |= is_urgent;
             queue.due.get_or_insert(Moment::now() + RETRY_DELAY);
         } else {
-            queue.saved = ticket;
+            queue.saved = write_id;
         }
         self.work_done.notify_all();
         drop(queue);

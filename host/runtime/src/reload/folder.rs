@@ -2,12 +2,13 @@
 
 use crate::load::name::plugin_name;
 use crate::settings::PluginSource;
+use accelmon_core::files::read_at_most;
 use anyhow::{Context, ensure};
 use bytesize::ByteSize;
 use rustix::fs::{OFlags, StatVfsMountFlags};
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -68,9 +69,8 @@ impl ListedFile {
             "{shown} is too large: {}, where the limit is {limit}",
             ByteSize(metadata.len())
         );
-        let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        file.take(limit.0).read_to_end(&mut bytes).with_context(|| format!("cannot read {shown}"))?;
-        Ok(bytes)
+        let bytes = read_at_most(file, limit.0).with_context(|| format!("cannot read {shown}"))?;
+        bytes.with_context(|| format!("{shown} is too large: it has grown past the limit of {limit}"))
     }
 }
 

@@ -144,7 +144,7 @@ impl Reloader {
         services.health.incidents.abandon(|incident| has_left(&incident.check));
         services.health.events.keep_readers(|name| self.slots.contains_key(name));
         services.saved.keep_plugin_values(|name| self.slots.contains_key(name));
-        services.saved.keep_bookmarks(|name| self.slots.get(name).is_some_and(|slot| slot.hints.has_output));
+        services.saved.set_installed_sinks(|name| self.slots.get(name).is_some_and(|slot| slot.hints.has_output));
         services.release_delivered();
     }
 

@@ -3,7 +3,7 @@
 use super::messages::{FinishedRun, RunHeading};
 use super::saved::{SavedResult, SavedRunHeading};
 use accelmon_core::health::TestResult;
-use accelmon_core::state::{SavedState, Shelf, Ticket, Urgency};
+use accelmon_core::state::{SavedState, StateTable, Urgency, WriteId};
 use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub struct RunHistory {
 
 impl RunHistory {
     pub(crate) fn load(saved: Arc<SavedState>) -> anyhow::Result<Self> {
-        let headings = saved.load::<SavedRunHeading>(Shelf::DiagnosticRuns)?.into_iter().map(RunHeading::from);
+        let headings = saved.load::<SavedRunHeading>(StateTable::DiagnosticRuns)?.into_iter().map(RunHeading::from);
         let headings = Mutex::new(headings.map(|heading| (heading.id, heading)).collect());
         Ok(Self { saved, headings })
     }
@@ -34,12 +34,12 @@ impl RunHistory {
     pub fn get(&self, id: u64) -> anyhow::Result<Option<FinishedRun>> {
         let heading = self.headings.lock().get(&id).cloned();
         let Some(heading) = heading else { return Ok(None) };
-        let results = self.saved.get::<Vec<SavedResult>>(Shelf::DiagnosticResults, &id)?;
+        let results = self.saved.get::<Vec<SavedResult>>(StateTable::DiagnosticResults, &id)?;
         Ok(results.map(|results| FinishedRun { heading, results: results.into_iter().map(Into::into).collect() }))
     }
 
     /// Gives the run the next id, and forgets the oldest if there are too many.
-    pub(super) fn add(&self, FinishedRun { mut heading, mut results }: FinishedRun) -> Ticket {
+    pub(super) fn add(&self, FinishedRun { mut heading, mut results }: FinishedRun) -> WriteId {
         heading.left_out = results.len().saturating_sub(MAX_RESULTS);
         results.sort_by_key(|result| Reverse(result.verdict));
         results.truncate(MAX_RESULTS);
@@ -52,10 +52,14 @@ impl RunHistory {
         headings.insert(id, heading.clone());
         headings.remove(&forgotten);
         self.saved.write(Urgency::Now, |changes| {
-            changes.put(Shelf::DiagnosticRuns, &id, &SavedRunHeading::from(heading));
-            changes.put(Shelf::DiagnosticResults, &id, &Vec::from_iter(results.into_iter().map(SavedResult::from)));
-            changes.remove(Shelf::DiagnosticRuns, &forgotten);
-            changes.remove(Shelf::DiagnosticResults, &forgotten);
+            changes.put(StateTable::DiagnosticRuns, &id, &SavedRunHeading::from(heading));
+            changes.put(
+                StateTable::DiagnosticResults,
+                &id,
+                &Vec::from_iter(results.into_iter().map(SavedResult::from)),
+            );
+            changes.remove(StateTable::DiagnosticRuns, &forgotten);
+            changes.remove(StateTable::DiagnosticResults, &forgotten);
         })
     }
 }

@@ -71,10 +71,10 @@ impl Run {
             verdict: Verdict::overall(results.iter().map(|result| result.verdict).chain(cut_off)),
             left_out: 0,
         };
-        let ticket = history.add(FinishedRun { heading, results });
+        let write_id = history.add(FinishedRun { heading, results });
         let saved = self.services.saved.clone();
         // The results stand even if they cannot be saved, which the writer reports.
-        spawn_blocking(move || saved.wait(ticket)).await.ok();
+        spawn_blocking(move || saved.wait(write_id)).await.ok();
         self.events.send(RunEvent::Done).await.ok();
     }
 

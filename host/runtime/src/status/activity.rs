@@ -5,7 +5,7 @@ use crate::call_error::CallError;
 use accelmon_core::backoff::Backoff;
 use accelmon_core::text::printable;
 use accelmon_core::{Clock, Moment};
-use accelmon_delivery::{Courier, DeliveryStatus};
+use accelmon_delivery::{DeliveryStatus, SinkSender};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
@@ -25,7 +25,7 @@ pub struct Activity {
     cpu_nanos: AtomicU64,
     history: Mutex<CallHistory>,
     /// Set for a sink that pushes.
-    delivery: OnceLock<Weak<Courier>>,
+    delivery: OnceLock<Weak<SinkSender>>,
 }
 
 struct CallHistory {
@@ -121,8 +121,8 @@ impl Activity {
         self.cpu_nanos.fetch_add(spent.as_nanos() as u64, Relaxed);
     }
 
-    pub fn set_delivery(&self, courier: &Arc<Courier>) {
-        self.delivery.get_or_init(|| Arc::downgrade(courier));
+    pub fn set_delivery(&self, sender: &Arc<SinkSender>) {
+        self.delivery.get_or_init(|| Arc::downgrade(sender));
     }
 
     pub fn cpu_seconds(&self) -> f64 {

@@ -1,6 +1,6 @@
 //! `/api/v1/counters`: what a device can count, and a sample.
 
-use super::reply::Reply;
+use super::reply::ApiResult;
 use crate::Host;
 use crate::control::Caller;
 use accelmon_core::DeviceIndex;
@@ -30,7 +30,7 @@ pub(super) async fn ask(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     counters_query: Result<Json<CountersQuery>, JsonRejection>,
-) -> Reply<Json<CountersReply>> {
+) -> ApiResult<Json<CountersReply>> {
     caller.must_be_privileged("use counters")?;
     let CountersQuery { device, force, request } = counters_query?.0;
     let answer = host.access.counters(device, force, request).await;

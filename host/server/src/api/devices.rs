@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Device {
+pub struct ListedDevice {
     pub index: DeviceIndex,
     pub id: String,
     pub vendor: String,
@@ -23,22 +23,22 @@ pub struct Device {
     pub state: DeviceState,
     pub reason: Option<String>,
     pub attributes: BTreeMap<String, String>,
-    pub limits: Vec<Limit>,
-    pub links: Vec<Link>,
+    pub limits: Vec<ListedLimit>,
+    pub links: Vec<ListedLink>,
     /// `None` where they are not known.
-    pub processes: Option<Vec<Process>>,
+    pub processes: Option<Vec<ListedProcess>>,
     pub owners: Vec<Owner>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Limit {
+pub struct ListedLimit {
     pub field: String,
     pub kind: LimitKind,
     pub value: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Link {
+pub struct ListedLink {
     pub kind: String,
     pub peer_device: Option<DeviceIndex>,
     pub peer_numa_node: Option<u32>,
@@ -48,7 +48,7 @@ pub struct Link {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Process {
+pub struct ListedProcess {
     pub pid: u32,
     pub memory: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,7 +57,7 @@ pub struct Process {
     pub user: Option<String>,
 }
 
-pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<Device>> {
+pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<ListedDevice>> {
     let owners = host.node.owners();
     let mut devices: Vec<_> = host.node.devices().iter().map(|device| describe(&host.node, device)).collect();
     for (index, owner) in owners {
@@ -66,7 +66,7 @@ pub(super) async fn list(State(host): State<Arc<Host>>) -> Json<Vec<Device>> {
     Json(devices)
 }
 
-fn describe(node: &Node, device: &store::Device) -> Device {
+fn describe(node: &Node, device: &store::Device) -> ListedDevice {
     let data = device.lock();
     let identity = data.identity.clone();
     let state = data.state;
@@ -77,9 +77,9 @@ fn describe(node: &Node, device: &store::Device) -> Device {
     let info = &identity.info;
     let fields = node.fields();
     let limit = |limit: &device::Limit| {
-        Some(Limit { field: fields.get(limit.field)?.name.clone(), kind: limit.kind, value: limit.value })
+        Some(ListedLimit { field: fields.get(limit.field)?.name.clone(), kind: limit.kind, value: limit.value })
     };
-    let link = |link: &device::Link| Link {
+    let link = |link: &device::Link| ListedLink {
         kind: link.kind.clone(),
         peer_device: node.peer_device(link),
         peer_numa_node: if let Peer::Cpu(numa_node) = link.peer { Some(numa_node) } else { None },
@@ -89,9 +89,9 @@ fn describe(node: &Node, device: &store::Device) -> Device {
     };
     let process = |process: accelmon_core::reading::Process| {
         let names = node.process_names(process.pid);
-        Process { pid: process.pid, memory: process.memory, name: names.name, user: names.user }
+        ListedProcess { pid: process.pid, memory: process.memory, name: names.name, user: names.user }
     };
-    Device {
+    ListedDevice {
         index: device.index,
         id: identity.id.clone(),
         vendor: info.vendor.clone(),

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Report {
+pub struct DoctorReport {
     pub version: String,
     pub sections: Vec<Section>,
     pub stored_samples: usize,
@@ -27,7 +27,7 @@ pub struct Section {
     pub findings: Vec<Finding>,
 }
 
-pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
+pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<DoctorReport> {
     host.let_writes_finish().await;
     let drivers =
         host.node.drivers().into_iter().map(|driver| Section { name: driver.name, findings: driver.findings });
@@ -40,7 +40,7 @@ pub(super) async fn report(State(host): State<Arc<Host>>) -> Json<Report> {
         ("config", Vec::from_iter(last_reload)),
         ("plugins", examine_plugins(&host.plugins.list())),
     ];
-    Json(Report {
+    Json(DoctorReport {
         version: env!("CARGO_PKG_VERSION").into(),
         sections: drivers.chain(own.map(|(name, findings)| Section { name: name.into(), findings })).collect(),
         stored_samples: host.node.devices().iter().map(|device| device.lock().stored_samples()).sum(),

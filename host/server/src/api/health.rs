@@ -1,6 +1,6 @@
 //! `/api/v1/health`, its acknowledgements, and `/api/v1/events`.
 
-use super::reply::Reply;
+use super::reply::ApiResult;
 use crate::control::Caller;
 use crate::device_list::DeviceList;
 use crate::{Host, blocking};
@@ -76,7 +76,7 @@ fn with_indexes<T>(node: &Node, items: Vec<T>, id: fn(&T) -> &Option<String>) ->
 pub(super) async fn report(
     State(host): State<Arc<Host>>,
     query: Result<Query<ReportQuery>, QueryRejection>,
-) -> Reply<Json<HealthReport>> {
+) -> ApiResult<Json<HealthReport>> {
     Ok(Json(make_report(&host, query?.closed).await))
 }
 
@@ -84,7 +84,7 @@ pub(super) async fn report(
 pub(super) async fn check(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-) -> Reply<Json<HealthReport>> {
+) -> ApiResult<Json<HealthReport>> {
     caller.must_be_privileged("run the health checks")?;
     let node = host.node.clone();
     blocking::run(move || node.refresh(true, FRESH_READ_TIMEOUT)).await?;
@@ -119,7 +119,7 @@ pub(super) async fn acknowledge(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<Acknowledgement>, JsonRejection>,
-) -> Reply<Json<Incident>> {
+) -> ApiResult<Json<Incident>> {
     caller.must_be_privileged("acknowledge incidents")?;
     let id = request?.id;
     let health = host.health.clone();
@@ -132,7 +132,7 @@ pub(super) async fn acknowledge(
 pub(super) async fn events(
     State(host): State<Arc<Host>>,
     query: Result<Query<EventQuery>, QueryRejection>,
-) -> Reply<Json<Vec<OnDevice<Event>>>> {
+) -> ApiResult<Json<Vec<OnDevice<Event>>>> {
     let Query(EventQuery { devices, after, last }) = query?;
     let devices = devices.0.map(|named| host.node.choose_devices(Some(&named))).transpose()?;
     let since = last.map_or(f64::MIN, |last| WallClock::now().unix_seconds(Moment::now() - last));

@@ -1,6 +1,6 @@
 //! `/api/v1/demo/inject`: plants a fault in a simulated device.
 
-use super::reply::Reply;
+use super::reply::ApiResult;
 use crate::Host;
 use crate::control::Caller;
 use accelmon_core::DeviceIndex;
@@ -25,7 +25,7 @@ pub(super) async fn inject(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<Injection>, JsonRejection>,
-) -> Reply<Json<Injection>> {
+) -> ApiResult<Json<Injection>> {
     caller.must_be_privileged("inject faults")?;
     let Json(injection) = request?;
     let injector = host.injector.as_ref().context("this daemon reads real devices; faults need `serve --demo`")?;

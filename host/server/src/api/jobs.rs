@@ -1,6 +1,6 @@
 //! `/api/v1/jobs`: anyone may read them, and on the control socket manage their own.
 
-use super::reply::{Refusal, Reply};
+use super::reply::{ApiError, ApiResult};
 use super::watch::check_period;
 use crate::Host;
 use crate::control::Caller;
@@ -61,7 +61,7 @@ pub struct Removed {
     pub removed: usize,
 }
 
-pub(super) async fn list(State(host): State<Arc<Host>>, caller: Option<Extension<Caller>>) -> Reply<Json<JobList>> {
+pub(super) async fn list(State(host): State<Arc<Host>>, caller: Option<Extension<Caller>>) -> ApiResult<Json<JobList>> {
     let mut list = host.jobs.list();
     for heading in &mut list.jobs {
         hide_owner(heading, &host, caller);
@@ -73,7 +73,7 @@ pub(super) async fn report(
     State(host): State<Arc<Host>>,
     caller: Option<Extension<Caller>>,
     name: Result<Query<JobRunQuery>, QueryRejection>,
-) -> Reply<Json<Report>> {
+) -> ApiResult<Json<Report>> {
     let Query(JobRunQuery { id, run }) = name?;
     let mut report = host.with_jobs(move |jobs| jobs.report(&id, run)).await?;
     hide_owner(&mut report.heading, &host, caller);
@@ -84,10 +84,10 @@ pub(super) async fn start(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<StartJob>, JsonRejection>,
-) -> Reply<Json<Heading>> {
+) -> ApiResult<Json<Heading>> {
     let Json(StartJob { id, devices, every, device_names, user, partition, until_exit }) = request?;
     if id.trim().is_empty() {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, "a job needs a name"));
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, "a job needs a name"));
     }
     if let Some(period) = every {
         check_period(period, caller)?;
@@ -107,7 +107,7 @@ pub(super) async fn stop(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<JobName>, JsonRejection>,
-) -> Reply<Json<Report>> {
+) -> ApiResult<Json<Report>> {
     let Json(JobName { id }) = request?;
     Ok(Json(host.with_jobs(move |jobs| jobs.stop(&id, caller.into())).await?))
 }
@@ -116,7 +116,7 @@ pub(super) async fn remove(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<Removal>, JsonRejection>,
-) -> Reply<Json<Removed>> {
+) -> ApiResult<Json<Removed>> {
     let Json(removal) = request?;
     let removed = host.with_jobs(move |jobs| match removal {
         Removal::Id(id) => jobs.remove(&id, caller.into()),
@@ -138,7 +138,7 @@ impl From<Caller> for Actor {
     }
 }
 
-impl From<JobError> for Refusal {
+impl From<JobError> for ApiError {
     fn from(error: JobError) -> Self {
         let status = match error {
             JobError::Unknown(_) | JobError::UnknownRun(..) => StatusCode::NOT_FOUND,

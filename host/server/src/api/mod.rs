@@ -14,7 +14,7 @@ mod reply;
 mod run_diagnostics;
 pub mod watch;
 
-pub use reply::Failure;
+pub use reply::ErrorBody;
 
 use crate::Host;
 use crate::token::Token;
@@ -22,7 +22,7 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
-use reply::Refusal;
+use reply::ApiError;
 use std::sync::Arc;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
 
@@ -75,5 +75,5 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/diag/runs", get(run_diagnostics::list))
         .route("/api/v1/diag/runs/{id}", get(run_diagnostics::show))
         .route("/api/v1/doctor", get(doctor::report))
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "there is no such path"))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "there is no such path"))
 }

@@ -1,6 +1,6 @@
 //! `/api/v1/fields`, `latest` and `history`.
 
-use super::reply::Reply;
+use super::reply::ApiResult;
 use crate::Host;
 use crate::device_list::DeviceList;
 use accelmon_core::clock::WallClock;
@@ -24,20 +24,20 @@ const MAX_PAGE_SAMPLES: usize = 100_000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Selection {
+pub struct ReadingsQuery {
     pub devices: DeviceList,
     /// Fields or families, with commas between them.
     pub fields: Option<String>,
 }
 
-/// A [`Selection`] whose names have been resolved. `None` stands for all.
-pub(super) struct Selected {
+/// A [`ReadingsQuery`] whose names have been resolved. `None` stands for all.
+pub(super) struct ResolvedQuery {
     pub devices: Option<Vec<DeviceIndex>>,
     pub fields: Option<Vec<FieldId>>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Latest<'a> {
+pub struct LatestReadings<'a> {
     pub time: f64,
     pub devices: Vec<DeviceValues<'a>>,
 }
@@ -48,13 +48,13 @@ pub struct DeviceValues<'a> {
     pub id: String,
     pub simulated: bool,
     pub state: DeviceState,
-    pub values: BTreeMap<Cow<'a, str>, Reading>,
+    pub values: BTreeMap<Cow<'a, str>, TimedValue>,
     /// Unsupported fields are here only if they were asked for by name.
     pub absent: BTreeMap<Cow<'a, str>, Absence>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Reading {
+pub struct TimedValue {
     pub value: serde_json::Value,
     pub time: f64,
 }
@@ -80,11 +80,11 @@ pub(super) struct HistoryPage {
     next: Option<f64>,
 }
 
-impl Selection {
-    pub(super) fn resolve(&self, node: &Node) -> anyhow::Result<Selected> {
+impl ReadingsQuery {
+    pub(super) fn resolve(&self, node: &Node) -> anyhow::Result<ResolvedQuery> {
         let devices = self.devices.0.as_deref().map(|named| node.choose_devices(Some(named))).transpose()?;
         let fields = self.fields.as_deref().map(|names| select_fields(&node.fields(), names)).transpose()?;
-        Ok(Selected { devices, fields })
+        Ok(ResolvedQuery { devices, fields })
     }
 }
 
@@ -98,8 +98,8 @@ pub fn select_fields(table: &FieldTable, names: &str) -> anyhow::Result<Vec<Fiel
     Ok(fields)
 }
 
-impl Selected {
-    pub fn latest<'a>(&self, node: &Node, table: &'a FieldTable) -> Latest<'a> {
+impl ResolvedQuery {
+    pub fn latest<'a>(&self, node: &Node, table: &'a FieldTable) -> LatestReadings<'a> {
         let now = Moment::now();
         let clock = WallClock::now();
         let fields: Vec<_> = match &self.fields {
@@ -114,7 +114,7 @@ impl Selected {
                 let name = Cow::from(&field.name);
                 match data.latest(id, now) {
                     Ok(sample) => values
-                        .push((name, Reading { value: to_json(sample.value), time: clock.unix_seconds(sample.at) })),
+                        .push((name, TimedValue { value: to_json(sample.value), time: clock.unix_seconds(sample.at) })),
                     Err(Absence::Unsupported) if self.fields.is_none() => {}
                     Err(why) => absent.push((name, why)),
                 }
@@ -134,7 +134,10 @@ impl Selected {
         };
         let chosen =
             |device: &&Arc<Device>| self.devices.as_ref().is_none_or(|list| list.binary_search(&device.index).is_ok());
-        Latest { time: clock.unix_seconds(now), devices: node.devices().iter().filter(chosen).map(read).collect() }
+        LatestReadings {
+            time: clock.unix_seconds(now),
+            devices: node.devices().iter().filter(chosen).map(read).collect(),
+        }
     }
 }
 
@@ -152,15 +155,15 @@ pub(super) async fn fields(State(host): State<Arc<Host>>) -> Json<Vec<FieldInfo>
 
 pub(super) async fn latest(
     State(host): State<Arc<Host>>,
-    query: Result<Query<Selection>, QueryRejection>,
-) -> Reply<Response> {
+    query: Result<Query<ReadingsQuery>, QueryRejection>,
+) -> ApiResult<Response> {
     Ok(Json(query?.resolve(&host.node)?.latest(&host.node, &host.node.fields())).into_response())
 }
 
 pub(super) async fn history(
     State(host): State<Arc<Host>>,
     query: Result<Query<HistoryQuery>, QueryRejection>,
-) -> Reply<Json<HistoryPage>> {
+) -> ApiResult<Json<HistoryPage>> {
     let Query(query) = query?;
     let table = host.node.fields();
     let clock = WallClock::now();

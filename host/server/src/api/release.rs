@@ -1,6 +1,6 @@
 //! `/api/v1/release`: lets go of every device until the caller hangs up.
 
-use super::reply::{Refusal, Reply, json_lines};
+use super::reply::{ApiError, ApiResult, json_lines};
 use crate::Host;
 use crate::control::Caller;
 use axum::Extension;
@@ -21,11 +21,11 @@ pub struct Released {
     pub complete: bool,
 }
 
-pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Extension<Caller>) -> Reply<Response> {
+pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Extension<Caller>) -> ApiResult<Response> {
     caller.must_be_privileged("release the devices")?;
     if let Some(holder) = host.leases.any_holder() {
         let why = format!("{holder} has changed a device's settings, which could not be put back during a release");
-        return Err(Refusal::new(StatusCode::CONFLICT, why));
+        return Err(ApiError::new(StatusCode::CONFLICT, why));
     }
     let releasing = tokio::task::spawn_blocking(move || {
         let release = host.node.release()?;
@@ -37,7 +37,7 @@ pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Exten
         Some((is_complete(), release))
     });
     let Some((complete, release)) = releasing.await.map_err(anyhow::Error::from)? else {
-        return Err(Refusal::new(StatusCode::CONFLICT, "another command has released the devices already"));
+        return Err(ApiError::new(StatusCode::CONFLICT, "another command has released the devices already"));
     };
     // The reply never ends. When the caller hangs up, it is dropped together with the release that it owns.
     let until_hang_up = stream::once(async move {

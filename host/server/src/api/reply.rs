@@ -11,54 +11,54 @@ use serde::{Deserialize, Serialize};
 
 /// The body of every refusal.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Failure {
+pub struct ErrorBody {
     pub error: String,
 }
 
 /// An error that is sent to the client, with its HTTP status.
-pub struct Refusal {
+pub struct ApiError {
     status: StatusCode,
     message: String,
 }
 
-pub type Reply<T> = Result<T, Refusal>;
+pub type ApiResult<T> = Result<T, ApiError>;
 
-impl Refusal {
+impl ApiError {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
         Self::new(StatusCode::BAD_REQUEST, format!("{error:#}"))
     }
 }
 
-impl From<QueryRejection> for Refusal {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::new(rejection.status(), rejection.body_text())
     }
 }
 
-impl From<JsonRejection> for Refusal {
+impl From<JsonRejection> for ApiError {
     fn from(rejection: JsonRejection) -> Self {
         Self::new(rejection.status(), rejection.body_text())
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(Failure { error: self.message })).into_response()
+        (self.status, Json(ErrorBody { error: self.message })).into_response()
     }
 }
 
 impl Caller {
-    pub(super) fn must_be_privileged(self, action: &str) -> Reply<()> {
+    pub(super) fn must_be_privileged(self, action: &str) -> ApiResult<()> {
         if self.privileged {
             return Ok(());
         }
-        Err(Refusal::new(StatusCode::FORBIDDEN, format!("only root, the daemon's user and its group may {action}")))
+        Err(ApiError::new(StatusCode::FORBIDDEN, format!("only root, the daemon's user and its group may {action}")))
     }
 }
 

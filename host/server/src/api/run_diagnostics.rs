@@ -1,6 +1,6 @@
 //! `/api/v1/diag`: runs diagnostics and streams their events. Hanging up stops the run. Anyone may read past runs.
 
-use super::reply::{Refusal, Reply, json_lines};
+use super::reply::{ApiError, ApiResult, json_lines};
 use crate::control::Caller;
 use crate::{Host, blocking};
 use accelmon_runtime::runs::{FinishedRun, RunHeading, RunRequest};
@@ -16,7 +16,7 @@ pub async fn stream(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<RunRequest>, JsonRejection>,
-) -> Reply<Response> {
+) -> ApiResult<Response> {
     caller.must_be_privileged("run diagnostics")?;
     Ok(json_lines(ReceiverStream::new(host.plugins.diagnose(&request?.0)?)))
 }
@@ -25,8 +25,9 @@ pub async fn list(State(host): State<Arc<Host>>) -> Json<Vec<RunHeading>> {
     Json(host.plugins.run_history().list())
 }
 
-pub async fn show(State(host): State<Arc<Host>>, Path(id): Path<String>) -> Reply<Json<FinishedRun>> {
-    let unknown = || Refusal::new(StatusCode::NOT_FOUND, "there is no such run; `accelmon diag list` shows those kept");
+pub async fn show(State(host): State<Arc<Host>>, Path(id): Path<String>) -> ApiResult<Json<FinishedRun>> {
+    let unknown =
+        || ApiError::new(StatusCode::NOT_FOUND, "there is no such run; `accelmon diag list` shows those kept");
     let id = id.parse().map_err(|_| unknown())?;
     blocking::run(move || host.plugins.run_history().get(id)).await??.map(Json).ok_or_else(unknown)
 }

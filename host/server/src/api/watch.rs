@@ -1,7 +1,7 @@
 //! `/api/v1/watch`: samples chosen fields at a chosen period for as long as the caller listens.
 
-use super::readings::{Selected, Selection};
-use super::reply::{Refusal, Reply, json_lines};
+use super::readings::{ReadingsQuery, ResolvedQuery};
+use super::reply::{ApiError, ApiResult, json_lines};
 use crate::Host;
 use crate::control::Caller;
 use accelmon_core::Node;
@@ -24,7 +24,7 @@ const MIN_UNPRIVILEGED_PERIOD: Duration = Duration::from_millis(100);
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
-    pub select: Selection,
+    pub select: ReadingsQuery,
     #[serde(with = "humantime_serde")]
     pub every: Duration,
 }
@@ -33,7 +33,7 @@ pub(super) async fn stream(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
     request: Result<Json<Request>, JsonRejection>,
-) -> Reply<Response> {
+) -> ApiResult<Response> {
     let Request { select, every: period } = request?.0;
     check_period(period, caller)?;
     let node = host.node.clone();
@@ -47,7 +47,7 @@ pub(super) async fn stream(
 
 struct WatchStream {
     node: Arc<Node>,
-    selected: Selected,
+    selected: ResolvedQuery,
     period: Duration,
     has_begun: bool,
     _watch: Watch,
@@ -65,9 +65,9 @@ impl WatchStream {
     }
 }
 
-pub(super) fn check_period(period: Duration, caller: Caller) -> Reply<()> {
+pub(super) fn check_period(period: Duration, caller: Caller) -> ApiResult<()> {
     if period < MIN_PERIOD {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, format!("the shortest period is {MIN_PERIOD:?}")));
+        return Err(ApiError::new(StatusCode::BAD_REQUEST, format!("the shortest period is {MIN_PERIOD:?}")));
     } else if period < MIN_UNPRIVILEGED_PERIOD {
         caller.must_be_privileged(&format!("watch more often than every {MIN_UNPRIVILEGED_PERIOD:?}"))?;
     }

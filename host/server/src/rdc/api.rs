@@ -2,8 +2,8 @@
 
 use super::proto::rdc_api_server::RdcApi;
 use super::proto::*;
-use super::status::Outcome;
-use super::{Client, Rdc, devices};
+use super::status::RdcResult;
+use super::{ClientKind, Rdc, devices};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response};
 
@@ -22,9 +22,9 @@ macro_rules! calls {
                 #[allow(unused_variables, clippy::needless_update)]
                 async fn $call(&self, request: Request<$asks>) -> tonic::Result<Response<$reply>> {
                     let $rdc = self;
-                    let $client = Client::of(&request);
+                    let $client = ClientKind::of(&request);
                     let $request = request.into_inner();
-                    let outcome: Outcome<$reply> = $answer;
+                    let outcome: RdcResult<$reply> = $answer;
                     Ok(outcome.unwrap_or_else(|code| $reply { status: code as u32, ..Default::default() }).into())
                 }
             )+

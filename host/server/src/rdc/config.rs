@@ -1,7 +1,7 @@
 //! RDC's config calls: a group's power cap and clock limits, held as leases.
 
 use super::proto::config_setting::Type;
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::{Rdc, proto};
 use crate::blocking;
 use accelmon_core::DeviceIndex;
@@ -36,7 +36,7 @@ impl GroupConfig {
 }
 
 impl Rdc {
-    pub(super) async fn set_config(&self, request: proto::NewConfig) -> Outcome<()> {
+    pub(super) async fn set_config(&self, request: proto::NewConfig) -> RdcResult<()> {
         let group = request.group_id;
         let setting = request.setting.ok_or(Code::BadParameter)?;
         let kind =
@@ -74,14 +74,14 @@ impl Rdc {
         })
     }
 
-    pub(super) async fn config_of(&self, group: u32) -> Outcome<proto::ConfigList> {
+    pub(super) async fn config_of(&self, group: u32) -> RdcResult<proto::ConfigList> {
         let configs = self.configs.lock().await;
         let settings = configs.get(&group).ok_or(Code::NotFound)?.settings.clone();
         let setting = |(kind, target_value): (Type, u64)| proto::ConfigSetting { r#type: kind.into(), target_value };
         Ok(proto::ConfigList { status: 0, settings: settings.into_iter().map(setting).collect() })
     }
 
-    pub(super) async fn clear_config(&self, group: u32) -> Outcome<()> {
+    pub(super) async fn clear_config(&self, group: u32) -> RdcResult<()> {
         let mut configs = self.configs.clone().lock_owned().await;
         // Dropping the leases writes to the devices, which may block.
         blocking::run(move || drop(configs.remove(&group))).await.map_err(|_| Code::SmiError)

@@ -2,8 +2,8 @@
 
 use super::entities::Roster;
 use super::numbering::{Numbering, STANDARD_TESTS, STRESS};
-use super::status::{Code, Outcome};
-use super::{Client, Rdc, fit, proto};
+use super::status::{Code, RdcResult};
+use super::{ClientKind, Rdc, fit, proto};
 use accelmon_core::DeviceIndex;
 use accelmon_core::health::{TestResult, Verdict};
 use accelmon_core::text::printable;
@@ -15,7 +15,7 @@ pub const MAX_RUNS: usize = 8;
 const MESSAGE_BYTES: usize = 4096;
 
 impl Rdc {
-    pub(super) async fn run_level(&self, run: proto::LevelRun, client: Client) -> Outcome<proto::LevelReply> {
+    pub(super) async fn run_level(&self, run: proto::LevelRun, client: ClientKind) -> RdcResult<proto::LevelReply> {
         let devices = Some(self.occupied_group(run.group_id)?);
         let level = run.level.min(3) as u8;
         let mut results = Vec::new();
@@ -45,7 +45,7 @@ impl Rdc {
         Ok(proto::LevelReply { status: 0, response: Some(results) })
     }
 
-    pub(super) async fn run_case(&self, run: proto::CaseRun, client: Client) -> Outcome<proto::CaseReply> {
+    pub(super) async fn run_case(&self, run: proto::CaseRun, client: ClientKind) -> RdcResult<proto::CaseReply> {
         let devices = Some(self.occupied_group(run.group_id)?);
         let numbering = Numbering::new(self.test_numbers, client);
         let (test, level) = numbering.test(run.test_case).ok_or(Code::NotSupported)?;
@@ -59,7 +59,7 @@ impl Rdc {
     }
 
     /// A client that hangs up drops this, which stops the run.
-    async fn diagnose(&self, request: &RunRequest) -> Outcome<Vec<TestResult>> {
+    async fn diagnose(&self, request: &RunRequest) -> RdcResult<Vec<TestResult>> {
         let _turn = self.diagnostic_runs.try_acquire().map_err(|_| Code::LimitReached)?;
         let mut events = self.host.plugins.diagnose(request).map_err(|_| Code::NotSupported)?;
         let mut results = Vec::new();

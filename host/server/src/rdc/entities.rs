@@ -1,7 +1,7 @@
 //! RDC's indexes: physical devices count from 0, and a partition is encoded with its card.
 
 use super::Rdc;
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceIndex, DeviceState, Node};
 use std::sync::Arc;
@@ -47,12 +47,12 @@ impl Roster {
         Self { revision, cards: cards.collect() }
     }
 
-    pub fn card(&self, entity: u32) -> Outcome<&PhysicalDevice> {
+    pub fn card(&self, entity: u32) -> RdcResult<&PhysicalDevice> {
         let is_partition = entity & !(INDEX_MASK | INDEX_MASK << INSTANCE_SHIFT) == PARTITION_ROLE;
         self.cards.get(if is_partition { entity & INDEX_MASK } else { entity } as usize).ok_or(Code::NotFound)
     }
 
-    pub fn device(&self, entity: u32) -> Outcome<&Arc<Device>> {
+    pub fn device(&self, entity: u32) -> RdcResult<&Arc<Device>> {
         let card = self.card(entity)?;
         if entity & PARTITION_ROLE == 0 {
             return Ok(&card.device);

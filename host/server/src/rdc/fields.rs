@@ -1,7 +1,7 @@
 //! What each of RDC's field ids means here, and its unit there. Where versions differ, 7.0 decides.
 
 use super::entities::Roster;
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::{SHORT_TEXT, devices, fit};
 use accelmon_core::catalog::{self, *};
 use accelmon_core::device::attribute;
@@ -22,7 +22,7 @@ const PROFILER: RangeInclusive<u32> = 800..=853;
 const PROFILER_SECONDS: f64 = 0.01;
 
 #[derive(Clone, Copy)]
-pub enum Meaning {
+pub enum FieldSource {
     Stored(FieldId, Conversion),
     Fixed(Constant),
     /// Events of this kind, or with this Xid.
@@ -52,43 +52,43 @@ pub enum Constant {
 }
 
 /// A value as RDC's clients get it.
-pub enum Wire {
+pub enum RdcValue {
     Integer(i64),
     Double(f64),
     Text(String),
 }
 
-static BUILT_IN: LazyLock<HashMap<u32, Meaning>> = LazyLock::new(|| {
+static BUILT_IN: LazyLock<HashMap<u32, FieldSource>> = LazyLock::new(|| {
     let fields = catalog::hardware_fields();
     let stored = |id: FieldId| match &fields[id.index()] {
         field if field.rdc_id.is_some_and(|id| PROFILER.contains(&id)) => {
-            Meaning::Stored(id, Conversion::Double(profiler_scale(id, field)))
+            FieldSource::Stored(id, Conversion::Double(profiler_scale(id, field)))
         }
-        field => Meaning::Stored(id, Conversion::Scale(scale(id, field))),
+        field => FieldSource::Stored(id, Conversion::Scale(scale(id, field))),
     };
     let own = (0..).map(FieldId).zip(&fields).filter_map(|(id, field)| Some((field.rdc_id?, stored(id))));
     let others = [
-        (1, Meaning::Fixed(Constant::DeviceCount)),
-        (2, Meaning::Fixed(Constant::Model)),
-        (3, Meaning::Fixed(Constant::Decimal(attribute::MODULE_ID))),
-        (4, Meaning::Fixed(Constant::Hexadecimal(attribute::PCI_DEVICE_ID, "0x"))),
-        (5, Meaning::Fixed(Constant::Hexadecimal(attribute::PCI_REVISION, "0x"))),
-        (6, Meaning::Fixed(Constant::Hexadecimal(attribute::ARCHITECTURE, "gfx"))),
-        (7, Meaning::Fixed(Constant::Decimal(attribute::COMPUTE_UNITS))),
-        (8, Meaning::Fixed(Constant::Uuid)),
-        (9, Meaning::Fixed(Constant::PartitionCount)),
-        (507, Meaning::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
+        (1, FieldSource::Fixed(Constant::DeviceCount)),
+        (2, FieldSource::Fixed(Constant::Model)),
+        (3, FieldSource::Fixed(Constant::Decimal(attribute::MODULE_ID))),
+        (4, FieldSource::Fixed(Constant::Hexadecimal(attribute::PCI_DEVICE_ID, "0x"))),
+        (5, FieldSource::Fixed(Constant::Hexadecimal(attribute::PCI_REVISION, "0x"))),
+        (6, FieldSource::Fixed(Constant::Hexadecimal(attribute::ARCHITECTURE, "gfx"))),
+        (7, FieldSource::Fixed(Constant::Decimal(attribute::COMPUTE_UNITS))),
+        (8, FieldSource::Fixed(Constant::Uuid)),
+        (9, FieldSource::Fixed(Constant::PartitionCount)),
+        (507, FieldSource::Stored(MEMORY_ACTIVITY, Conversion::ShareOfBandwidth)),
         (508, stored(UTILIZATION)),
         (811, stored(COUNTED_ACTIVITY.of("vector"))),
-        (854, Meaning::Fixed(Constant::Decimal(attribute::KFD_ID))),
-        (2000, Meaning::Events(kind::PAGE_FAULT, Some(PAGE_FAULT_XID))),
-        (2001, Meaning::Events(kind::THERMAL, None)),
-        (2002, Meaning::Events(kind::RESET_BEGIN, None)),
-        (2003, Meaning::Events(kind::RESET_END, None)),
+        (854, FieldSource::Fixed(Constant::Decimal(attribute::KFD_ID))),
+        (2000, FieldSource::Events(kind::PAGE_FAULT, Some(PAGE_FAULT_XID))),
+        (2001, FieldSource::Events(kind::THERMAL, None)),
+        (2002, FieldSource::Events(kind::RESET_BEGIN, None)),
+        (2003, FieldSource::Events(kind::RESET_END, None)),
         (550, stored(BAD_PAGES.of("retired"))),
     ];
-    let notices = (2004..).zip(kind::KFD_NOTICES.map(|kind| Meaning::Events(kind, None)));
-    UNREAD.into_iter().map(|id| (id, Meaning::Unread)).chain(others).chain(notices).chain(own).collect()
+    let notices = (2004..).zip(kind::KFD_NOTICES.map(|kind| FieldSource::Events(kind, None)));
+    UNREAD.into_iter().map(|id| (id, FieldSource::Unread)).chain(others).chain(notices).chain(own).collect()
 });
 
 fn scale(id: FieldId, field: &FieldInfo) -> f64 {
@@ -112,40 +112,40 @@ fn profiler_scale(id: FieldId, field: &FieldInfo) -> f64 {
     }
 }
 
-pub fn meaning(node: &Node, id: u32) -> Outcome<Meaning> {
+pub fn meaning(node: &Node, id: u32) -> RdcResult<FieldSource> {
     let derived = || {
         let (field, _) = node.fields().iter().skip(HARDWARE_FIELDS).find(|(_, field)| field.rdc_id == Some(id))?;
-        Some(Meaning::Stored(field, Conversion::Double(1.0)))
+        Some(FieldSource::Stored(field, Conversion::Double(1.0)))
     };
     BUILT_IN.get(&id).copied().or_else(derived).ok_or(Code::NotSupported)
 }
 
 impl Conversion {
     /// `peak_bandwidth` is asked for only if it is needed.
-    pub fn apply(self, value: Value, peak_bandwidth: impl FnOnce() -> Outcome<f64>) -> Outcome<Wire> {
+    pub fn apply(self, value: Value, peak_bandwidth: impl FnOnce() -> RdcResult<f64>) -> RdcResult<RdcValue> {
         Ok(match (value, self) {
-            (Value::Text(text), _) => Wire::Text(fit(&text, SHORT_TEXT)),
-            (Value::Number(number), Self::Double(scale)) => Wire::Double(number * scale),
-            (Value::Number(number), Self::Scale(scale)) => Wire::Integer((number * scale).round() as i64),
+            (Value::Text(text), _) => RdcValue::Text(fit(&text, SHORT_TEXT)),
+            (Value::Number(number), Self::Double(scale)) => RdcValue::Double(number * scale),
+            (Value::Number(number), Self::Scale(scale)) => RdcValue::Integer((number * scale).round() as i64),
             (Value::Number(share), Self::ShareOfBandwidth) => {
-                Wire::Integer((share * peak_bandwidth()? * GIGABYTES_PER_BYTE).round() as i64)
+                RdcValue::Integer((share * peak_bandwidth()? * GIGABYTES_PER_BYTE).round() as i64)
             }
         })
     }
 }
 
 impl Constant {
-    pub fn read(self, roster: &Roster, entity: u32) -> Outcome<Wire> {
+    pub fn read(self, roster: &Roster, entity: u32) -> RdcResult<RdcValue> {
         let device = roster.device(entity)?;
         let info = &device.identity().info;
         let hexadecimal = |name, prefix| i64::from_str_radix(info.attributes.get(name)?.strip_prefix(prefix)?, 16).ok();
         let value = match self {
-            Self::DeviceCount => Some(Wire::Integer(roster.cards.len() as i64)),
-            Self::Model => Some(Wire::Text(fit(&info.model, SHORT_TEXT))),
-            Self::Uuid => info.uuid.as_ref().map(|uuid| Wire::Text(fit(uuid, SHORT_TEXT))),
-            Self::PartitionCount => Some(Wire::Integer(roster.card(entity)?.partitions().len() as i64)),
-            Self::Decimal(name) => devices::number(device, name).map(Wire::Integer),
-            Self::Hexadecimal(name, prefix) => hexadecimal(name, prefix).map(Wire::Integer),
+            Self::DeviceCount => Some(RdcValue::Integer(roster.cards.len() as i64)),
+            Self::Model => Some(RdcValue::Text(fit(&info.model, SHORT_TEXT))),
+            Self::Uuid => info.uuid.as_ref().map(|uuid| RdcValue::Text(fit(uuid, SHORT_TEXT))),
+            Self::PartitionCount => Some(RdcValue::Integer(roster.card(entity)?.partitions().len() as i64)),
+            Self::Decimal(name) => devices::number(device, name).map(RdcValue::Integer),
+            Self::Hexadecimal(name, prefix) => hexadecimal(name, prefix).map(RdcValue::Integer),
         };
         value.ok_or(Code::NotFound)
     }

@@ -1,7 +1,7 @@
 //! Named lists of devices and of fields, with rdcd's limits and its way of numbering them.
 
 use super::proto::new_gpu_group::Filling;
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::{Rdc, SHORT_TEXT, fields, fit, proto};
 use accelmon_core::DeviceIndex;
 use std::collections::BTreeMap;
@@ -27,14 +27,14 @@ struct GroupTable {
 }
 
 impl GroupTable {
-    fn create(&mut self, name: &str, members: Vec<u32>) -> Outcome<u32> {
+    fn create(&mut self, name: &str, members: Vec<u32>) -> RdcResult<u32> {
         let id = self.last_id.checked_add(1).filter(|_| self.groups.len() < MAX_GROUPS).ok_or(Code::LimitReached)?;
         self.groups.insert(id, NamedGroup { name: fit(name, SHORT_TEXT), members });
         self.last_id = id;
         Ok(id)
     }
 
-    fn get(&mut self, id: u32) -> Outcome<&mut NamedGroup> {
+    fn get(&mut self, id: u32) -> RdcResult<&mut NamedGroup> {
         self.groups.get_mut(&id).ok_or(Code::NotFound)
     }
 
@@ -44,12 +44,12 @@ impl GroupTable {
     }
 }
 
-pub struct Groups {
+pub struct RdcGroups {
     devices: GroupTable,
     fields: GroupTable,
 }
 
-impl Default for Groups {
+impl Default for RdcGroups {
     fn default() -> Self {
         let built_in = NamedGroup { name: "JobStatsFields".into(), members: JOB_FIELDS.into() };
         Self {
@@ -60,7 +60,7 @@ impl Default for Groups {
 }
 
 impl Rdc {
-    pub(super) fn new_gpu_group(&self, request: &proto::NewGpuGroup) -> Outcome<proto::CreatedGpuGroup> {
+    pub(super) fn new_gpu_group(&self, request: &proto::NewGpuGroup) -> RdcResult<proto::CreatedGpuGroup> {
         let members = if request.r#type() == Filling::RdcGroupEmpty { Vec::new() } else { self.roster().physical() };
         if members.len() > MAX_DEVICES {
             return Err(Code::LimitReached);
@@ -69,7 +69,7 @@ impl Rdc {
         Ok(proto::CreatedGpuGroup { status: 0, group_id })
     }
 
-    pub(super) fn add_member(&self, request: &proto::NewMember) -> Outcome<()> {
+    pub(super) fn add_member(&self, request: &proto::NewMember) -> RdcResult<()> {
         self.roster().device(request.gpu_index)?;
         let mut groups = self.groups.lock();
         let members = &mut groups.devices.get(request.group_id)?.members;
@@ -82,21 +82,21 @@ impl Rdc {
         Ok(())
     }
 
-    pub(super) fn gpu_group(&self, id: u32) -> Outcome<proto::GpuGroupInfo> {
+    pub(super) fn gpu_group(&self, id: u32) -> RdcResult<proto::GpuGroupInfo> {
         let mut groups = self.groups.lock();
         let NamedGroup { name, members } = groups.devices.get(id)?.clone();
         Ok(proto::GpuGroupInfo { status: 0, group_name: name, entity_ids: members })
     }
 
     /// A group's members that still exist, by the node's own indexes.
-    pub(super) fn group_devices(&self, id: u32) -> Outcome<Vec<DeviceIndex>> {
+    pub(super) fn group_devices(&self, id: u32) -> RdcResult<Vec<DeviceIndex>> {
         let members = self.gpu_group(id)?.entity_ids;
         let roster = self.roster();
         Ok(members.into_iter().filter_map(|entity| Some(roster.device(entity).ok()?.index)).collect())
     }
 
     /// As [`Rdc::group_devices`], for work that needs at least one.
-    pub(super) fn occupied_group(&self, id: u32) -> Outcome<Vec<DeviceIndex>> {
+    pub(super) fn occupied_group(&self, id: u32) -> RdcResult<Vec<DeviceIndex>> {
         let devices = self.group_devices(id)?;
         if devices.is_empty() { Err(Code::NotFound) } else { Ok(devices) }
     }
@@ -105,7 +105,7 @@ impl Rdc {
         proto::GpuGroupIds { status: 0, group_ids: self.groups.lock().devices.listed() }
     }
 
-    pub(super) async fn remove_gpu_group(&self, id: u32) -> Outcome<()> {
+    pub(super) async fn remove_gpu_group(&self, id: u32) -> RdcResult<()> {
         self.groups.lock().devices.groups.remove(&id).ok_or(Code::NotFound)?;
         self.watches.lock().forget(|pair| pair.group_id == id);
         self.health_watches.lock().remove(&id);
@@ -113,7 +113,7 @@ impl Rdc {
         self.clear_config(id).await
     }
 
-    pub(super) fn new_field_group(&self, request: proto::NewFieldGroup) -> Outcome<proto::CreatedFieldGroup> {
+    pub(super) fn new_field_group(&self, request: proto::NewFieldGroup) -> RdcResult<proto::CreatedFieldGroup> {
         if request.field_ids.len() > MAX_FIELDS {
             return Err(Code::LimitReached);
         }
@@ -124,7 +124,7 @@ impl Rdc {
         Ok(proto::CreatedFieldGroup { status: 0, field_group_id })
     }
 
-    pub(super) fn field_group(&self, id: u32) -> Outcome<proto::FieldGroupInfo> {
+    pub(super) fn field_group(&self, id: u32) -> RdcResult<proto::FieldGroupInfo> {
         let mut groups = self.groups.lock();
         let NamedGroup { name, members } = groups.fields.get(id)?.clone();
         Ok(proto::FieldGroupInfo { status: 0, filed_group_name: name, field_ids: members })
@@ -134,7 +134,7 @@ impl Rdc {
         proto::FieldGroupIds { status: 0, field_group_ids: self.groups.lock().fields.listed() }
     }
 
-    pub(super) fn remove_field_group(&self, id: u32) -> Outcome<()> {
+    pub(super) fn remove_field_group(&self, id: u32) -> RdcResult<()> {
         if id == JOB_FIELD_GROUP {
             return Err(Code::BadParameter);
         }

@@ -1,6 +1,6 @@
 //! RDC's health watches, answered from the open incidents.
 
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::{Rdc, fit, proto};
 use accelmon_core::health::{Severity, Verdict};
 
@@ -15,7 +15,7 @@ const MAX_INCIDENTS: usize = 64;
 const MESSAGE_BYTES: usize = 4096;
 
 impl Rdc {
-    pub(super) fn watch_health(&self, request: &proto::HealthWatch) -> Outcome<()> {
+    pub(super) fn watch_health(&self, request: &proto::HealthWatch) -> RdcResult<()> {
         self.occupied_group(request.group_id)?;
         if request.components == 0 || request.components & !ALL_COMPONENTS != 0 {
             return Err(Code::BadParameter);
@@ -24,18 +24,18 @@ impl Rdc {
         Ok(())
     }
 
-    pub(super) fn watched_health(&self, group: u32) -> Outcome<proto::WatchedHealth> {
+    pub(super) fn watched_health(&self, group: u32) -> RdcResult<proto::WatchedHealth> {
         self.gpu_group(group)?;
         Ok(proto::WatchedHealth { status: 0, components: self.health_watches.lock().get(&group).copied().unwrap_or(0) })
     }
 
-    pub(super) fn unwatch_health(&self, group: u32) -> Outcome<()> {
+    pub(super) fn unwatch_health(&self, group: u32) -> RdcResult<()> {
         self.gpu_group(group)?;
         self.health_watches.lock().remove(&group);
         Ok(())
     }
 
-    pub(super) fn health(&self, group: u32) -> Outcome<proto::HealthReply> {
+    pub(super) fn health(&self, group: u32) -> RdcResult<proto::HealthReply> {
         let watched = self.health_watches.lock().get(&group).copied().ok_or(Code::NotFound)?;
         let roster = self.roster();
         let members = self.gpu_group(group)?.entity_ids;

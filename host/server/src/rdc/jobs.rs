@@ -1,8 +1,8 @@
 //! The node's jobs, in RDC's terms and units.
 
 use super::fields::MEGABITS_PER_BYTE;
-use super::status::Outcome;
-use super::{Client, Rdc, proto, watches};
+use super::status::RdcResult;
+use super::{ClientKind, Rdc, proto, watches};
 use accelmon_core::jobs::report::{JobProcess, Quantity, Usage};
 use accelmon_core::jobs::{Actor, Heading, JobError, JobSpec};
 use accelmon_core::owners::Owner;
@@ -14,7 +14,7 @@ const LIBRARY_ROWS: usize = 16;
 const MIB_PER_BYTE: f64 = 1.0 / (1 << 20) as f64;
 
 impl Rdc {
-    pub(super) async fn start_job(&self, request: proto::NewJob) -> Outcome<()> {
+    pub(super) async fn start_job(&self, request: proto::NewJob) -> RdcResult<()> {
         let devices = Some(self.occupied_group(request.group_id)?);
         let shown_as = self.is_authenticated.then(|| Owner { job: Some(request.job_id.clone()), ..Owner::default() });
         let spec = JobSpec {
@@ -27,25 +27,25 @@ impl Rdc {
         Ok(self.host.with_jobs(|jobs| jobs.start(spec, CLIENT).map(drop)).await?)
     }
 
-    pub(super) async fn stop_job(&self, id: String) -> Outcome<()> {
+    pub(super) async fn stop_job(&self, id: String) -> RdcResult<()> {
         Ok(self.host.with_jobs(move |jobs| jobs.stop(&id, CLIENT).map(drop)).await?)
     }
 
-    pub(super) async fn forget_job(&self, id: String) -> Outcome<()> {
+    pub(super) async fn forget_job(&self, id: String) -> RdcResult<()> {
         match self.host.with_jobs(move |jobs| jobs.remove(&id, CLIENT).map(drop)).await {
             Err(JobError::Unknown(_)) => Ok(()),
             other => Ok(other?),
         }
     }
 
-    pub(super) async fn forget_all_jobs(&self) -> Outcome<()> {
+    pub(super) async fn forget_all_jobs(&self) -> RdcResult<()> {
         Ok(self.host.with_jobs(|jobs| jobs.remove_all(CLIENT).map(drop)).await?)
     }
 
-    pub(super) async fn job_stats(&self, id: String, client: Client) -> Outcome<proto::JobStats> {
+    pub(super) async fn job_stats(&self, id: String, client: ClientKind) -> RdcResult<proto::JobStats> {
         let report = self.host.with_jobs(move |jobs| jobs.report(&id, None)).await?;
         let roster = self.roster();
-        let rows = report.devices.iter().take(if client == Client::Library { LIBRARY_ROWS } else { usize::MAX });
+        let rows = report.devices.iter().take(if client == ClientKind::Library { LIBRARY_ROWS } else { usize::MAX });
         let rows = rows.map(|row| {
             // A job from before a restart may have had the device under another index.
             let present = self.host.node.device_by_id(&row.id);

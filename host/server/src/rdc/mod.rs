@@ -41,8 +41,8 @@ struct Rdc {
     host: Arc<Host>,
     test_numbers: Option<TestNumbers>,
     roster: Mutex<Arc<Roster>>,
-    groups: Mutex<groups::Groups>,
-    watches: Arc<Mutex<watches::Watches>>,
+    groups: Mutex<groups::RdcGroups>,
+    watches: Arc<Mutex<watches::RdcWatches>>,
     /// The components that each group watches.
     health_watches: Mutex<HashMap<u32, u32>>,
     policies: Mutex<policies::Policies>,
@@ -81,12 +81,12 @@ impl Rdc {
 
 /// RDC's own library has fixed arrays, and numbers some things differently from its proto.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Client {
+enum ClientKind {
     Library,
     Generated,
 }
 
-impl Client {
+impl ClientKind {
     fn of<T>(request: &tonic::Request<T>) -> Self {
         let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok());
         if agent.is_some_and(|agent| agent.contains("grpc-c++")) { Self::Library } else { Self::Generated }

@@ -1,6 +1,6 @@
 //! Which test a client means by a number. RDC has had several numberings, and requests do not say which they use.
 
-use super::Client;
+use super::ClientKind;
 use serde::Deserialize;
 
 const PROCESS: &str = "compute-process";
@@ -74,13 +74,13 @@ const ANY_LIBRARY: Numbering = Numbering {
 };
 
 impl Numbering {
-    pub(super) fn new(setting: Option<TestNumbers>, client: Client) -> Self {
+    pub(super) fn new(setting: Option<TestNumbers>, client: ClientKind) -> Self {
         match (setting, client) {
-            (Some(TestNumbers::Proto), _) | (None, Client::Generated) => PROTO,
+            (Some(TestNumbers::Proto), _) | (None, ClientKind::Generated) => PROTO,
             (Some(TestNumbers::Proto7), _) => PROTO_7,
             (Some(TestNumbers::Library6), _) => LIBRARY_6,
             (Some(TestNumbers::Library7), _) => LIBRARY_7,
-            (None, Client::Library) => ANY_LIBRARY,
+            (None, ClientKind::Library) => ANY_LIBRARY,
         }
     }
 

@@ -1,9 +1,9 @@
 //! RDC's calls about policies. It holds what clients have asked for, and the core's policy check enforces that.
 
-use super::fields::{self, Conversion, Meaning};
+use super::fields::{self, Conversion, FieldSource};
 use super::proto::policy::Action;
 use super::proto::policy_condition::Type;
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::{Rdc, proto};
 use accelmon_core::policies::{Policy, PolicySource};
 use std::collections::BTreeMap;
@@ -46,7 +46,7 @@ impl Policies {
 }
 
 impl Rdc {
-    pub(super) fn add_policy(&self, request: &proto::NewPolicy) -> Outcome<()> {
+    pub(super) fn add_policy(&self, request: &proto::NewPolicy) -> RdcResult<()> {
         self.occupied_group(request.group_id)?;
         let policy = request.policy.ok_or(Code::BadParameter)?;
         let condition = policy.condition.ok_or(Code::BadParameter)?;
@@ -63,7 +63,7 @@ impl Rdc {
         Ok(())
     }
 
-    pub(super) fn policies_of(&self, group: u32) -> Outcome<proto::PolicyReply> {
+    pub(super) fn policies_of(&self, group: u32) -> RdcResult<proto::PolicyReply> {
         self.gpu_group(group)?;
         let rules = self.policies.lock().rules.clone().into_iter().filter(|&((owner, _), _)| owner == group);
         let policy = |((_, kind), rule): ((u32, Type), Rule)| proto::Policy {
@@ -77,7 +77,7 @@ impl Rdc {
         })
     }
 
-    pub(super) fn remove_policy(&self, request: &proto::PolicyKey) -> Outcome<()> {
+    pub(super) fn remove_policy(&self, request: &proto::PolicyKey) -> RdcResult<()> {
         let kind = Type::try_from(request.condition_type).map_err(|_| Code::BadParameter)?;
         self.policies.lock().rules.remove(&(request.group_id, kind)).map(drop).ok_or(Code::NotFound)
     }
@@ -96,7 +96,7 @@ impl Rdc {
         notices
     }
 
-    pub(super) fn stop_listening(&self, group: u32) -> Outcome<()> {
+    pub(super) fn stop_listening(&self, group: u32) -> RdcResult<()> {
         self.gpu_group(group)?;
         self.policies.lock().listeners.retain(|listener| listener.group != group);
         Ok(())
@@ -108,7 +108,8 @@ impl Rdc {
             Type::CondThermal => (201, "millidegrees"),
             Type::CondPower => (300, "microwatts"),
         };
-        let Ok(Meaning::Stored(field, Conversion::Scale(scale))) = fields::meaning(&self.host.node, rdc_field) else {
+        let Ok(FieldSource::Stored(field, Conversion::Scale(scale))) = fields::meaning(&self.host.node, rdc_field)
+        else {
             return None;
         };
         let devices = self.group_devices(group_id).ok()?;

@@ -17,7 +17,7 @@ pub enum Code {
     Permission = 14,
 }
 
-pub type Outcome<T> = Result<T, Code>;
+pub type RdcResult<T> = Result<T, Code>;
 
 impl From<Absence> for Code {
     fn from(absence: Absence) -> Self {

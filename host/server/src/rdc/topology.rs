@@ -1,8 +1,8 @@
 //! How devices reach each other, and whether their links are up.
 
 use super::proto::{self, LinkState, LinkType};
-use super::status::{Code, Outcome};
-use super::{Client, Rdc, devices};
+use super::status::{Code, RdcResult};
+use super::{ClientKind, Rdc, devices};
 use accelmon_core::device::{Link, Peer, attribute};
 use accelmon_core::store::Device;
 use accelmon_core::{DeviceInfo, catalog};
@@ -27,7 +27,7 @@ const PROTO_STATES: LinkStateNumbers = LinkStateNumbers {
 const LIBRARY_STATES: LinkStateNumbers = LinkStateNumbers { down: 0, up: 1, unknown: 3 };
 
 impl Rdc {
-    pub(super) fn topology(&self, entity: u32, client: Client) -> Outcome<proto::TopologyReply> {
+    pub(super) fn topology(&self, entity: u32, client: ClientKind) -> RdcResult<proto::TopologyReply> {
         let roster = self.roster();
         check_count(roster.cards.len(), client)?;
         let origin = &roster.card(entity)?.device;
@@ -44,7 +44,7 @@ impl Rdc {
         Ok(proto::TopologyReply { status: 0, toppology: Some(topology) })
     }
 
-    pub(super) fn link_status(&self, client: Client) -> Outcome<proto::LinkStatusReply> {
+    pub(super) fn link_status(&self, client: ClientKind) -> RdcResult<proto::LinkStatusReply> {
         let roster = self.roster();
         check_count(roster.cards.len(), client)?;
         let gpus = (0..).zip(&roster.cards).map(|(gpu_index, card)| {
@@ -58,8 +58,8 @@ impl Rdc {
     }
 }
 
-fn check_count(devices: usize, client: Client) -> Outcome<()> {
-    if client == Client::Library && devices > LIBRARY_DEVICES {
+fn check_count(devices: usize, client: ClientKind) -> RdcResult<()> {
+    if client == ClientKind::Library && devices > LIBRARY_DEVICES {
         return Err(Code::LimitReached);
     }
     Ok(())
@@ -99,9 +99,9 @@ fn path(from: &DeviceInfo, to: &DeviceInfo) -> proto::Path {
     }
 }
 
-fn link_states(device: &Device, client: Client) -> Vec<i32> {
-    let numbers = if client == Client::Library { LIBRARY_STATES } else { PROTO_STATES };
-    let limit = if client == Client::Library { LIBRARY_LINKS } else { usize::MAX };
+fn link_states(device: &Device, client: ClientKind) -> Vec<i32> {
+    let numbers = if client == ClientKind::Library { LIBRARY_STATES } else { PROTO_STATES };
+    let limit = if client == ClientKind::Library { LIBRARY_LINKS } else { usize::MAX };
     let links: Vec<_> = catalog::FABRIC_UP.members().map(|(_, field)| field).collect();
     let count = links.iter().rposition(|&field| device.lock().series(field).is_some()).map_or(0, |last| last + 1);
     let state = |&field| match device.latest(field).ok().and_then(|sample| sample.value.number()) {

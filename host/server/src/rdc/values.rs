@@ -1,8 +1,8 @@
 //! A watched field's latest value, and its history one sample at a time.
 
-use super::fields::{self, Conversion, Meaning, Wire};
+use super::fields::{self, Conversion, FieldSource, RdcValue};
 use super::proto::{self, FieldType, latest_value, since_value};
-use super::status::{Code, Outcome};
+use super::status::{Code, RdcResult};
 use super::watches::Window;
 use super::{Rdc, SHORT_TEXT, fit};
 use accelmon_core::clock::WallClock;
@@ -12,7 +12,7 @@ use accelmon_core::watch::Retention;
 use accelmon_core::{FieldId, Moment, Sample, Value, catalog};
 
 impl Rdc {
-    pub(super) fn latest(&self, query: &proto::LatestQuery) -> Outcome<proto::LatestValue> {
+    pub(super) fn latest(&self, query: &proto::LatestQuery) -> RdcResult<proto::LatestValue> {
         let meaning = fields::meaning(&self.host.node, query.field_id)?;
         let roster = self.roster();
         let device = roster.device(query.gpu_index)?;
@@ -22,13 +22,13 @@ impl Rdc {
         let until = ends.max().ok_or(Code::NotFound)?;
         drop(watches);
         let (at, value) = match meaning {
-            Meaning::Unread => return Err(Code::NotFound),
-            Meaning::Events(kind, xid) => {
+            FieldSource::Unread => return Err(Code::NotFound),
+            FieldSource::Events(kind, xid) => {
                 let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
                 self.events(device, kind, xid, &windows).pop().ok_or(Code::NotFound)?
             }
-            Meaning::Fixed(constant) => (now.min(until), constant.read(&roster, query.gpu_index)?),
-            Meaning::Stored(field, conversion) => {
+            FieldSource::Fixed(constant) => (now.min(until), constant.read(&roster, query.gpu_index)?),
+            FieldSource::Stored(field, conversion) => {
                 let data = device.lock();
                 let sample = last_until(&data, data.stand_in(field), until, now)?;
                 (sample.at, convert(conversion, sample.value, &data, now)?)
@@ -40,7 +40,7 @@ impl Rdc {
         Ok(proto::LatestValue { status: 0, field_id: query.field_id, rdc_status: 0, ts, r#type, value })
     }
 
-    pub(super) fn since(&self, query: &proto::SinceQuery) -> Outcome<proto::SinceValue> {
+    pub(super) fn since(&self, query: &proto::SinceQuery) -> RdcResult<proto::SinceValue> {
         let meaning = fields::meaning(&self.host.node, query.field_id)?;
         let roster = self.roster();
         let device = roster.device(query.gpu_index)?;
@@ -50,18 +50,18 @@ impl Rdc {
         let moment = |millis: u64| clock.at_unix_micros(millis.saturating_mul(1000).try_into().unwrap_or(i64::MAX));
         let since = moment(query.since_time_stamp);
         let (at, next, value) = match meaning {
-            Meaning::Unread => return Err(Code::NotFound),
-            Meaning::Events(kind, xid) => {
+            FieldSource::Unread => return Err(Code::NotFound),
+            FieldSource::Events(kind, xid) => {
                 let mut events = self.events(device, kind, xid, &windows).into_iter();
                 let (at, text) = events.find(|&(at, _)| at >= since).ok_or(Code::NotFound)?;
                 (at, None, text)
             }
             // A constant has no history, so it is given as one sample, taken at the start of the current period.
-            Meaning::Fixed(constant) => {
+            FieldSource::Fixed(constant) => {
                 let at = windows.iter().map(|window| window.period_start(window.end(now)).max(window.opened)).max();
                 (at.filter(|&at| at >= since).ok_or(Code::NotFound)?, None, constant.read(&roster, query.gpu_index)?)
             }
-            Meaning::Stored(field, conversion) => {
+            FieldSource::Stored(field, conversion) => {
                 let data = device.lock();
                 let first = |since| first_since(&data, data.stand_in(field), &windows, since, now);
                 let sample = first(since).ok_or(Code::NotFound)?;
@@ -86,7 +86,7 @@ impl Rdc {
     }
 
     /// The events that fell in any of the windows, oldest first.
-    fn events(&self, device: &Device, kind: &str, xid: Option<u32>, windows: &[Window]) -> Vec<(Moment, Wire)> {
+    fn events(&self, device: &Device, kind: &str, xid: Option<u32>, windows: &[Window]) -> Vec<(Moment, RdcValue)> {
         let id = Some(device.identity().id.clone());
         let clock = WallClock::now();
         let is_watched = |at| windows.iter().any(|window| (window.opened..=window.end(Moment::NEVER)).contains(&at));
@@ -96,13 +96,13 @@ impl Rdc {
         });
         found
             .iter()
-            .map(|event| (clock.at_unix_seconds(event.time), Wire::Text(fit(&event.what.message, SHORT_TEXT))))
+            .map(|event| (clock.at_unix_seconds(event.time), RdcValue::Text(fit(&event.what.message, SHORT_TEXT))))
             .collect()
     }
 }
 
 /// The current sample. If the watch ended at `until`, it is the last sample before that, until it goes stale.
-fn last_until(data: &DeviceData, field: FieldId, until: Moment, now: Moment) -> Outcome<Sample> {
+fn last_until(data: &DeviceData, field: FieldId, until: Moment, now: Moment) -> RdcResult<Sample> {
     let current = data.latest(field, now)?;
     if current.at <= until {
         return Ok(current);
@@ -154,7 +154,7 @@ impl Window {
     }
 }
 
-impl Wire {
+impl RdcValue {
     /// The type and the value, as either reply holds them.
     fn encode<T>(self, integer: fn(u64) -> T, double: fn(f64) -> T, text: fn(String) -> T) -> (i32, Option<T>) {
         let (kind, value) = match self {
@@ -166,7 +166,7 @@ impl Wire {
     }
 }
 
-fn convert(conversion: Conversion, value: Value, data: &DeviceData, now: Moment) -> Outcome<Wire> {
+fn convert(conversion: Conversion, value: Value, data: &DeviceData, now: Moment) -> RdcResult<RdcValue> {
     conversion.apply(value, || data.latest(catalog::MEMORY_BANDWIDTH_MAX, now)?.value.number().ok_or(Code::NoData))
 }
 

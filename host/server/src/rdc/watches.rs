@@ -1,7 +1,7 @@
 //! RDC's watches. Each keeps fields sampled, and opens a window on their history.
 
-use super::fields::{self, Meaning};
-use super::status::{Code, Outcome};
+use super::fields::{self, FieldSource};
+use super::status::{Code, RdcResult};
 use super::{Rdc, proto};
 use crate::blocking;
 use accelmon_core::node::Watch;
@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-/// Watches are limited, since changing one takes time in proportion to their number.
+/// RdcWatches are limited, since changing one takes time in proportion to their number.
 const MAX_WATCHES: usize = 512;
 /// How long samples outlast their watch, at most.
 const MAX_LINGER: Duration = Duration::from_secs(3600);
@@ -43,9 +43,9 @@ struct RdcWatch {
 }
 
 #[derive(Default)]
-pub struct Watches(Vec<RdcWatch>);
+pub struct RdcWatches(Vec<RdcWatch>);
 
-impl Watches {
+impl RdcWatches {
     pub fn windows(&self, device: DeviceIndex, id: u32) -> impl Iterator<Item = Window> {
         let covers = move |entry: &&RdcWatch| {
             entry.ids.binary_search(&id).is_ok() && entry.devices.binary_search(&device).is_ok()
@@ -61,7 +61,7 @@ impl Watches {
         self.0.iter().filter(|entry| entry.window.closed.is_none())
     }
 
-    fn make_room(&mut self, pair: proto::GroupPair) -> Outcome<()> {
+    fn make_room(&mut self, pair: proto::GroupPair) -> RdcResult<()> {
         if self.open().any(|entry| entry.pair == pair) {
             return Err(Code::Conflict);
         }
@@ -75,14 +75,14 @@ impl Watches {
 }
 
 impl Rdc {
-    pub(super) async fn watch(&self, request: proto::NewWatch) -> Outcome<()> {
+    pub(super) async fn watch(&self, request: proto::NewWatch) -> RdcResult<()> {
         self.add_watch(request)?;
         // Sample at once, so that a client that asks straight after this call gets a value.
         self.refresh(false, FIRST_READ_TIMEOUT).await;
         Ok(())
     }
 
-    fn add_watch(&self, request: proto::NewWatch) -> Outcome<()> {
+    fn add_watch(&self, request: proto::NewWatch) -> RdcResult<()> {
         let node = &self.host.node;
         let proto::NewWatch { group_id, field_group_id, max_keep_age, .. } = request;
         let mut devices = self.group_devices(group_id)?;
@@ -99,7 +99,7 @@ impl Rdc {
         devices.sort_unstable();
         ids.sort_unstable();
         let stored = ids.iter().filter_map(|&id| match fields::meaning(node, id) {
-            Ok(Meaning::Stored(field, _)) => Some(field),
+            Ok(FieldSource::Stored(field, _)) => Some(field),
             _ => None,
         });
         let fields: Vec<_> = stored.collect();
@@ -114,7 +114,7 @@ impl Rdc {
     }
 
     /// Sampling stops, and what was sampled can be read until it ages out.
-    pub(super) fn unwatch(&self, pair: proto::GroupPair) -> Outcome<()> {
+    pub(super) fn unwatch(&self, pair: proto::GroupPair) -> RdcResult<()> {
         let mut watches = self.watches.lock();
         let now = Moment::now();
         let entry = watches.0.iter_mut().find(|entry| entry.pair == pair).ok_or(Code::NotFound)?;
@@ -139,7 +139,7 @@ impl Rdc {
         Ok(())
     }
 
-    pub(super) async fn update_all(&self, request: proto::Update) -> Outcome<()> {
+    pub(super) async fn update_all(&self, request: proto::Update) -> RdcResult<()> {
         if request.wait_for_update == 1 {
             let is_slow = |index, field| {
                 self.host

@@ -1,7 +1,7 @@
 //! `accelmon diag list` and `accelmon diag show`.
 
 use super::print;
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_runtime::runs::{FinishedRun, RunHeading};
 use std::process::ExitCode;
@@ -29,7 +29,7 @@ impl History {
         let (Self::List { options } | Self::Show { options, .. }) = &self;
         // Without a daemon, runs are saved only where --state names a folder.
         let mut client = match options.common.state {
-            Some(_) => Client::open(&options.common, Needs::Devices).await?,
+            Some(_) => Client::open(&options.common, EngineNeeds::Devices).await?,
             None => Client::daemon(&options.common).await?,
         };
         if let Self::Show { id, verbose, .. } = self {

@@ -4,7 +4,7 @@ mod history;
 mod print;
 mod progress;
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::files::read_capped;
 use accelmon_core::health::{TestResult, Verdict};
@@ -55,7 +55,7 @@ impl Diag {
         if let Some(history) = self.history {
             return history.run().await;
         }
-        let mut client = Client::open(&self.options.common, Needs::AllReadings).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::AllReadings).await?;
         Ok(exit_code(self.run.diagnose(&mut client, self.tests, self.options.json).await?))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{JobOptions, print, show, start, stop};
 use crate::child::Signals;
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::config::Common;
 use crate::output;
 use accelmon_core::jobs::Report;
@@ -36,7 +36,7 @@ impl RunJob {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs();
         let name = self.name.unwrap_or_else(|| format!("run-{now}-{}", std::process::id()));
-        let mut client = Client::open(&self.options.common, Needs::Devices).await?;
+        let mut client = Client::open(&self.options.common, EngineNeeds::Devices).await?;
         let mut signals = Signals::catch()?;
         start(&mut client, name.clone(), self.job_options, true).await?;
         let code = signals.run(&self.command, &[]).await;

@@ -1,6 +1,6 @@
 //! `accelmon plugin check`.
 
-use crate::client::{Client, Needs};
+use crate::client::{Client, EngineNeeds};
 use crate::config::{Common, Settings};
 use crate::output;
 use accelmon_runtime::{PluginList, PluginSource, PluginStatus, plugin_name};
@@ -37,7 +37,7 @@ impl Subject {
         let common = Common { config: self.config.clone(), state: self.state.clone(), demo, root, ..Common::default() };
         let settings: Settings = common.settle()?;
         output::start_log(tracing::Level::ERROR, false);
-        Client::start(&common, &settings, PluginSource::File(self.file.clone()), Needs::AllReadings).await
+        Client::start(&common, &settings, PluginSource::File(self.file.clone()), EngineNeeds::AllReadings).await
     }
 
     pub async fn status(&self, client: &mut Client) -> anyhow::Result<PluginStatus> {

@@ -1,6 +1,6 @@
 //! `accelmon plugin list`.
 
-use crate::client::{Client, ClientOptions, Needs};
+use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_runtime::{PluginList, PluginState, PluginStatus};
 use std::process::ExitCode;
@@ -13,7 +13,8 @@ pub struct List {
 
 impl List {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let list: PluginList = Client::open(&self.options.common, Needs::Plugins).await?.get("/api/v1/plugins").await?;
+        let list: PluginList =
+            Client::open(&self.options.common, EngineNeeds::Plugins).await?.get("/api/v1/plugins").await?;
         if self.options.json {
             return output::json(&list).map(|()| ExitCode::SUCCESS);
         }

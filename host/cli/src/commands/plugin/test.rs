@@ -10,7 +10,7 @@ use accelmon_drivers::simulator::Fault;
 use accelmon_runtime::SinkError;
 use accelmon_runtime::{PluginKind, PluginStatus};
 use accelmon_server::Host;
-use accelmon_server::api::readings::Latest;
+use accelmon_server::api::readings::LatestReadings;
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::json;
@@ -101,7 +101,8 @@ impl Test {
         let mut own: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
         own.retain(|field| field.plugin.as_deref() == Some(name));
         let names = own.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(",");
-        let latest: Latest = client.get(&format!("/api/v1/latest?devices={}&fields={names}", self.run.devices)).await?;
+        let latest: LatestReadings =
+            client.get(&format!("/api/v1/latest?devices={}&fields={names}", self.run.devices)).await?;
         if self.subject.json {
             return output::json(&latest);
         }

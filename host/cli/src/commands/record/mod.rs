@@ -5,7 +5,7 @@ mod recorder;
 mod summary;
 
 use crate::child::Signals;
-use crate::client::{Client, Needs};
+use crate::client::{Client, EngineNeeds};
 use crate::config::Common;
 use crate::output;
 use accelmon_core::store::Device;
@@ -117,9 +117,13 @@ impl Record {
         output::start_log(self.common.log.unwrap_or(tracing::Level::WARN), false);
         let mut settings = self.common.settle()?;
         settings.config.sampling.history = Duration::ZERO;
-        let client =
-            Client::start(&self.common, &settings, PluginSource::Folder(settings.plugins.clone()), Needs::Plugins)
-                .await?;
+        let client = Client::start(
+            &self.common,
+            &settings,
+            PluginSource::Folder(settings.plugins.clone()),
+            EngineNeeds::Plugins,
+        )
+        .await?;
         let host = client.host().context("a recording runs in this process")?;
         let indexes = host.node.choose_devices(self.devices.0.as_deref())?;
         ensure!(self.devices.0.is_some() || !indexes.is_empty(), "no devices were found; `accelmon doctor` says why");

@@ -5,7 +5,7 @@ use super::peers::{Cluster, Daemon};
 use crate::output;
 use accelmon_core::DeviceIndex;
 use accelmon_core::jobs::{Heading, Report};
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use accelmon_server::api::jobs::{JobName, StartJob};
 use anyhow::Context;
 use std::collections::BTreeMap;
@@ -62,7 +62,7 @@ pub struct RunningJobs(BTreeMap<String, Vec<DeviceIndex>>);
 impl RunningJobs {
     pub async fn ask(daemon: &mut Daemon) -> anyhow::Result<Self> {
         let mut jobs = BTreeMap::<_, Vec<_>>::new();
-        for device in daemon.get::<Vec<Device>>("/api/v1/devices").await? {
+        for device in daemon.get::<Vec<ListedDevice>>("/api/v1/devices").await? {
             // Jobs that people start have no partition, though their names may be numbers too.
             for job in device.owners.into_iter().filter_map(|owner| owner.partition.and(owner.job)) {
                 jobs.entry(job).or_default().push(device.index);

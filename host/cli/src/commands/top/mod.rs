@@ -8,7 +8,7 @@ mod timeline;
 mod view;
 
 use crate::child::Signals;
-use crate::client::{Client, ClientOptions, Needs, RemoteOptions};
+use crate::client::{Client, ClientOptions, EngineNeeds, RemoteOptions};
 use crate::output;
 use anyhow::{Context, ensure};
 use futures_util::StreamExt;
@@ -37,9 +37,9 @@ impl Top {
         );
         let client = match self.remote.remote()? {
             Some(remote) => Client::Remote(remote),
-            None if json => Client::open(&common, Needs::Health).await?,
+            None if json => Client::open(&common, EngineNeeds::Health).await?,
             // A log on the same terminal would write over the view.
-            None => Client::open_with_log(&common, Needs::Devices, !stderr().is_terminal()).await?,
+            None => Client::open_with_log(&common, EngineNeeds::Devices, !stderr().is_terminal()).await?,
         };
         let mut poller = Poller::new(client, common);
         // Ask once before taking over the screen, so that a wrong address or token is an error and not retried for ever.

@@ -4,8 +4,8 @@ use crate::client::Client;
 use crate::config::Common;
 use accelmon_core::jobs::JobList;
 use accelmon_runtime::PluginList;
-use accelmon_server::api::devices::Device;
-use accelmon_server::api::readings::{DeviceValues, Latest};
+use accelmon_server::api::devices::ListedDevice;
+use accelmon_server::api::readings::{DeviceValues, LatestReadings};
 use accelmon_server::api::{doctor, health};
 use anyhow::anyhow;
 use futures_util::{Stream, stream};
@@ -23,7 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Serialize)]
 pub struct Snapshot {
-    pub latest: Latest<'static>,
+    pub latest: LatestReadings<'static>,
     #[serde(flatten)]
     pub overview: Arc<Overview>,
 }
@@ -31,16 +31,16 @@ pub struct Snapshot {
 /// The parts of a snapshot that change slowly, and are fetched less often.
 #[derive(Serialize)]
 pub struct Overview {
-    pub devices: Vec<Device>,
+    pub devices: Vec<ListedDevice>,
     pub health: health::HealthReport,
     pub jobs: JobList,
     pub plugins: PluginList,
     /// Only on a node without devices.
-    pub doctor: Option<doctor::Report>,
+    pub doctor: Option<doctor::DoctorReport>,
 }
 
 impl Snapshot {
-    pub fn readings(&self, device: &Device) -> Option<&DeviceValues<'static>> {
+    pub fn readings(&self, device: &ListedDevice) -> Option<&DeviceValues<'static>> {
         self.latest.devices.iter().find(|readings| readings.index == device.index)
     }
 }
@@ -88,7 +88,7 @@ impl Poller {
                 self.client = Client::daemon(&self.common).await?;
             }
         }
-        let latest: Latest = self.client.get(LATEST).await?;
+        let latest: LatestReadings = self.client.get(LATEST).await?;
         let is_current = |(asked, overview): &(Instant, Arc<Overview>)| {
             let listed = overview.devices.iter().map(|device| (&device.id, device.state));
             asked.elapsed() < OVERVIEW_PERIOD && listed.eq(latest.devices.iter().map(|read| (&read.id, read.state)))
@@ -103,7 +103,7 @@ impl Poller {
     }
 
     async fn ask_overview(&mut self) -> anyhow::Result<Overview> {
-        let devices: Vec<Device> = self.client.get("/api/v1/devices").await?;
+        let devices: Vec<ListedDevice> = self.client.get("/api/v1/devices").await?;
         Ok(Overview {
             health: self.client.get("/api/v1/health").await?,
             jobs: self.client.get("/api/v1/jobs").await?,

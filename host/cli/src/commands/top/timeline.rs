@@ -2,7 +2,7 @@
 
 use super::metric::Metric;
 use super::poller::Snapshot;
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use accelmon_server::api::readings::DeviceValues;
 use std::collections::{HashMap, VecDeque};
 
@@ -53,19 +53,19 @@ impl Timeline {
         self.outage.as_deref().map_or(Ok(&self.last), Err)
     }
 
-    pub fn readings(&self, device: &Device) -> Option<&DeviceValues<'static>> {
+    pub fn readings(&self, device: &ListedDevice) -> Option<&DeviceValues<'static>> {
         self.present().ok()?.readings(device)
     }
 
     /// As last listed, with partitions after their parent.
-    pub fn devices(&self) -> Vec<&Device> {
+    pub fn devices(&self) -> Vec<&ListedDevice> {
         let mut devices: Vec<_> = self.last.overview.devices.iter().collect();
         devices.sort_by_key(|device| (device.parent.unwrap_or(device.index), device.parent.is_some()));
         devices
     }
 
     /// A column for each poll, the newest on the right. A missing reading is blank, and zero is the lowest bar.
-    pub fn sparkline(&self, device: &Device, metric: Metric, width: usize) -> String {
+    pub fn sparkline(&self, device: &ListedDevice, metric: Metric, width: usize) -> String {
         let polls = self.past.get(&device.id);
         let values: Vec<_> = (0..width).rev().map(|age| polls?.get(age)?[metric as usize]).collect();
         let ceiling = self.last.readings(device).and_then(|readings| metric.ceiling(readings));

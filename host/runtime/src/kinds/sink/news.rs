@@ -16,7 +16,7 @@ const MAX_EVENTS: usize = 2000;
 /// loses it.
 #[derive(Clone, Debug)]
 pub struct NewsCursor {
-    told: state::Bookmark,
+    told: state::SinkCursor,
     is_unsaved: bool,
 }
 
@@ -28,7 +28,7 @@ pub fn is_full(news: &News) -> bool {
 impl NewsCursor {
     /// A new sink hears of the incidents that are open, and otherwise nothing of the past.
     pub fn load(services: &Services, sink: &str) -> Self {
-        let told = services.saved.bookmark(sink).unwrap_or_else(|| state::Bookmark {
+        let told = services.saved.sink_cursor(sink).unwrap_or_else(|| state::SinkCursor {
             event: services.health.events.last_id(),
             incident: services.health.incidents.closed().iter().map(|incident| incident.id).max().unwrap_or(0),
             open: BTreeMap::new(),
@@ -42,7 +42,7 @@ impl NewsCursor {
     pub fn save(&mut self, services: &Services, sink: &str) {
         if self.is_unsaved {
             self.is_unsaved = false;
-            services.saved.set_bookmark(sink, &self.told);
+            services.saved.set_sink_cursor(sink, &self.told);
             services.release_delivered();
         }
     }
@@ -76,7 +76,7 @@ impl NewsCursor {
         &self,
         services: &Services,
         indexes: &DeviceIndexes,
-        next: &mut state::Bookmark,
+        next: &mut state::SinkCursor,
     ) -> Vec<IncidentChange> {
         // An incident that closes between these two calls is in both lists, and then counts as closed.
         let open = services.health.incidents.open();

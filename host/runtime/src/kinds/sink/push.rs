@@ -11,7 +11,7 @@ use crate::settings::Mode;
 use accelmon_core::Moment;
 use accelmon_core::clock::Stage;
 use accelmon_core::watch::Retention;
-use accelmon_delivery::Parcel;
+use accelmon_delivery::EncodedBatch;
 use accelmon_delivery::output::Destination;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -75,8 +75,8 @@ impl Sink {
         let state = states.open(sandbox.services(), &sandbox.name, spool, since)?;
         let history = sandbox.services().node.retain_all(Retention::for_age(push.own_history()));
         *state.history.lock() = Some(history);
-        let revision = state.courier.direct(push.destination.clone(), push.spool_limit);
-        sandbox.activity.set_delivery(&state.courier);
+        let revision = state.sender.set_destination(push.destination.clone(), push.spool_limit);
+        sandbox.activity.set_delivery(&state.sender);
         push.connection.get_or_init(|| Connection { state, revision });
         Ok(())
     }
@@ -103,7 +103,7 @@ impl Sink {
             };
             self.push_all(&mut position).await.ok();
         }
-        state.courier.suspend(*revision);
+        state.sender.suspend(*revision);
         // A sink that returns while the store still has its samples goes on where it left off.
         let state = state.clone();
         let history = push.history(sandbox);
@@ -120,8 +120,8 @@ impl Sink {
         let mut position = state.position.lock().await;
         self.push_all(&mut position).await.ok();
         drop(position);
-        let courier = state.courier.clone();
-        tokio::task::spawn_blocking(move || courier.finish(deadline)).await.ok();
+        let sender = state.sender.clone();
+        tokio::task::spawn_blocking(move || sender.finish(deadline)).await.ok();
     }
 
     async fn push_all(&self, position: &mut PushPosition) -> Result<(), CallError> {
@@ -147,12 +147,12 @@ impl Sink {
             let rows =
                 Rows::New { cursors: &position.samples, first, until, news: news.as_ref().map(|(news, _)| news) };
             let mut encoded = self.encode(rows).await?;
-            spool(state, self.take_parcels(push, &mut encoded)).await?;
+            spool(state, self.take_batches(push, &mut encoded)).await?;
             position.samples.advance(&encoded.extent);
             if let Some((_, after)) = news.take() {
                 position.news = after;
             }
-            if state.courier.is_all_on_disk() {
+            if state.sender.is_all_on_disk() {
                 position.news.save(sandbox.services(), &sandbox.name);
             }
             next_series = encoded.extent.rest;
@@ -165,24 +165,24 @@ impl Sink {
         Ok(has_more_news)
     }
 
-    fn take_parcels(&self, push: &Push, encoded: &mut Encoded) -> Vec<Parcel> {
+    fn take_batches(&self, push: &Push, encoded: &mut Encoded) -> Vec<EncodedBatch> {
         let headers = self
             .headers
             .iter()
             .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
         let FileFrame { begin, end } = push.frame.clone();
-        let blank = Parcel {
+        let blank = EncodedBatch {
             headers: headers.collect(),
             final_statuses: self.final_statuses.clone(),
             main_path: self.main_path.clone(),
             begin,
             end,
-            ..Parcel::default()
+            ..EncodedBatch::default()
         };
         let body = std::mem::take(&mut encoded.bytes);
-        let main = Parcel { path: self.main_path.clone(), samples: encoded.samples, body, ..blank.clone() };
-        let extra = encoded.extra_requests.drain(..).map(|(path, body)| Parcel { path, body, ..blank.clone() });
-        std::iter::once(main).chain(extra).filter(|parcel| !parcel.body.is_empty()).collect()
+        let main = EncodedBatch { path: self.main_path.clone(), samples: encoded.samples, body, ..blank.clone() };
+        let extra = encoded.extra_requests.drain(..).map(|(path, body)| EncodedBatch { path, body, ..blank.clone() });
+        std::iter::once(main).chain(extra).filter(|batch| !batch.body.is_empty()).collect()
     }
 }
 
@@ -207,11 +207,11 @@ async fn wait_until_due(services: &Services, every: Duration) {
 }
 
 /// Waits for the disk on another thread than the guests'.
-async fn spool(state: &PushState, parcels: Vec<Parcel>) -> Result<(), CallError> {
-    if parcels.is_empty() {
+async fn spool(state: &PushState, batches: Vec<EncodedBatch>) -> Result<(), CallError> {
+    if batches.is_empty() {
         return Ok(());
     }
-    let courier = state.courier.clone();
-    let submitted = tokio::task::spawn_blocking(move || courier.submit(&parcels)).await;
+    let sender = state.sender.clone();
+    let submitted = tokio::task::spawn_blocking(move || sender.submit(&batches)).await;
     submitted.unwrap_or_else(|error| Err(error.into())).map_err(|error| CallError::new(&format!("{error:#}")))
 }

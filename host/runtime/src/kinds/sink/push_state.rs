@@ -5,14 +5,14 @@ use super::news::NewsCursor;
 use crate::services::Services;
 use accelmon_core::Moment;
 use accelmon_core::node::Watch;
-use accelmon_delivery::Courier;
+use accelmon_delivery::SinkSender;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
 pub(super) struct PushState {
-    pub courier: Arc<Courier>,
+    pub sender: Arc<SinkSender>,
     /// Held for the whole of a push, so a stuck disk holds up one thread for each sink and no more.
     pub position: tokio::sync::Mutex<PushPosition>,
     /// Keeps samples in the store until they have been pushed.
@@ -49,8 +49,8 @@ impl PushStates {
             news: NewsCursor::load(services, name),
             caught_up: services.node.clock().now(),
         };
-        let courier = Arc::new(Courier::start(name, spool.join(name))?);
-        let state = Arc::new(PushState { courier, position: position.into(), history: Mutex::default() });
+        let sender = Arc::new(SinkSender::start(name, spool.join(name))?);
+        let state = Arc::new(PushState { sender, position: position.into(), history: Mutex::default() });
         self.0.insert(name.into(), Arc::downgrade(&state));
         Ok(state)
     }

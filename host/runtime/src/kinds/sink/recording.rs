@@ -5,7 +5,7 @@ use super::batches::Cursors;
 use super::encode::{FileFrame, Rows};
 use crate::bindings::sink_world::SinkPlugin;
 use accelmon_core::{DeviceIndex, FieldId, Moment};
-use accelmon_delivery::{Parcel, file};
+use accelmon_delivery::{EncodedBatch, file};
 use anyhow::anyhow;
 use std::fs::File;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ impl Recording {
             let rows = Rows::New { cursors: &self.cursors, first, until, news: None };
             let encoded = self.sink.encode(rows).await.map_err(|error| anyhow!(error.message))?;
             let FileFrame { begin, end } = self.frame.clone();
-            file::append(file, &Parcel { begin, end, body: encoded.bytes, ..Parcel::default() })?;
+            file::append(file, &EncodedBatch { begin, end, body: encoded.bytes, ..EncodedBatch::default() })?;
             self.cursors.advance(&encoded.extent);
             next_series = encoded.extent.rest;
             samples += encoded.samples;

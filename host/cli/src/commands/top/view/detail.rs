@@ -7,12 +7,12 @@ use crate::commands::top::poller::Snapshot;
 use crate::commands::top::timeline::Timeline;
 use crate::output::quantity;
 use accelmon_core::text::printable;
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 
 const LABEL_WIDTH: usize = 13;
 const VALUE_WIDTH: usize = 15;
 
-pub fn device(pane_text: &mut PaneText, timeline: &Timeline, now: &Snapshot, device: &Device) {
+pub fn device(pane_text: &mut PaneText, timeline: &Timeline, now: &Snapshot, device: &ListedDevice) {
     let place = device.parent.map(|parent| format!("part of {parent}")).or(device.pci_address.clone());
     let identity = format!("  {}  {}  {}", place.unwrap_or_default(), device.driver, device.id);
     pane_text.line(&[(&format!("{}: {}", device.index, device.model), STRONG), (&identity, QUIET)]);

@@ -11,7 +11,7 @@ use accelmon_core::health::{Incident, Severity, Verdict};
 use accelmon_core::jobs::JobList;
 use accelmon_core::text::clip;
 use accelmon_runtime::{PluginList, PluginState, PluginStatus};
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use accelmon_server::api::health::{HealthReport, OnDevice};
 use ratatui::style::Style;
 use std::time::Duration;
@@ -45,7 +45,7 @@ pub fn findings(pane_text: &mut PaneText, overview: &Overview) {
     }
 }
 
-pub fn processes(pane_text: &mut PaneText, devices: &[&Device]) {
+pub fn processes(pane_text: &mut PaneText, devices: &[&ListedDevice]) {
     let rows = devices.iter().flat_map(|device| {
         device.processes.iter().flatten().map(|process| {
             let memory = process.memory.map(|bytes| quantity(bytes as f64, "bytes"));

@@ -7,7 +7,7 @@ use crate::commands::top::timeline::Timeline;
 use accelmon_core::DeviceState;
 use accelmon_core::health::Severity;
 use accelmon_core::text::printable;
-use accelmon_server::api::devices::Device;
+use accelmon_server::api::devices::ListedDevice;
 use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
@@ -21,7 +21,13 @@ const OWNER: usize = 8;
 
 type Cells = [Line<'static>; HEADER.len()];
 
-pub fn draw(frame: &mut Frame, area: Rect, timeline: &Timeline, devices: &[&Device], navigation: &mut Navigation) {
+pub fn draw(
+    frame: &mut Frame,
+    area: Rect,
+    timeline: &Timeline,
+    devices: &[&ListedDevice],
+    navigation: &mut Navigation,
+) {
     let selected = navigation.selected_row;
     let page = usize::from(area.height.saturating_sub(1)).max(1);
     let first = navigation.first_row.clamp((selected + 1).saturating_sub(page), selected);
@@ -70,7 +76,7 @@ fn shorten(cell: &mut Line, width: usize) {
     }
 }
 
-fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
+fn cells(timeline: &Timeline, device: &ListedDevice, is_selected: bool) -> Cells {
     let readings = timeline.readings(device);
     let [utilization, memory, power, temperature] = Metric::ALL.map(|metric| {
         Line::from(readings.and_then(|readings| metric.text(readings).ok()).unwrap_or("-".into())).right_aligned()
@@ -85,7 +91,7 @@ fn cells(timeline: &Timeline, device: &Device, is_selected: bool) -> Cells {
 }
 
 /// The text of the STATE column. A device that is up shows the severity of its worst incident, if it has one.
-fn state_label(timeline: &Timeline, device: &Device) -> (&'static str, Style) {
+fn state_label(timeline: &Timeline, device: &ListedDevice) -> (&'static str, Style) {
     let Ok(now) = timeline.present() else { return ("unknown", QUIET) };
     let own = now.overview.health.incidents.iter().filter(|incident| incident.device == Some(device.index));
     match (device.state, own.map(|incident| incident.item.trouble.severity).max()) {

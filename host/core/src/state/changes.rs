@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 /// A kind of saved record. These names are in the state file, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-pub enum Shelf {
+pub enum StateTable {
     Events,
     EventCounts,
     Leases,
@@ -18,7 +18,8 @@ pub enum Shelf {
     Acknowledgements,
     DiagnosticRuns,
     DiagnosticResults,
-    SinkBookmarks,
+    #[strum(serialize = "sink_bookmarks")]
+    SinkCursors,
     PluginValues,
     OrphanedPlugins,
     DerivedIds,
@@ -34,9 +35,9 @@ pub enum Shelf {
 /// Changes that wait to be written. Only the last for each key is kept, so however long the disk stalls, they grow no
 /// larger than the state itself.
 #[derive(Default)]
-pub struct Changes(BTreeMap<(Shelf, String), Change>);
+pub struct Changes(BTreeMap<(StateTable, String), PendingChange>);
 
-struct Change {
+struct PendingChange {
     /// `None` removes the record.
     record: Option<String>,
     /// The key is known not to be on disk.
@@ -44,17 +45,17 @@ struct Change {
 }
 
 impl Changes {
-    pub fn put(&mut self, shelf: Shelf, key: &impl Serialize, record: &impl Serialize) {
-        self.add((shelf, to_json(key)), Change { record: Some(to_json(record)), is_new: false });
+    pub fn put(&mut self, table: StateTable, key: &impl Serialize, record: &impl Serialize) {
+        self.add((table, to_json(key)), PendingChange { record: Some(to_json(record)), is_new: false });
     }
 
     /// As [`Changes::put`], for a key that has never been used. If it is removed before it is saved, that costs nothing.
-    pub fn insert(&mut self, shelf: Shelf, key: &impl Serialize, record: &impl Serialize) {
-        self.add((shelf, to_json(key)), Change { record: Some(to_json(record)), is_new: true });
+    pub fn insert(&mut self, table: StateTable, key: &impl Serialize, record: &impl Serialize) {
+        self.add((table, to_json(key)), PendingChange { record: Some(to_json(record)), is_new: true });
     }
 
-    pub fn remove(&mut self, shelf: Shelf, key: &impl Serialize) {
-        self.add((shelf, to_json(key)), Change { record: None, is_new: false });
+    pub fn remove(&mut self, table: StateTable, key: &impl Serialize) {
+        self.add((table, to_json(key)), PendingChange { record: None, is_new: false });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -72,16 +73,16 @@ impl Changes {
         }
     }
 
-    pub(super) fn set_aside(&mut self, shelf: Shelf, key: String, text: String) {
-        self.put(Shelf::Unreadable, &(shelf.to_string(), &key), &text);
-        self.add((shelf, key), Change { record: None, is_new: false });
+    pub(super) fn set_aside(&mut self, table: StateTable, key: String, text: String) {
+        self.put(StateTable::Unreadable, &(table.to_string(), &key), &text);
+        self.add((table, key), PendingChange { record: None, is_new: false });
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (Shelf, &str, Option<&str>)> {
-        self.0.iter().map(|((shelf, key), change)| (*shelf, key.as_str(), change.record.as_deref()))
+    pub(super) fn iter(&self) -> impl Iterator<Item = (StateTable, &str, Option<&str>)> {
+        self.0.iter().map(|((table, key), change)| (*table, key.as_str(), change.record.as_deref()))
     }
 
-    fn add(&mut self, key: (Shelf, String), mut change: Change) {
+    fn add(&mut self, key: (StateTable, String), mut change: PendingChange) {
         if let Some(earlier) = self.0.remove(&key) {
             change.is_new = earlier.is_new;
         }
