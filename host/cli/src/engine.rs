@@ -1,7 +1,7 @@
 //! Wires drivers, the node and plugins together, for the daemon and for commands that run without one.
 
 use crate::config::Settings;
-use crate::{compute, drivers};
+use crate::drivers;
 use accelmon_core::gate::Gate;
 use accelmon_core::health::{Bus, Health};
 use accelmon_core::jobs::Jobs;
@@ -15,7 +15,6 @@ use accelmon_core::{Absence, Clock, DeviceState, FieldId, Moment, Node, catalog}
 use accelmon_drivers::kernel_log;
 use accelmon_drivers::pci_bus::PciBus;
 use accelmon_drivers::simulator::Fault;
-use accelmon_protocols::compute::Provider;
 use accelmon_runtime::{BuiltIns, DeviceAccess, Mode, PluginSource, Plugins, RuntimeSettings, Services};
 use accelmon_server::{Host, Injector, kubelet};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -56,11 +55,7 @@ impl Engine {
         let config = &settings.config;
         let node = Node::new(node_settings(settings), Clock::system()?);
         let watches = configured_watches(&node, settings);
-        let (controls, simulator) = drivers::attach_all(&node, settings);
-        let compute: Arc<dyn Provider> = match simulator.clone() {
-            Some(simulator) => Arc::new(compute::Demo { simulator, node: node.clone() }),
-            None => Arc::new(compute::Hardware { ascend: config.ascend.clone() }),
-        };
+        let drivers::Attached { controls, compute, simulator } = drivers::attach_all(&node, settings);
         let injector = simulator.map(|simulator| -> Injector {
             Box::new(move |device, fault| simulator.inject(device, Fault::named(fault)?))
         });
@@ -69,7 +64,7 @@ impl Engine {
 
         let saved = Arc::new(saved);
         let health = Health::start(&node, saved.clone(), config.health.clear_after).inspect_err(|_| node.stop())?;
-        let bus = (!settings.demo).then(|| PciBus::new(&settings.root, node.clone()));
+        let bus = (!settings.demo).then(|| PciBus::new(&settings.root, node.clone(), crate::parts().vendors));
         if let Some(bus) = &bus {
             kernel_log::follow(&settings.root, node.clone(), bus.clone(), &health.events)
                 .inspect_err(|_| node.stop())?;
@@ -156,7 +151,10 @@ impl Engine {
     pub async fn follow_pods(&mut self, settings: &Settings) {
         self.pods = None;
         match settings.kubelet.clone() {
-            Some(socket) => self.pods = Some(kubelet::follow(self.host.node.clone(), socket).await),
+            Some(socket) => {
+                let names = crate::parts().vendors.iter().map(|vendor| vendor.kubernetes).collect();
+                self.pods = Some(kubelet::follow(self.host.node.clone(), socket, names).await);
+            }
             None => self.host.node.set_pods(Pods::NoKubelet),
         }
     }

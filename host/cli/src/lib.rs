@@ -3,7 +3,6 @@
 mod child;
 mod client;
 mod commands;
-mod compute;
 mod config;
 mod drivers;
 mod engine;
@@ -14,17 +13,21 @@ use commands::Command;
 use std::process::ExitCode;
 use std::sync::OnceLock;
 
+pub use accelmon_drivers::vendor::Vendor;
+pub use accelmon_drivers::vendors::VENDORS;
 pub use accelmon_runtime::EmbeddedPlugin;
 
 /// What a binary is put together from, beside this crate.
 pub struct Parts {
     pub built_ins: &'static [EmbeddedPlugin],
+    pub vendors: &'static [Vendor],
 }
 
 static PARTS: OnceLock<Parts> = OnceLock::new();
 
 fn parts() -> &'static Parts {
-    PARTS.get().expect("main sets the parts before it runs a command")
+    // Only unit tests get here before `main` has set the parts.
+    PARTS.get_or_init(|| Parts { built_ins: &[], vendors: VENDORS })
 }
 
 /// Monitors GPUs and NPUs, with diagnostics, derived fields and exporters as sandboxed wasm plugins.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Knob {
-    /// By amdgpu's names.
+    /// By the driver's own name for the level.
     PerformanceLevel,
     /// In microwatts.
     PowerCap,
@@ -31,8 +31,13 @@ pub trait Controls: Send + Sync {
 
     fn reset(&self, device: &Device) -> anyhow::Result<()>;
 
-    /// In a form that `set` takes.
+    /// The current value, in a form that `set` takes.
     fn setting(&self, device: &Device, knob: Knob) -> anyhow::Result<String>;
+
+    /// A setting that must be made before `knob` can be. It is saved and restored like any other.
+    fn prerequisite(&self, _device: &Device, _knob: Knob) -> Option<(Knob, &'static str)> {
+        None
+    }
 
     fn set(&self, device: &Device, knob: Knob, value: &str) -> anyhow::Result<()>;
 }

@@ -5,6 +5,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Deref;
 use std::str::FromStr;
 
 /// A device's number. It holds for as long as the host runs.
@@ -50,7 +51,7 @@ impl FromStr for PciAddress {
 /// What a driver knows of a device once it has opened it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
-    /// `amd`, `huawei`, `nvidia` or `simulated`.
+    /// The name of the vendor's row in the table of vendors, or `simulated`.
     pub vendor: String,
     pub model: String,
     pub uuid: Option<String>,
@@ -172,5 +173,43 @@ pub enum DeviceState {
 impl DeviceState {
     pub fn is_up(self) -> bool {
         matches!(self, Self::Up | Self::Suspended)
+    }
+}
+
+/// Why a device is not up. It reads as the text that users see.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum StateReason {
+    /// The device is up, or its driver has yet to say anything of it.
+    #[default]
+    None,
+    /// `accelmon release` has stopped its driver.
+    Released,
+    /// Its driver has started again after a release, and has found no device at all.
+    NotFoundSinceRelease,
+    Other(String),
+}
+
+impl Deref for StateReason {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        match self {
+            Self::None => "",
+            Self::Released => "it has been released",
+            Self::NotFoundSinceRelease => "its driver has found no device since the release",
+            Self::Other(text) => text,
+        }
+    }
+}
+
+impl From<&str> for StateReason {
+    fn from(text: &str) -> Self {
+        Self::Other(text.into())
+    }
+}
+
+impl fmt::Display for StateReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self)
     }
 }

@@ -4,10 +4,17 @@
 
 use crate::health::Occurrence;
 use crate::reading::Process;
-use crate::{Absence, DeviceInfo, FieldId, Value};
+use crate::{Absence, DeviceInfo, FieldId, Moment, Value};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
+
+/// A device whose read takes longer is unresponsive.
+pub const READ_TIMEOUT: Duration = Duration::from_secs(2);
+/// A card that takes longer to open is listed as unresponsive meanwhile.
+pub const OPEN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub trait Driver: Send + Sync + 'static {
     /// Lists the cards that are present. It runs every few seconds, so it is cheap and reads no sensor.
@@ -19,18 +26,53 @@ pub trait Driver: Send + Sync + 'static {
     /// For a card that does not answer it fails with an [`Outage`], so that the card keeps the fields that it had.
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>>;
 
+    /// Makes a source from its [`Source::snapshot`], in another process than the one that opened it.
+    fn restore(&self, _snapshot: &[u8]) -> anyhow::Result<Box<dyn Source>> {
+        anyhow::bail!("this driver restores no sources")
+    }
+
     /// The sampler has stopped, so whatever keeps trying must give up.
     fn close(&self) {}
 }
 
-#[derive(Clone, Debug, Default)]
+/// Turns a driver's panic into `None`, so that it costs one call and not a thread that other devices share.
+pub fn catch_panic<T>(call: impl FnOnce() -> T) -> Option<T> {
+    std::panic::catch_unwind(std::panic::AssertUnwindSafe(call)).ok()
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scan {
     pub cards: Vec<Card>,
     /// What `doctor` shows for this driver. With no cards, it says why.
     pub findings: Vec<Finding>,
+    /// It is set if the driver has lost all that it had open since the last scan.
+    pub interruption: Option<Interruption>,
+    /// Asks for the next scan to come no later than this.
+    pub next_scan: Option<Moment>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Scan {
+    pub fn new(cards: Vec<Card>, findings: Vec<Finding>) -> Self {
+        Self { cards, findings, ..Self::default() }
+    }
+}
+
+/// The driver itself has stopped, as when its worker has crashed. That says nothing of the hardware, so its devices are
+/// unreachable, and not lost, until a later scan lists them again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Interruption {
+    pub reason: String,
+    /// The driver is also why reads did not return, so its unresponsive devices become unreachable too.
+    pub caused_stalls: bool,
+}
+
+impl Interruption {
+    pub fn because(reason: String) -> Self {
+        Self { reason, caused_stalls: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Card {
     /// Unique within the driver, and the same at every scan.
     pub key: String,
@@ -61,30 +103,54 @@ pub trait Source: Send {
         false
     }
 
+    /// Says that the next `read` will want these fields. It must not block.
+    ///
+    /// A thread that reads several cards calls this on every source that is due before it reads the first, so that a
+    /// driver can fetch them all at once.
+    fn prefetch(&mut self, _wanted: &[FieldId]) {}
+
     /// Reads `wanted`, which is sorted and a subset of `fields`. It may add other fields that came for free.
     ///
     /// An error stands for every wanted field. `Lost` and `Suspended` also become the device's state.
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence>;
 
-    /// Why the device does not answer, as of the last read. The sampler asks a fast source after every read.
+    /// Why the device does not answer, as of the last read. The sampler asks after every read.
     fn outage(&self) -> Option<Outage> {
+        None
+    }
+
+    /// What [`Driver::restore`] needs to carry on with this source in a new worker. Without a snapshot, the new worker
+    /// opens the whole card again, and the source forgets what it knew.
+    fn snapshot(&self) -> Option<Vec<u8>> {
         None
     }
 }
 
 /// A device that its driver still lists does not answer. It is unreachable at once, and lost if that lasts.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outage {
     /// Nothing suggests that it will come back, so it is lost after a few seconds.
-    Silent { reason: &'static str },
+    Silent { reason: Cow<'static, str> },
     /// The errors are those of a reset, which would have ended after `limit`.
-    Resetting { reason: &'static str, limit: Duration },
+    Resetting { reason: Cow<'static, str>, limit: Duration },
+    /// The driver has stopped. The sampler scans at once, and the scan's [`Interruption`] decides the device's state.
+    DriverStopped,
 }
 
 impl Outage {
-    pub fn reason(self) -> &'static str {
-        let (Self::Silent { reason } | Self::Resetting { reason, .. }) = self;
-        reason
+    pub const fn silent(reason: &'static str) -> Self {
+        Self::Silent { reason: Cow::Borrowed(reason) }
+    }
+
+    pub const fn resetting(reason: &'static str, limit: Duration) -> Self {
+        Self::Resetting { reason: Cow::Borrowed(reason), limit }
+    }
+
+    pub fn reason(&self) -> &str {
+        match self {
+            Self::Silent { reason } | Self::Resetting { reason, .. } => reason,
+            Self::DriverStopped => "the driver has stopped",
+        }
     }
 }
 
@@ -105,6 +171,8 @@ pub struct Readings {
     pub events: Vec<Occurrence>,
     /// Fault codes that the vendor's library has reported, as lines of text for a plugin to class. These are kept too.
     pub lines: Vec<String>,
+    /// When the hardware was read, for a source that was prefetched and so did not read it during the call.
+    pub read_during: Option<Range<Moment>>,
 }
 
 impl Readings {
@@ -133,6 +201,7 @@ impl Readings {
         self.processes = None;
         self.events.clear();
         self.lines.clear();
+        self.read_during = None;
     }
 }
 

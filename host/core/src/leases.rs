@@ -162,9 +162,7 @@ impl Lease {
         let device = &self.holding.device;
         let mut debt = self.holding.debt.lock();
         let debt = debt.as_mut().ok_or_else(|| anyhow!("the lease has ended"))?;
-        // The driver takes clock limits only at this level.
-        let level = knob.is_clock_limit().then_some((Knob::PerformanceLevel, "manual"));
-        let changes: Vec<_> = level.into_iter().chain([(knob, value)]).collect();
+        let changes: Vec<_> = controls.prerequisite(device, knob).into_iter().chain([(knob, value)]).collect();
         let unsaved = changes.iter().filter(|(knob, _)| debt.settings.iter().all(|(saved, _)| saved != knob));
         let old = unsaved.map(|&(knob, _)| Ok((knob, controls.setting(device, knob)?)));
         let old = old.collect::<anyhow::Result<Vec<_>>>()?;

@@ -1,7 +1,7 @@
 //! Finds devices by the names that schedulers have for them, none of which is an index.
 
 use crate::device::attribute::KERNEL_NAMES;
-use crate::{DeviceIndex, DeviceState, Node, PciAddress};
+use crate::{DeviceIndex, DeviceInfo, DeviceState, Node, PciAddress};
 use std::collections::HashMap;
 
 pub struct DeviceNames(HashMap<String, Vec<DeviceIndex>>);
@@ -45,4 +45,21 @@ impl DeviceNames {
         }
         Ok(names.iter().flat_map(|name| self.find(name)).copied().collect())
     }
+}
+
+/// How one vendor's Kubernetes plugins name its devices. Each function gives a name that [`DeviceNames::find`] takes, or
+/// `None` for a resource or driver that is not the vendor's.
+#[derive(Clone, Copy)]
+pub struct KubernetesNames {
+    /// For a device plugin's resource, such as `vendor.com/gpu`, and one of its device ids.
+    pub allocated: fn(resource: &str, id: &str) -> Option<String>,
+    /// For a DRA driver, such as `gpu.vendor.com`, and one of its device names.
+    pub claimed: fn(driver: &str, name: &str) -> Option<String>,
+    /// For a resource and the device that one of its ids has led to, if the plugin means another device by that id.
+    pub meant_instead: fn(resource: &str, device: &DeviceInfo) -> Option<String>,
+}
+
+impl KubernetesNames {
+    /// For plugins that name devices by UUID, PCI address or device file.
+    pub const PLAIN: Self = Self { allocated: |_, _| None, claimed: |_, _| None, meant_instead: |_, _| None };
 }

@@ -12,13 +12,29 @@ const MAX_KEY_BYTES: usize = 32;
 
 /// Parses a TOML file's bytes. An error names the file, the line and the key, and never quotes a value.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, bytes: &[u8]) -> anyhow::Result<T> {
+    parse_toml_without(path, bytes, &[])
+}
+
+/// Like [`parse_toml`], for a file whose top-level `other_keys` are read by somebody else.
+pub fn parse_toml_without<T: DeserializeOwned>(path: &Path, bytes: &[u8], other_keys: &[&str]) -> anyhow::Result<T> {
     let text = str::from_utf8(bytes).with_context(|| format!("{} is not UTF-8 text", path.display()))?;
     let locate = |key: String, error: &toml::de::Error| {
         let line = error.span().map_or(1, |span| bytes[..span.start].iter().filter(|&&byte| byte == b'\n').count() + 1);
-        anyhow!("{}:{line}: {key}{}", path.display(), hide_values(error.message().trim_end()))
+        format!("{}:{line}: {key}{}", path.display(), hide_values(error.message().trim_end()))
     };
-    let document = toml::Deserializer::parse(text).map_err(|error| locate(key_on_line(text, &error), &error))?;
-    serde_path_to_error::deserialize(document).map_err(|error| locate(key_path(error.path()), error.inner()))
+    let mut document =
+        toml::de::DeTable::parse(text).map_err(|error| anyhow!(locate(key_on_line(text, &error), &error)))?;
+    for &key in other_keys {
+        document.get_mut().remove(key);
+    }
+    serde_path_to_error::deserialize(toml::Deserializer::from(document)).map_err(|error| {
+        let mut message = locate(key_path(error.path()), error.inner());
+        // The message ends with the keys that `T` takes, and the file takes the others too.
+        if error.path().iter().count() == 1 && error.inner().message().starts_with("unknown field") {
+            message.extend(other_keys.iter().map(|key| format!(", `{key}`")));
+        }
+        anyhow!(message)
+    })
 }
 
 /// Parses one of an enum's names, in any letter case.

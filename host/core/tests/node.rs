@@ -3,7 +3,6 @@
 use accelmon_core::catalog::{ENERGY, POWER, UTILIZATION};
 use accelmon_core::driver::{Card, Driver, OpenDevice, Readings, Scan, Source};
 use accelmon_core::node::NodeSettings;
-use accelmon_core::sampler::Sampler;
 use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Node, PciAddress};
 use parking_lot::Mutex;
@@ -51,7 +50,7 @@ impl Driver for Scripted {
                 DeviceInfo { pci: Some(PciAddress { bus, ..PciAddress::default() }), ..DeviceInfo::default() };
             Card { key: bus.to_string(), revision: quirk as u64, outline }
         };
-        Scan { cards: self.0.cards.lock().iter().map(card).collect(), findings: Vec::new() }
+        Scan::new(self.0.cards.lock().iter().map(card).collect(), Vec::new())
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
@@ -98,7 +97,7 @@ fn start(cards: &[(u8, Option<&'static str>, Quirk)]) -> (Arc<Node>, Arc<Script>
     let node =
         Node::new(NodeSettings { period: HOUR, ..NodeSettings::default() }, accelmon_core::Clock::system().unwrap());
     let driver = Arc::new(Scripted(script.clone()));
-    node.attach("scripted", move |report| Box::new(Sampler::start(driver.clone(), report)));
+    node.attach("scripted", move || driver.clone());
     node.start(TIMEOUT);
     assert!(node.refresh(false, TIMEOUT));
     (node, script)
@@ -160,7 +159,7 @@ fn cards_that_fail_hang_or_panic_are_listed_and_spare_the_others() {
     let (node, script) = start(&(1..).zip(quirks).map(|(bus, quirk)| (bus, Some("id"), quirk)).collect::<Vec<_>>());
     assert_eq!(states(&node), [DeviceState::Unreachable, DeviceState::Unresponsive, DeviceState::Up, DeviceState::Up]);
     let devices = node.devices();
-    assert_eq!(devices[0].lock().reason, "planted failure");
+    assert_eq!(devices[0].lock().reason.to_string(), "planted failure");
     assert!(devices[..3].iter().all(|device| device.latest(POWER) == Err(Absence::Error)));
     assert!(devices[3].latest(POWER).is_ok());
     assert_eq!(devices[3].latest(ENERGY), Err(Absence::Stale));

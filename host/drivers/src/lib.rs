@@ -2,6 +2,7 @@
 
 pub mod amdgpu;
 pub mod ascend;
+mod ffi;
 pub mod kernel_log;
 mod matching;
 pub mod nvml;
@@ -10,5 +11,6 @@ pub mod pci_bus;
 pub mod rocm_smi;
 pub mod rocprofiler;
 pub mod simulator;
-mod vendor;
+pub mod vendor;
+pub mod vendors;
 pub mod vulkan;

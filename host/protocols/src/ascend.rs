@@ -1,11 +1,18 @@
 //! What the daemon and an Ascend worker say to each other. `wit/ascend.wit` describes the same things to plugins.
 
 use crate::compute::{self, Span};
+use accelmon_worker::{Reply, ReplyTo, Service};
 use serde::{Deserialize, Serialize};
 
-pub const VENDOR: &str = "huawei";
-/// The worker gets a [`Start`], answers with `Result<Reply>`, and then serves [`Request`]s.
-pub const ROLE: &str = "ascend";
+pub struct AscendService;
+
+impl Service for AscendService {
+    type Start = Start;
+    /// The name of the API that the worker has found.
+    type Hello = String;
+    type Refusal = Fault;
+    type Request = AscendRequest;
+}
 
 pub type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -47,27 +54,57 @@ pub enum Start {
     Tsd(compute::Opening),
 }
 
-/// Each is answered with a `Result<Reply>`. A span's buffer is an [`Id`].
+/// A span's buffer is an [`Id`].
 #[derive(Serialize, Deserialize)]
-pub enum Request {
-    Allocate(compute::Place, u64),
-    Create(Thing),
-    Release(Id),
-    Write(Id, u64, Vec<u8>),
-    Read(Span),
+pub enum AscendRequest {
+    Allocate(compute::Place, u64, ReplyTo<Result<Id>>),
+    Create(Thing, ReplyTo<Result<Id>>),
+    Release(Id, ReplyTo<Result<()>>),
+    Write(Id, u64, Vec<u8>, ReplyTo<Result<()>>),
+    Read(Span, ReplyTo<Result<Vec<u8>>>),
+    /// The seconds between two events.
     Elapsed {
         start: Id,
         end: Id,
+        reply: ReplyTo<Result<f64>>,
     },
-    Enqueue(Id, Work),
+    Enqueue(Id, Work, ReplyTo<Result<()>>),
     Synchronize {
         stream: Id,
         timeout_ms: u32,
+        reply: ReplyTo<Result<()>>,
     },
-    Model(Id, ModelCall),
-    Tsd(TsdCall),
+    Model(Id, ModelCall, ReplyTo<Result<()>>),
+    ModelId(Id, ReplyTo<Result<u32>>),
+    /// The id of a model's last task, and that of the task's stream.
+    LastTask(Id, ReplyTo<Result<(u32, u32)>>),
+    Tasks(Id, ReplyTo<Result<Vec<Task>>>),
+    Tsd(TsdCall, ReplyTo<Result<()>>),
+    ProfilerReports(ReplyTo<Result<Vec<ProfilerReport>>>),
     /// Destroys everything in order, and lets go of the device.
-    Close,
+    Close(ReplyTo<Result<()>>),
+}
+
+impl AscendRequest {
+    /// Answers with an error, for a request that is meant for the other kind of worker.
+    pub fn refuse(self, why: &str) -> Reply {
+        let error = Fault::from(compute::ErrorKind::Invalid.because(why));
+        match self {
+            Self::Allocate(.., reply) | Self::Create(_, reply) | Self::ModelId(_, reply) => reply.with(Err(error)),
+            Self::Release(_, reply)
+            | Self::Write(.., reply)
+            | Self::Enqueue(.., reply)
+            | Self::Synchronize { reply, .. }
+            | Self::Model(.., reply)
+            | Self::Tsd(_, reply)
+            | Self::Close(reply) => reply.with(Err(error)),
+            Self::Read(_, reply) => reply.with(Err(error)),
+            Self::Elapsed { reply, .. } => reply.with(Err(error)),
+            Self::LastTask(_, reply) => reply.with(Err(error)),
+            Self::Tasks(_, reply) => reply.with(Err(error)),
+            Self::ProfilerReports(reply) => reply.with(Err(error)),
+        }
+    }
 }
 
 /// In the order in which they are destroyed.
@@ -111,9 +148,6 @@ pub enum ModelCall {
     Execute(Id),
     Abort,
     BindQueue { queue: u32, output: bool },
-    Id,
-    LastTask,
-    Tasks,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,19 +159,6 @@ pub enum TsdCall {
     SetProfilingMode(u32),
     SetAttribute(String, String),
     Listen,
-    Reports,
-}
-
-#[derive(Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    Api(String),
-    Number(u32),
-    Bytes(Vec<u8>),
-    Seconds(f64),
-    TaskId { task: u32, stream: u32 },
-    Tasks(Vec<Task>),
-    Reports(Vec<ProfilerReport>),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

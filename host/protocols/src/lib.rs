@@ -3,3 +3,6 @@
 pub mod ascend;
 pub mod compute;
 pub mod counters;
+mod provider;
+
+pub use provider::{Provider, Route};

@@ -37,7 +37,7 @@ pub mod runs;
 pub use active::{ActiveSettings, DeviceAccess};
 pub use kinds::sink::{Recording, Scrape, SinkError};
 pub use load::built_ins::{BuiltIns, EmbeddedPlugin};
-pub use load::compile::{ROLE as COMPILER_ROLE, run_worker as run_compiler};
+pub use load::compile::ROLE as COMPILER_ROLE;
 pub use load::contract::{API_VERSION, PluginKind};
 pub use load::name::{MAX_NAME_BYTES, check_plugin_name, plugin_name};
 pub use load::sidecar::Needs;

@@ -2,11 +2,16 @@
 
 use accelmon_core::Moment;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::Errno;
-use rustix::net::{RecvFlags, SendFlags, recv, send};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, recv,
+    recvmsg, send, sendmsg,
+};
 use serde::{Serialize, de::DeserializeOwned};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 /// A 256 MiB payload, with room for what goes with it.
 const MAX_MESSAGE: usize = 257 << 20;
@@ -15,7 +20,7 @@ const HEADER: usize = size_of::<u32>();
 const RESTING_CAPACITY: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum ChannelError {
     #[error("timed out")]
     TimedOut,
     #[error("closed its channel")]
@@ -28,37 +33,42 @@ pub enum Fault {
     Broken(Errno),
 }
 
-impl From<Errno> for Fault {
+impl From<Errno> for ChannelError {
     fn from(errno: Errno) -> Self {
         if matches!(errno, Errno::PIPE | Errno::CONNRESET) { Self::Closed } else { Self::Broken(errno) }
     }
 }
 
-pub fn split(socket: OwnedFd) -> (Sender, Receiver) {
-    let socket = Arc::new(socket);
-    (Sender { socket: socket.clone(), queued: Vec::new() }, Receiver { socket, arrived: Vec::new(), taken: 0 })
+/// One end of a socket. After any error but a receive's timeout it is of no more use, since it may be in mid-message.
+pub struct Channel {
+    socket: OwnedFd,
+    outgoing: Vec<u8>,
+    /// Bytes that have been read and not yet decoded.
+    incoming: Vec<u8>,
 }
 
-pub struct Sender {
-    socket: Arc<OwnedFd>,
-    queued: Vec<u8>,
-}
-
-impl Sender {
-    /// Adds a message to those that the next `flush` writes.
-    pub fn queue(&mut self, message: &impl Serialize) -> Result<(), Fault> {
-        let start = self.queued.len();
-        self.queued.extend([0; HEADER]);
-        let encoded = postcard::to_io(message, &mut self.queued).map(|queued| queued.len() - start - HEADER);
-        let length = encoded.map_err(Fault::Malformed).and_then(within_limit);
-        let length = length.inspect_err(|_| self.queued.truncate(start))?;
-        self.queued[start..start + HEADER].copy_from_slice(&(length as u32).to_le_bytes());
-        Ok(())
+impl Channel {
+    pub fn new(socket: OwnedFd) -> Self {
+        Self { socket, outgoing: Vec::new(), incoming: Vec::new() }
     }
 
-    /// After an error the channel is of no more use, since part of a message may have gone out.
-    pub fn flush(&mut self, deadline: Moment) -> Result<(), Fault> {
-        let mut rest = self.queued.as_slice();
+    pub fn send(&mut self, message: &impl Serialize, deadline: Moment) -> Result<(), ChannelError> {
+        self.outgoing.resize(HEADER, 0);
+        postcard::to_io(message, &mut self.outgoing).map_err(ChannelError::Malformed)?;
+        self.write_outgoing(deadline)
+    }
+
+    pub fn send_encoded(&mut self, message: &[u8], deadline: Moment) -> Result<(), ChannelError> {
+        self.outgoing.resize(HEADER, 0);
+        self.outgoing.extend_from_slice(message);
+        self.write_outgoing(deadline)
+    }
+
+    /// Fills in the header of the message in `outgoing`, and writes it.
+    fn write_outgoing(&mut self, deadline: Moment) -> Result<(), ChannelError> {
+        let length = within_limit(self.outgoing.len() - HEADER)?;
+        self.outgoing[..HEADER].copy_from_slice(&(length as u32).to_le_bytes());
+        let mut rest = self.outgoing.as_slice();
         while !rest.is_empty() {
             match send(&self.socket, rest, SendFlags::DONTWAIT | SendFlags::NOSIGNAL) {
                 Ok(count) => rest = &rest[count..],
@@ -66,74 +76,75 @@ impl Sender {
                 Err(errno) => return Err(errno.into()),
             }
         }
-        self.queued.clear();
-        self.queued.shrink_to(RESTING_CAPACITY);
+        self.outgoing.clear();
+        self.outgoing.shrink_to(RESTING_CAPACITY);
         Ok(())
     }
 
-    pub fn send(&mut self, message: &impl Serialize, deadline: Moment) -> Result<(), Fault> {
-        self.queue(message)?;
-        self.flush(deadline)
-    }
-}
-
-pub struct Receiver {
-    socket: Arc<OwnedFd>,
-    arrived: Vec<u8>,
-    /// How much of `arrived` has been decoded.
-    taken: usize,
-}
-
-impl Receiver {
-    pub fn receive<T: DeserializeOwned>(&mut self, deadline: Moment) -> Result<T, Fault> {
+    pub fn receive<T: DeserializeOwned>(&mut self, deadline: Moment) -> Result<T, ChannelError> {
         loop {
-            if let Some(message) = self.take()? {
+            if let Some(message) = self.decode_incoming()? {
                 return Ok(message);
             }
             wait(&mut [PollFd::new(&self.socket, PollFlags::IN)], deadline)?;
-            self.fill()?;
+            self.read_available()?;
         }
     }
 
-    /// Reads what has arrived, without waiting. Memory grows with the bytes, not with the length that they claim.
-    pub fn fill(&mut self) -> Result<(), Fault> {
-        self.arrived.drain(..std::mem::take(&mut self.taken));
-        self.arrived.reserve(RESTING_CAPACITY);
-        match recv(&self.socket, rustix::buffer::spare_capacity(&mut self.arrived), RecvFlags::DONTWAIT) {
-            Ok((0, _)) => Err(Fault::Closed),
+    /// Memory grows with the bytes that arrive, and not with the length that their header claims.
+    fn read_available(&mut self) -> Result<(), ChannelError> {
+        self.incoming.reserve(RESTING_CAPACITY);
+        match recv(&self.socket, rustix::buffer::spare_capacity(&mut self.incoming), RecvFlags::DONTWAIT) {
+            Ok((0, _)) => Err(ChannelError::Closed),
             Ok(_) | Err(Errno::AGAIN) => Ok(()),
             Err(errno) => Err(errno.into()),
         }
     }
 
-    /// The next message, if all of it has been read.
-    pub fn take<T: DeserializeOwned>(&mut self) -> Result<Option<T>, Fault> {
-        let Some((header, rest)) = self.arrived[self.taken..].split_first_chunk() else { return Ok(None) };
+    /// Returns the next message, if all of it has been read.
+    fn decode_incoming<T: DeserializeOwned>(&mut self) -> Result<Option<T>, ChannelError> {
+        let Some((header, rest)) = self.incoming.split_first_chunk() else { return Ok(None) };
         let length = within_limit(u32::from_le_bytes(*header) as usize)?;
         let Some(body) = rest.get(..length) else { return Ok(None) };
-        let message = postcard::from_bytes(body).map_err(Fault::Malformed)?;
-        self.taken += HEADER + length;
-        if self.taken == self.arrived.len() {
-            self.taken = 0;
-            self.arrived.clear();
-            self.arrived.shrink_to(RESTING_CAPACITY);
-        }
+        let message = postcard::from_bytes(body).map_err(ChannelError::Malformed)?;
+        self.incoming.drain(..HEADER + length);
+        self.incoming.shrink_to(RESTING_CAPACITY);
         Ok(Some(message))
     }
-}
 
-impl AsFd for Receiver {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    /// Opens a further channel to the same process, which must [`accept`](Self::accept) it.
+    pub fn connect(&self) -> Result<Self, ChannelError> {
+        let (ours, theirs) = UnixStream::pair().map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+        let descriptors = [theirs.as_fd()];
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = SendAncillaryBuffer::new(&mut space);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        // A descriptor can only travel along with at least one byte.
+        sendmsg(&self.socket, &[IoSlice::new(&[0])], &mut control, SendFlags::DONTWAIT | SendFlags::NOSIGNAL)?;
+        Ok(Self::new(ours.into()))
+    }
+
+    /// Waits for the other end to [`connect`](Self::connect). Returns `None` once that end is closed.
+    pub fn accept(&self) -> Result<Option<Self>, ChannelError> {
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let mut control = RecvAncillaryBuffer::new(&mut space);
+        retry_on_intr(|| {
+            recvmsg(&self.socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)
+        })?;
+        let socket = control.drain().find_map(|message| match message {
+            RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+            _ => None,
+        });
+        Ok(socket.map(Self::new))
     }
 }
 
 /// Returns once a descriptor is ready.
-pub fn wait(descriptors: &mut [PollFd<'_>], deadline: Moment) -> Result<(), Fault> {
+pub fn wait(descriptors: &mut [PollFd<'_>], deadline: Moment) -> Result<(), ChannelError> {
     loop {
         let left = Timespec::try_from(deadline.since(Moment::now())).ok().filter(|_| deadline != Moment::NEVER);
         match poll(descriptors, left.as_ref()) {
-            Ok(0) => return Err(Fault::TimedOut),
+            Ok(0) => return Err(ChannelError::TimedOut),
             Ok(_) => return Ok(()),
             Err(Errno::INTR) => {}
             Err(errno) => return Err(errno.into()),
@@ -141,36 +152,35 @@ pub fn wait(descriptors: &mut [PollFd<'_>], deadline: Moment) -> Result<(), Faul
     }
 }
 
-fn within_limit(length: usize) -> Result<usize, Fault> {
-    if length <= MAX_MESSAGE { Ok(length) } else { Err(Fault::Oversized(length)) }
+fn within_limit(length: usize) -> Result<usize, ChannelError> {
+    if length <= MAX_MESSAGE { Ok(length) } else { Err(ChannelError::Oversized(length)) }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use std::io::Write;
-    use std::os::unix::net::UnixStream;
 
-    fn receiver_of(bytes: &[u8]) -> (UnixStream, Receiver) {
+    fn receiver_of(bytes: &[u8]) -> (UnixStream, Channel) {
         let (mut far, near) = UnixStream::pair().unwrap();
         far.write_all(bytes).unwrap();
-        (far, split(near.into()).1)
+        (far, Channel::new(near.into()))
     }
 
     #[test]
     fn a_message_may_arrive_in_pieces() {
         let (mut far, mut receiver) = receiver_of(b"\x03\0\0\0\x02h");
-        assert!(matches!(receiver.receive::<String>(Moment::now()), Err(Fault::TimedOut)));
+        assert!(matches!(receiver.receive::<String>(Moment::now()), Err(ChannelError::TimedOut)));
         far.write_all(b"i").unwrap();
         assert_eq!(receiver.receive::<String>(Moment::NEVER).unwrap(), "hi");
         drop(far);
-        assert!(matches!(receiver.receive::<String>(Moment::NEVER), Err(Fault::Closed)));
+        assert!(matches!(receiver.receive::<String>(Moment::NEVER), Err(ChannelError::Closed)));
     }
 
     #[test]
     fn nonsense_is_refused() {
         let receive = |bytes| receiver_of(bytes).1.receive::<String>(Moment::NEVER);
-        assert!(matches!(receive(b"\xff\xff\xff\xff"), Err(Fault::Oversized(_))));
-        assert!(matches!(receive(b"\x01\0\0\0\x09"), Err(Fault::Malformed(_))));
+        assert!(matches!(receive(b"\xff\xff\xff\xff"), Err(ChannelError::Oversized(_))));
+        assert!(matches!(receive(b"\x01\0\0\0\x09"), Err(ChannelError::Malformed(_))));
     }
 }

@@ -1,19 +1,21 @@
 //! Child processes: start, messages, deadlines, restart.
 //!
-//! A worker is this same binary, started as `accelmon worker ROLE`. [`call`] uses one for a single request, a
-//! [`Worker`] lasts for a session, and [`feed`] keeps a driver's sampler running in one.
+//! A worker is this same binary, started as `accelmon worker ROLE`. A [`Service`] says which messages it takes, a
+//! [`Role`] gives a service its name and its code, and a [`Worker`] is the daemon's end. [`Isolated`] builds on those to
+//! run a plain driver in a worker.
 
 mod allocator;
 mod channel;
-pub mod compute;
-pub mod counters;
-pub mod feed;
+mod client;
+mod isolated;
 mod output;
-mod parent;
 mod process;
-mod worker;
+mod serve;
+mod service;
 
 pub use allocator::{page_out, tune_allocator};
-pub use parent::{Parent, answer};
+pub use client::{KillSwitch, Worker};
+pub use isolated::{Calls, Isolated, IsolatedDriver, Reopen, SerialCalls, Timeouts, protocol as driver_protocol};
 pub use process::any_but;
-pub use worker::{KillSwitch, Worker, call};
+pub use serve::Runnable;
+pub use service::{Handler, Message, NoRequests, Reply, ReplyTo, Role, Service, Started, decode, encode};

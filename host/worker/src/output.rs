@@ -21,7 +21,7 @@ impl LastLines {
         self.0.push_back(line);
     }
 
-    /// On one line, since it ends up in tables and logs.
+    /// Joins the lines into one, since the text ends up in tables and logs.
     pub fn joined(&self) -> Option<String> {
         self.0.iter().cloned().reduce(|all, line| all + " | " + &line)
     }
@@ -29,7 +29,7 @@ impl LastLines {
 
 /// Runs until the pipe closes.
 pub fn forward(role: &str, pipe: impl Read, mut keep: impl FnMut(String)) {
-    let own_up = |lines: u64| {
+    let log_omitted = |lines: u64| {
         if lines > LINES_PER_WINDOW {
             tracing::info!("{role} worker: {} more lines were left out", lines - LINES_PER_WINDOW);
         }
@@ -45,7 +45,8 @@ pub fn forward(role: &str, pipe: impl Read, mut keep: impl FnMut(String)) {
             continue;
         }
         if Moment::now() >= window_ends {
-            own_up(std::mem::take(&mut lines));
+            log_omitted(lines);
+            lines = 0;
             window_ends = Moment::now() + WINDOW;
         }
         lines += 1;
@@ -54,5 +55,5 @@ pub fn forward(role: &str, pipe: impl Read, mut keep: impl FnMut(String)) {
         }
         keep(line);
     }
-    own_up(lines);
+    log_omitted(lines);
 }

@@ -1,8 +1,9 @@
 //! A worker's process: started, killed, and always reaped.
 
+use crate::channel::ChannelError;
 use crate::output::{self, LastLines};
 use accelmon_core::Moment;
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use parking_lot::{Condvar, Mutex};
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
@@ -15,20 +16,20 @@ use std::{io, thread};
 
 /// A worker that outlives SIGKILL by this long is stuck in the kernel, and counts as abandoned.
 const KILL_GRACE: Duration = Duration::from_secs(2);
-/// For each role, so that a wedged vendor driver does not stop plugins from compiling.
+/// The cap is for each role, so that a wedged vendor driver does not stop plugins from compiling.
 const MAX_ABANDONED: usize = 4;
 
 static UNREAPED: Mutex<Vec<Arc<Process>>> = Mutex::new(Vec::new());
 
 pub struct Process {
-    pub role: String,
-    pub pid: Pid,
-    state: Mutex<State>,
+    role: String,
+    pid: Pid,
+    state: Mutex<ProcessState>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct ProcessState {
     killed: Option<Moment>,
     reaped: bool,
     status: Option<ExitStatus>,
@@ -38,8 +39,8 @@ struct State {
 
 /// How many workers of this role could not be killed, and are still there.
 pub fn abandoned(role: &str) -> usize {
-    let is_overdue = |process: &Process| process.state.lock().killed.is_some_and(|at| Moment::now() >= at + KILL_GRACE);
-    UNREAPED.lock().iter().filter(|process| process.role == role && is_overdue(process)).count()
+    let unreaped = UNREAPED.lock();
+    unreaped.iter().filter(|process| process.role == role && process.is_abandoned()).count()
 }
 
 /// Whether a worker of any other role is still there.
@@ -78,13 +79,13 @@ impl Process {
         })?;
         let process = outcome.recv()?.context("cannot run /proc/self/exe")?;
 
-        let speaker = process.clone();
-        let listener = thread::Builder::new().name("worker-output".into()).spawn(move || {
-            output::forward(&speaker.role, printed, |line| speaker.state.lock().last_lines.push(line));
-            speaker.state.lock().output_ended = true;
-            speaker.changed.notify_all();
+        let observed = process.clone();
+        let forwarder = thread::Builder::new().name("worker-output".into()).spawn(move || {
+            output::forward(&observed.role, printed, |line| observed.state.lock().last_lines.push(line));
+            observed.state.lock().output_ended = true;
+            observed.changed.notify_all();
         });
-        listener.inspect_err(|_| process.kill())?;
+        forwarder.inspect_err(|_| process.kill())?;
         Ok(process)
     }
 
@@ -95,7 +96,7 @@ impl Process {
     }
 
     fn reap(self: &Arc<Self>, mut child: Child) {
-        // Until it is reaped its id cannot be reused, so killing its group cannot hit a stranger.
+        // Until it is reaped its id cannot be reused, so killing its group cannot hit another process.
         retry_on_intr(|| waitid(WaitId::Pid(self.pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).ok();
         self.kill();
         UNREAPED.lock().retain(|other| !Arc::ptr_eq(other, self));
@@ -105,7 +106,16 @@ impl Process {
         self.changed.notify_all();
     }
 
-    /// Does not wait.
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_pid().unsigned_abs()
+    }
+
+    fn is_abandoned(&self) -> bool {
+        let state = self.state.lock();
+        state.killed.is_some_and(|killed| Moment::now() >= killed + KILL_GRACE)
+    }
+
+    /// Sends the signal, and does not wait.
     pub fn kill(&self) {
         let mut state = self.state.lock();
         if !state.reaped {
@@ -114,19 +124,39 @@ impl Process {
         }
     }
 
-    /// Waits a little for it to end, and for the last of its output. Returns how it ended, if it has.
-    pub fn wait(&self) -> Option<ExitStatus> {
+    /// Kills the process and waits briefly. Returns false if it had to be abandoned.
+    pub fn stop(&self) -> bool {
+        self.kill();
+        let has_ended = self.wait().is_some();
+        if !has_ended {
+            tracing::warn!("{} worker {} cannot be killed, and is abandoned", self.role, self.pid());
+        }
+        has_ended
+    }
+
+    /// Stops the process after an error in its channel, and says what happened.
+    pub fn stop_after(&self, error: &ChannelError) -> anyhow::Error {
+        let status = if matches!(error, ChannelError::Closed) { self.wait() } else { None };
+        self.stop_because(&status.map_or_else(|| error.to_string(), describe))
+    }
+
+    /// Stops the process, and words the error. `cause` continues "the worker ...".
+    pub fn stop_because(&self, cause: &str) -> anyhow::Error {
+        let stuck = if self.stop() { "" } else { ", and cannot be killed" };
+        let last_lines = self.state.lock().last_lines.joined();
+        let output = last_lines.map(|lines| format!("; its last output: {lines}"));
+        anyhow!("the {} worker {cause}{stuck}{}", self.role, output.unwrap_or_default())
+    }
+
+    /// Waits a little for the process to end, and for the last of its output. Returns how it ended, if it has.
+    fn wait(&self) -> Option<ExitStatus> {
         let mut state = self.state.lock();
         self.changed.wait_while_for(&mut state, |state| !(state.reaped && state.output_ended), KILL_GRACE);
         state.status
     }
-
-    pub fn last_output(&self) -> Option<String> {
-        self.state.lock().last_lines.joined()
-    }
 }
 
-pub fn describe(status: ExitStatus) -> String {
+fn describe(status: ExitStatus) -> String {
     match status.code() {
         Some(code) => format!("exited with code {code}"),
         None if status.signal() == Some(libc::SIGKILL) => format!("was ended by {status}, perhaps for lack of memory"),

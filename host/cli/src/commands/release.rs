@@ -3,7 +3,6 @@
 use crate::child::Signals;
 use crate::client::{Client, ClientOptions};
 use crate::output;
-use accelmon_core::node::RELEASED;
 use accelmon_core::units;
 use accelmon_server::api::devices::ListedDevice;
 use accelmon_server::api::release::Released;
@@ -52,7 +51,7 @@ impl Release {
         let deadline = Instant::now() + SEARCH_TIMEOUT;
         loop {
             let devices: Vec<ListedDevice> = client.get("/api/v1/devices").await?;
-            if devices.iter().all(|device| device.reason.as_deref() != Some(RELEASED)) || Instant::now() > deadline {
+            if devices.iter().all(|device| !device.released) || Instant::now() > deadline {
                 return super::devices::print(&devices, self.options.json);
             }
             tokio::time::sleep(Duration::from_millis(5)).await;

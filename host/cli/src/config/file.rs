@@ -2,21 +2,26 @@
 
 use super::HttpSecurity;
 use super::rdc::RdcConfig;
-use super::values::{AmdDriver, DemoDevices, DriverName, HardwareFields, Listen, Period};
+use super::values::{DemoDevices, DriverName, HardwareFields, Listen, Period};
 use accelmon_core::files::read_capped;
 use accelmon_core::jobs::JobLimits;
 use accelmon_core::node::NodeSettings;
-use accelmon_core::toml_file::parse_toml;
+use accelmon_core::toml_file::parse_toml_without;
 use accelmon_core::units;
-use accelmon_drivers::{ascend, rocm_smi, rocprofiler};
+use accelmon_drivers::vendor::{ConfigFile, ConfiguredVendor};
 use accelmon_runtime::{ActiveSettings, PluginPolicy};
 use accelmon_server::device_list::DeviceList;
 use bytesize::ByteSize;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 const MAX_BYTES: u64 = 1 << 20;
+
+/// Each vendor with its own keys read, by the vendor's name.
+pub type ConfiguredVendors = Arc<BTreeMap<&'static str, Box<dyn ConfiguredVendor>>>;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,14 +43,11 @@ pub struct Config {
     pub diagnostics: ActiveSettings,
     pub rdc: RdcConfig,
     pub jobs: JobLimits,
-    pub nvml: Nvml,
-    pub amd_driver: AmdDriver,
-    pub rocm_smi: rocm_smi::Settings,
-    pub rocprofiler: rocprofiler::Settings,
-    pub ascend: ascend::Settings,
     pub demo: Demo,
     pub plugin_policy: PluginPolicy,
     pub kubernetes: Kubernetes,
+    #[serde(skip)]
+    pub vendors: ConfiguredVendors,
     /// For telling what a reload has changed.
     #[serde(skip)]
     pub as_written: toml::Table,
@@ -105,12 +107,6 @@ pub struct Watch {
     pub devices: DeviceList,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Nvml {
-    pub library: Option<PathBuf>,
-}
-
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Demo {
@@ -124,32 +120,34 @@ impl Default for Demo {
 }
 
 impl Config {
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        let bytes = read_capped(path, MAX_BYTES)?;
-        let mut config: Self = parse_toml(path, &bytes)?;
-        config.as_written = parse_toml(path, &bytes)?;
-        let Self {
-            socket,
-            plugins,
-            state,
-            root,
-            credentials,
-            output,
-            rdc,
-            diagnostics,
-            rocm_smi,
-            rocprofiler,
-            ascend,
-            http_security,
-            kubernetes,
-            ..
-        } = &mut config;
-        let HttpSecurity { certificate, key, token_file } = http_security;
-        let more = [certificate, key, token_file, &mut kubernetes.socket];
-        let paths = [socket, plugins, state, root, credentials, output, &mut rdc.certificates, &mut diagnostics.locks];
-        let libraries = [&mut rocm_smi.library, &mut rocprofiler.library, &mut ascend.dcmi, &mut ascend.toolkit];
-        for relative in paths.into_iter().chain(libraries).chain(more).flatten() {
-            *relative = path.with_file_name("").join(&relative);
+    /// Without a path, everything has its default. `overrides` are the vendors' keys that flags have set.
+    pub fn read(path: Option<&Path>, overrides: &[(&str, String)]) -> anyhow::Result<Self> {
+        let bytes = path.map(|path| read_capped(path, MAX_BYTES)).transpose()?.unwrap_or_default();
+        Self::parse(&ConfigFile { path: path.unwrap_or(Path::new("")), bytes: &bytes, overrides })
+    }
+
+    pub(super) fn parse(file: &ConfigFile) -> anyhow::Result<Self> {
+        let vendors = crate::parts().vendors;
+        let vendor_keys: Vec<_> = vendors.iter().flat_map(|vendor| vendor.config_keys).copied().collect();
+        let mut config: Self = parse_toml_without(file.path, file.bytes, &vendor_keys)?;
+        let configured = vendors.iter().map(|vendor| Ok((vendor.name, (vendor.configure)(file)?)));
+        config.vendors = Arc::new(configured.collect::<anyhow::Result<_>>()?);
+        config.as_written = file.parse()?;
+        for path in [
+            &mut config.socket,
+            &mut config.plugins,
+            &mut config.state,
+            &mut config.root,
+            &mut config.credentials,
+            &mut config.output,
+            &mut config.rdc.certificates,
+            &mut config.diagnostics.locks,
+            &mut config.http_security.certificate,
+            &mut config.http_security.key,
+            &mut config.http_security.token_file,
+            &mut config.kubernetes.socket,
+        ] {
+            file.resolve(path);
         }
         Ok(config)
     }

@@ -8,11 +8,11 @@ mod rdc;
 mod reference;
 mod values;
 
-pub use file::Config;
+pub use file::{Config, ConfiguredVendors};
 pub use http::HttpSecurity;
 pub use places::{Places, SYSTEM_SOCKET};
 pub use rdc::{RdcFlags, RdcPort};
-pub use values::{AmdDriver, DriverName, Listen};
+pub use values::{AmdDriver, Listen};
 
 use accelmon_server::kubelet;
 use anyhow::ensure;
@@ -68,8 +68,8 @@ impl Common {
     pub fn settle(&self) -> anyhow::Result<Settings> {
         let places = Places::for_this_user();
         let file = self.config.clone().or_else(|| places.config.exists().then(|| places.config.clone()));
-        let mut config = file.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
-        config.amd_driver = self.amd_driver.unwrap_or(config.amd_driver);
+        let overrides: Vec<_> = self.amd_driver.iter().map(|driver| ("amd_driver", driver.to_string())).collect();
+        let config = Config::read(file.as_deref(), &overrides)?;
         let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
             std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
         };

@@ -1,7 +1,14 @@
 //! Holds the manual's reference to what the config really takes.
 
 use super::Config;
+use accelmon_drivers::vendor::ConfigFile;
 use std::collections::BTreeSet;
+use std::path::Path;
+
+fn parse(text: &str) -> anyhow::Result<Config> {
+    let config = Config::parse(&ConfigFile { path: Path::new("config.toml"), bytes: text.as_bytes(), overrides: &[] })?;
+    Ok(Config { as_written: toml::Table::new(), ..config })
+}
 
 fn reference() -> &'static str {
     include_str!("../../../../docs/configuration.md").split("```").nth(1).unwrap().strip_prefix("toml").unwrap()
@@ -16,8 +23,8 @@ fn whole_reference() -> toml::Table {
 
 /// Asks the parser, which lists a table's keys when it refuses one.
 fn accepted_keys(header: &str) -> BTreeSet<String> {
-    let refusal = toml::from_str::<Config>(&format!("{header}\nunheard_of = 1")).unwrap_err();
-    refusal.message().split('`').skip(3).step_by(2).map(String::from).collect()
+    let refusal = parse(&format!("{header}\nunheard_of = 1")).unwrap_err();
+    refusal.to_string().split('`').skip(3).step_by(2).map(String::from).collect()
 }
 
 fn check_keys(path: &str, header: &str, table: &toml::Table) {
@@ -35,10 +42,10 @@ fn check_keys(path: &str, header: &str, table: &toml::Table) {
 #[test]
 fn the_reference_has_every_key_and_no_other() {
     check_keys("", "", &whole_reference());
-    whole_reference().try_into::<Config>().unwrap();
+    parse(&whole_reference().to_string()).unwrap();
 }
 
 #[test]
 fn the_reference_shows_the_real_defaults() {
-    assert_eq!(format!("{:#?}", toml::from_str::<Config>(reference()).unwrap()), format!("{:#?}", Config::default()));
+    assert_eq!(format!("{:#?}", parse(reference()).unwrap()), format!("{:#?}", parse("").unwrap()));
 }

@@ -2,7 +2,6 @@
 
 use accelmon_core::FieldId;
 use accelmon_core::field::FieldTable;
-use accelmon_core::toml_file::choice;
 use accelmon_core::units::Span;
 use accelmon_core::watch::MIN_PERIOD;
 use anyhow::Context;
@@ -75,40 +74,31 @@ impl TryFrom<usize> for DemoDevices {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString, strum::VariantNames)]
+/// The name of a driver in the table of vendors.
+#[derive(Debug, Deserialize)]
 #[serde(try_from = "String")]
-#[strum(serialize_all = "kebab-case")]
-pub enum DriverName {
-    Amdgpu,
-    Nvml,
-    Ascend,
-    RocmSmi,
-}
+pub struct DriverName(pub String);
 
 impl TryFrom<String> for DriverName {
     type Error = String;
 
     fn try_from(word: String) -> Result<Self, String> {
-        choice(&word)
+        // Each vendor's main driver is listed before any of the others.
+        let vendors = crate::parts().vendors;
+        let main_drivers = vendors.iter().flat_map(|vendor| vendor.drivers.iter().take(1));
+        let other_drivers = vendors.iter().flat_map(|vendor| vendor.drivers.iter().skip(1));
+        let names: Vec<_> = main_drivers.chain(other_drivers).copied().collect();
+        match names.iter().find(|name| name.eq_ignore_ascii_case(word.trim())) {
+            Some(name) => Ok(Self((*name).into())),
+            None => Err(format!("unknown variant, expected one of {}", names.join(", "))),
+        }
     }
 }
 
-/// Where AMD GPUs' readings come from.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Deserialize, clap::ValueEnum, strum::EnumString, strum::VariantNames,
-)]
-#[serde(try_from = "String")]
+/// The values of `--amd-driver`, which overrides the key `amd_driver`.
+#[derive(Clone, Copy, Debug, clap::ValueEnum, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum AmdDriver {
-    #[default]
     Amdgpu,
     RocmSmi,
-}
-
-impl TryFrom<String> for AmdDriver {
-    type Error = String;
-
-    fn try_from(word: String) -> Result<Self, String> {
-        choice(&word)
-    }
 }

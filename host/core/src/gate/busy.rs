@@ -4,7 +4,7 @@ use super::{Gate, Refusal};
 use crate::owners::Pods;
 use crate::reading::Process;
 use crate::store::Device;
-use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog};
+use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog, own_workers};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,16 +14,16 @@ const MAX_NAMED: usize = 8;
 
 impl Gate {
     /// The processes that hold a device, apart from our own workers.
-    pub fn strangers(&self, device: &Device) -> Result<Vec<Process>, Absence> {
+    pub fn foreign_processes(&self, device: &Device) -> Result<Vec<Process>, Absence> {
         let data = device.lock();
         let now = Moment::now();
         let seen = data.latest(catalog::PROCESSES, now)?.at;
         let listed = data.processes(now)?;
-        Ok(listed.iter().filter(|process| !self.own.had(process.pid, seen)).cloned().collect())
+        Ok(listed.iter().filter(|process| own_workers::purpose_of(process.pid, seen).is_none()).cloned().collect())
     }
 
     /// Waits a little for a list of processes that was read after this call began.
-    pub fn look_afresh(&self, device: DeviceIndex) {
+    pub fn refresh_processes(&self, device: DeviceIndex) {
         let asked = Moment::now();
         let relatives = self.relatives(device);
         self.node.refresh(true, Duration::ZERO);
@@ -75,8 +75,8 @@ impl Gate {
             if let Some((_, pod)) = pods.iter().find(|(held, _)| *held == device.index) {
                 return Err(Refusal::Busy(format!("{it} is given to the {pod}")));
             }
-            let pids: Vec<_> = match self.strangers(&device) {
-                Ok(strangers) => strangers.iter().take(MAX_NAMED).map(|process| process.pid.to_string()).collect(),
+            let pids: Vec<_> = match self.foreign_processes(&device) {
+                Ok(foreign) => foreign.iter().take(MAX_NAMED).map(|process| process.pid.to_string()).collect(),
                 // The kernel suspends only a device that has no work.
                 Err(Absence::Suspended) => Vec::new(),
                 Err(why) => return Err(Refusal::Busy(format!("there is no telling who uses {it} ({why})"))),

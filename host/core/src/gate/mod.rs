@@ -3,22 +3,19 @@
 mod busy;
 mod lock;
 mod lock_files;
-mod own;
-
-pub use own::OwnWorker;
 
 use crate::jobs::Jobs;
 use crate::node::Watch;
+use crate::own_workers::{self, OwnWorker};
 use crate::watch::{Retention, WatchSpec};
 use crate::{DeviceIndex, Moment, Node, catalog};
 use lock::{Lock, Locks};
-use own::OwnWorkers;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 /// How often a claimed device is looked at. A driver whose list of processes is costly keeps its own slower pace.
-const LOOKOUT_PERIOD: Duration = Duration::from_millis(200);
+const MONITOR_PERIOD: Duration = Duration::from_millis(200);
 /// A driver answers late while it pins or clears gigabytes, and the work that causes that must not end for it.
 const LATE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -38,7 +35,6 @@ pub struct Gate {
     node: Arc<Node>,
     jobs: Arc<Jobs>,
     locks: Locks,
-    own: OwnWorkers,
 }
 
 /// The right to load one device, until this is dropped.
@@ -51,15 +47,15 @@ pub struct Claim {
     _sampling: Watch,
 }
 
-/// Ends the lookout when dropped.
-pub struct Lookout {
+/// Ends the monitor when dropped.
+pub struct BusyMonitor {
     _alive: mpsc::Sender<()>,
 }
 
 impl Gate {
     /// Processes that share the folder `locks` keep out of each other's way. With `None`, locks hold only in this one.
     pub fn new(node: Arc<Node>, jobs: Arc<Jobs>, locks: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { node, jobs, locks: Locks::new(locks), own: OwnWorkers::default() })
+        Arc::new(Self { node, jobs, locks: Locks::new(locks) })
     }
 
     /// Blocks for the lock and for a fresh list of processes, a few seconds at most. `force` never overrides the lock.
@@ -68,22 +64,17 @@ impl Gate {
         let sampling = self.node.watch(WatchSpec {
             devices: Some(self.relatives(device).iter().map(|relative| relative.index).collect()),
             fields: vec![catalog::PROCESSES],
-            period: LOOKOUT_PERIOD,
+            period: MONITOR_PERIOD,
             retention: Retention::LATEST,
         });
         let claim = Claim { gate: self.clone(), device, force, lock: Some(lock), _sampling: sampling };
-        self.look_afresh(device);
+        self.refresh_processes(device);
         claim.check().map(|()| claim)
     }
 
     /// Waits a little for every claim to end. To the next command, a worker that outlasts this process is a stranger.
     pub fn close(&self) {
         self.locks.wait_until_free();
-    }
-
-    /// Keeps a worker of ours from counting as a user of any device. Hold the result until the worker has ended.
-    pub fn own(&self, pid: u32) -> OwnWorker {
-        self.own.add(pid)
     }
 }
 
@@ -103,35 +94,35 @@ impl Claim {
     ///
     /// In a container the driver names processes by the host's numbers. So if the worker is not listed, and just one
     /// process has come to a device that was idle, that is taken to be the worker. Elsewhere it is a stranger.
-    pub fn recognise(&self, worker: &OwnWorker) {
-        self.gate.look_afresh(self.device);
-        if self.force || own::sees_host_pids() {
+    pub fn identify_worker(&self, worker: &OwnWorker) {
+        self.gate.refresh_processes(self.device);
+        if self.force || own_workers::sees_host_pids() {
             return;
         }
         let Some(device) = self.gate.node.device(self.device) else { return };
         let is_listed = device.lock().processes(Moment::now()).is_ok_and(|listed| worker.is_among(listed));
-        if let (false, Ok([newcomer])) = (is_listed, self.gate.strangers(&device).as_deref()) {
+        if let (false, Ok([newcomer])) = (is_listed, self.gate.foreign_processes(&device).as_deref()) {
             worker.also_known_as(newcomer.pid);
         }
     }
 
     /// Calls `stop` from another thread, once, if the work must end.
-    pub fn look_out(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<Lookout> {
+    pub fn monitor(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<BusyMonitor> {
         let claim = Arc::downgrade(self);
         let (alive, ended) = mpsc::channel();
-        std::thread::Builder::new().name("lookout".into()).spawn(move || {
+        std::thread::Builder::new().name("busy-monitor".into()).spawn(move || {
             let mut last_clear = Moment::now();
-            while ended.recv_timeout(LOOKOUT_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(MONITOR_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let Some(claim) = claim.upgrade() else { return };
                 match claim.check() {
                     Ok(()) => last_clear = Moment::now(),
-                    // The newcomer may be the worker of a test of ours, which has its own lookout.
+                    // The newcomer may be the worker of a test of ours, which has its own monitor.
                     Err(_) if claim.lock.is_none() && claim.gate.locks.is_held(claim.device) => {}
                     Err(_) if claim.gate.is_late(claim.device) && Moment::now() < last_clear + LATE_TIMEOUT => {}
                     Err(refusal) => return stop(refusal),
                 }
             }
         })?;
-        Ok(Lookout { _alive: alive })
+        Ok(BusyMonitor { _alive: alive })
     }
 }

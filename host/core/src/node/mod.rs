@@ -1,12 +1,14 @@
 //! The node as readers see it: its devices, its fields, and the watches that keep them sampled.
 
-mod feeds;
+mod drivers;
+mod identity;
+mod link;
 mod release;
-mod roster;
 mod watches;
 
-pub use feeds::DriverStatus;
-pub use release::{RELEASED, Release};
+pub use drivers::DriverStatus;
+pub(crate) use link::NodeLink;
+pub use release::Release;
 pub use watches::Watch;
 
 use crate::device::{Link, Peer};
@@ -46,7 +48,7 @@ impl Default for NodeSettings {
     }
 }
 
-/// Locks nest in this order: `wiring`, `devices`, `fields`, a device.
+/// Locks nest in this order: `sampling`, `devices`, `fields`, a device.
 pub struct Node {
     clock: Clock,
     settings: RwLock<Arc<NodeSettings>>,
@@ -61,14 +63,15 @@ pub struct Node {
     unread_events: Mutex<Option<mpsc::Receiver<Submission>>>,
     state_listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
     pub(crate) holdings: Mutex<Holdings>,
-    wiring: Mutex<Wiring>,
-    /// Signalled when a driver finishes discovery or a refresh.
-    answered: Condvar,
+    sampling: Mutex<Sampling>,
+    /// Signalled when a driver finishes discovery.
+    discovery_finished: Condvar,
 }
 
+/// Who reads what. One lock covers both halves, since a change to either makes new plans.
 #[derive(Default)]
-struct Wiring {
-    feeds: feeds::Feeds,
+struct Sampling {
+    drivers: drivers::Drivers,
     watches: watches::Watches,
 }
 
@@ -88,8 +91,8 @@ impl Node {
             unread_events: Mutex::new(Some(unread_events)),
             state_listener: OnceLock::new(),
             holdings: Mutex::default(),
-            wiring: Mutex::default(),
-            answered: Condvar::new(),
+            sampling: Mutex::default(),
+            discovery_finished: Condvar::new(),
         })
     }
 
@@ -102,10 +105,10 @@ impl Node {
     }
 
     pub fn reconfigure(&self, settings: NodeSettings) {
-        let mut wiring = self.wiring.lock();
+        let mut sampling = self.sampling.lock();
         self.budget.resize(settings.history_bytes);
         *self.settings.write() = Arc::new(settings);
-        self.devices().iter().for_each(|device| self.replan(&mut wiring, device));
+        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
     }
 
     /// Every device seen since the start, in index order.
@@ -169,7 +172,7 @@ impl Node {
 
     /// Replaces a plugin's derived fields, all or nothing. Those that keep their name and meaning keep their history.
     pub fn define_fields(&self, plugin: &str, fields: Vec<FieldInfo>) -> anyhow::Result<Vec<FieldId>> {
-        let mut wiring = self.wiring.lock();
+        let mut sampling = self.sampling.lock();
         let old = self.fields();
         let (new, ids) = old.with_derived(plugin, fields)?;
         let kept = |id, was: &FieldInfo| new.get(id).is_some_and(|now| (&now.unit, now.kind) == (&was.unit, was.kind));
@@ -181,7 +184,7 @@ impl Node {
         }
         *self.fields.write() = Arc::new(new);
         self.revision.fetch_add(1, SeqCst);
-        self.devices().iter().for_each(|device| self.replan(&mut wiring, device));
+        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
         Ok(ids)
     }
 }

@@ -1,38 +1,53 @@
 //! Letting go of every device for a while, so that a driver can be reloaded or a card repartitioned.
 
 use super::Node;
-use crate::feed::Report;
+use super::link::NodeLink;
+use crate::StateReason;
 use std::sync::{Arc, Weak};
-
-/// The reason that a device gives for being unreachable meanwhile.
-pub const RELEASED: &str = "it has been released";
 
 /// The drivers start afresh when this is dropped.
 pub struct Release {
     node: Arc<Node>,
-    /// Each is held by every thread and source of its driver.
-    ends: Vec<Weak<dyn Report>>,
+    /// Every thread and source of a stopped sampler holds its link, so the link is gone once they all are.
+    links: Vec<Weak<NodeLink>>,
 }
 
 impl Node {
-    /// Stops every driver. `None` if they are released already.
+    /// Stops every driver. Returns `None` if they are released already.
     pub fn release(self: &Arc<Self>) -> Option<Release> {
-        let (controls, ends): (Vec<_>, _) = self.disconnect()?.into_iter().unzip();
-        drop(controls);
+        let mut sampling = self.sampling.lock();
+        if sampling.drivers.is_released {
+            return None;
+        }
+        sampling.drivers.is_released = true;
+        let mut links = Vec::new();
+        for driver in 0..sampling.drivers.attached.len() {
+            self.unbind_all(&mut sampling, driver, &StateReason::Released, false);
+            let attached = &mut sampling.drivers.attached[driver];
+            attached.has_finished_discovery = true;
+            if let Some(stopped) = attached.running.take() {
+                links.push(Arc::downgrade(&stopped.link));
+            }
+        }
+        drop(sampling);
         tracing::info!("the devices are released");
-        Some(Release { node: self.clone(), ends })
+        Some(Release { node: self.clone(), links })
     }
 }
 
 impl Release {
     /// Whether the drivers have closed all that they had open.
     pub fn is_complete(&self) -> bool {
-        self.ends.iter().all(|end| end.strong_count() == 0)
+        self.links.iter().all(|link| link.strong_count() == 0)
     }
 }
 
 impl Drop for Release {
     fn drop(&mut self) {
-        self.node.reconnect();
+        let count = self.node.sampling.lock().drivers.attached.len();
+        for driver in 0..count {
+            self.node.start_sampler(driver);
+        }
+        self.node.sampling.lock().drivers.is_released = false;
     }
 }

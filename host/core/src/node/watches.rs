@@ -1,6 +1,6 @@
 //! Turns the live watches into one plan for each device.
 
-use super::{Node, Wiring};
+use super::{Node, Sampling};
 use crate::FieldId;
 use crate::catalog::TEMPERATURE_EDGE;
 use crate::store::Device;
@@ -39,49 +39,49 @@ impl Node {
 
     /// Keeps the history of every series, those of later devices and fields included.
     pub fn retain_all(self: &Arc<Self>, retention: Retention) -> Watch {
-        let mut wiring = self.wiring.lock();
-        wiring.watches.next_id += 1;
-        let id = wiring.watches.next_id;
-        wiring.watches.retentions.insert(id, retention);
-        self.devices().iter().for_each(|device| self.replan(&mut wiring, device));
+        let mut sampling = self.sampling.lock();
+        sampling.watches.next_id += 1;
+        let id = sampling.watches.next_id;
+        sampling.watches.retentions.insert(id, retention);
+        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
         Watch { node: Arc::downgrade(self), id }
     }
 
     fn add_watch(self: &Arc<Self>, mut spec: WatchSpec, is_configured: bool) -> Watch {
         spec.fields.sort_unstable();
         spec.devices.iter_mut().for_each(|devices| devices.sort_unstable());
-        let mut wiring = self.wiring.lock();
-        wiring.watches.next_id += 1;
-        let id = wiring.watches.next_id;
-        wiring.watches.specs.insert(id, spec.clone());
+        let mut sampling = self.sampling.lock();
+        sampling.watches.next_id += 1;
+        let id = sampling.watches.next_id;
+        sampling.watches.specs.insert(id, spec.clone());
         if is_configured {
-            wiring.watches.configured.insert(id);
+            sampling.watches.configured.insert(id);
         }
-        self.watches_changed(&mut wiring, &spec);
+        self.watches_changed(&mut sampling, &spec);
         Watch { node: Arc::downgrade(self), id }
     }
 
     /// The shortest period at which any of these fields is watched.
     pub fn watched_period(&self, fields: &[FieldId]) -> Option<Duration> {
-        let wiring = self.wiring.lock();
-        let watching = wiring.watches.specs.values().filter(|spec| fields.iter().any(|&id| spec.has_field(id)));
+        let sampling = self.sampling.lock();
+        let watching = sampling.watches.specs.values().filter(|spec| fields.iter().any(|&id| spec.has_field(id)));
         watching.map(|spec| spec.period.max(MIN_PERIOD)).min()
     }
 
     /// Sets what is called when a watch on a derived field starts or ends. It must not call into the node.
     pub fn on_derived_watch(&self, listener: impl Fn() + Send + 'static) {
-        self.wiring.lock().watches.listener = Some(Box::new(listener));
+        self.sampling.lock().watches.listener = Some(Box::new(listener));
     }
 
-    fn watches_changed(&self, wiring: &mut Wiring, spec: &WatchSpec) {
-        self.devices().iter().filter(|device| spec.has_device(device)).for_each(|device| self.replan(wiring, device));
-        if let (Some(listener), true) = (&wiring.watches.listener, spec.fields.iter().any(|id| id.is_derived())) {
+    fn watches_changed(&self, sampling: &mut Sampling, spec: &WatchSpec) {
+        self.devices().iter().filter(|device| spec.has_device(device)).for_each(|device| self.replan(sampling, device));
+        if let (Some(listener), true) = (&sampling.watches.listener, spec.fields.iter().any(|id| id.is_derived())) {
             listener();
         }
     }
 
-    pub(super) fn replan(&self, wiring: &mut Wiring, device: &Device) {
-        let watches = &wiring.watches;
+    pub(super) fn replan(&self, sampling: &mut Sampling, device: &Device) {
+        let watches = &sampling.watches;
         let specs: Vec<_> = watches.specs.iter().filter(|(_, spec)| spec.has_device(device)).collect();
         let settings = self.settings();
         let temperature = device.lock().stand_in(TEMPERATURE_EDGE);
@@ -102,7 +102,7 @@ impl Node {
             watches.retentions.values().for_each(|&retention| demand.retain(retention));
             demand
         });
-        wiring.feeds.send_plan(device.index, periods);
+        sampling.drivers.send_plan(device.index, periods);
     }
 }
 
@@ -119,13 +119,13 @@ impl WatchSpec {
 impl Drop for Watch {
     fn drop(&mut self) {
         let Some(node) = self.node.upgrade() else { return };
-        let mut wiring = node.wiring.lock();
-        wiring.watches.configured.remove(&self.id);
-        if wiring.watches.retentions.remove(&self.id).is_some() {
-            node.devices().iter().for_each(|device| node.replan(&mut wiring, device));
+        let mut sampling = node.sampling.lock();
+        sampling.watches.configured.remove(&self.id);
+        if sampling.watches.retentions.remove(&self.id).is_some() {
+            node.devices().iter().for_each(|device| node.replan(&mut sampling, device));
         }
-        if let Some(spec) = wiring.watches.specs.remove(&self.id) {
-            node.watches_changed(&mut wiring, &spec);
+        if let Some(spec) = sampling.watches.specs.remove(&self.id) {
+            node.watches_changed(&mut sampling, &spec);
         }
     }
 }

@@ -1,131 +1,149 @@
 //! A thread that runs some tasks and sleeps until the next is due.
 
-use super::conductor::Event;
-use super::task::{Task, Turn};
+use super::event::{CardId, Event};
+use super::task::{Pass, Task};
 use crate::Moment;
-use crate::feed::{Notice, Report};
+use crate::node::NodeLink;
 use parking_lot::{Condvar, Mutex};
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
-/// What every lane of a sampler needs.
-pub struct Wiring {
-    pub report: Arc<dyn Report>,
+/// What every thread of a sampler needs.
+pub struct SamplerContext {
+    pub link: Arc<NodeLink>,
     pub events: mpsc::Sender<Event>,
-    pub cards: AtomicU32,
+    /// How many cards the last scan listed.
+    pub card_count: AtomicU32,
 }
 
 /// Dropping it ends the thread, once any read in progress returns.
-pub struct Lane(Arc<Shared>);
+pub struct Lane {
+    name: &'static str,
+    state: Arc<LaneState>,
+    has_thread: bool,
+}
 
 #[derive(Clone, Copy)]
 pub enum Activity {
-    Reading { card: usize, since: Moment },
+    Reading { card: CardId, since: Moment },
     Waiting { until: Moment },
 }
 
-struct Shared {
-    /// `None` once the lane is dropped.
+struct LaneState {
+    /// It is `None` once the lane is dropped.
     tasks: Mutex<Option<Vec<Arc<Task>>>>,
-    roused: AtomicBool,
-    alarm: Condvar,
+    /// The thread must look at its tasks again without waiting for the next to be due.
+    is_woken: AtomicBool,
+    wake_up: Condvar,
     activity: Mutex<Activity>,
 }
 
 impl Lane {
-    pub fn start(name: &str, tasks: Vec<Arc<Task>>, wiring: Arc<Wiring>) -> Self {
-        let shared = Arc::new(Shared {
+    /// The lane reads nothing before [`Lane::ensure_thread`].
+    pub fn new(name: &'static str, tasks: Vec<Arc<Task>>) -> Self {
+        let state = LaneState {
             tasks: Mutex::new(Some(tasks)),
-            roused: AtomicBool::new(true),
-            alarm: Condvar::new(),
+            is_woken: AtomicBool::new(true),
+            wake_up: Condvar::new(),
             activity: Mutex::new(Activity::Waiting { until: Moment::now() }),
-        });
-        let lane = Self(shared.clone());
-        super::spawn(name, move || shared.run(&wiring));
-        lane
+        };
+        Self { name, state: Arc::new(state), has_thread: false }
+    }
+
+    /// Starts the lane's thread unless it is running. After a failure it can be called again.
+    pub fn ensure_thread(&mut self, context: &Arc<SamplerContext>) -> io::Result<()> {
+        if !self.has_thread {
+            let state = self.state.clone();
+            let context = context.clone();
+            std::thread::Builder::new().name(self.name.into()).spawn(move || state.run(&context))?;
+            self.has_thread = true;
+        }
+        Ok(())
     }
 
     pub fn activity(&self) -> Activity {
-        let activity = *self.0.activity.lock();
+        let activity = *self.state.activity.lock();
         match activity {
-            Activity::Waiting { .. } if self.0.roused.load(SeqCst) => Activity::Waiting { until: Moment::now() },
+            Activity::Waiting { .. } if self.state.is_woken.load(SeqCst) => Activity::Waiting { until: Moment::now() },
             _ => activity,
         }
     }
 
     /// Changes the lane's tasks and has it look at each of them now.
     pub fn edit<T>(&self, change: impl FnOnce(&mut Vec<Arc<Task>>) -> T) -> T {
-        let mut tasks = self.0.tasks.lock();
-        self.0.roused.store(true, SeqCst);
-        self.0.alarm.notify_one();
+        let mut tasks = self.state.tasks.lock();
+        self.state.is_woken.store(true, SeqCst);
+        self.state.wake_up.notify_one();
         change(tasks.get_or_insert_default())
     }
 
-    pub fn rouse(&self) {
+    pub fn wake(&self) {
         self.edit(|_| ());
     }
 }
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        let mut tasks = self.0.tasks.lock();
+        let mut tasks = self.state.tasks.lock();
         *tasks = None;
-        self.0.roused.store(true, SeqCst);
-        self.0.alarm.notify_one();
+        self.state.is_woken.store(true, SeqCst);
+        self.state.wake_up.notify_one();
     }
 }
 
-impl Shared {
-    fn run(&self, wiring: &Wiring) {
+impl LaneState {
+    fn run(&self, context: &SamplerContext) {
         let mut tasks = Vec::new();
-        let mut turn = Turn::default();
+        let mut pass = Pass::default();
         let mut due = Moment::NEVER;
-        loop {
-            {
-                let mut assigned = self.tasks.lock();
-                if !self.roused.load(SeqCst) {
-                    self.alarm.wait_for(&mut assigned, due.since(Moment::now()));
-                }
-                if self.roused.load(SeqCst) {
-                    *self.activity.lock() = Activity::Waiting { until: Moment::now() };
-                    self.roused.store(false, SeqCst);
-                    let Some(assigned) = &*assigned else { return };
-                    tasks.clone_from(assigned);
-                }
-            }
-            due = self.tick(&tasks, &mut turn, wiring);
+        while self.sleep(due, &mut tasks) {
+            due = self.run_pass(&tasks, &mut pass, context);
+            // The pass is over, and `due` is when the next one begins.
             *self.activity.lock() = Activity::Waiting { until: due };
         }
     }
 
-    fn tick(&self, tasks: &[Arc<Task>], turn: &mut Turn, wiring: &Wiring) -> Moment {
+    /// Waits until `due` or a wake-up, and brings `tasks` up to date. Returns false once the lane is dropped.
+    fn sleep(&self, due: Moment, tasks: &mut Vec<Arc<Task>>) -> bool {
+        let mut assigned = self.tasks.lock();
+        if !self.is_woken.load(SeqCst) {
+            self.wake_up.wait_for(&mut assigned, due.since(Moment::now()));
+        }
+        if self.is_woken.load(SeqCst) {
+            *self.activity.lock() = Activity::Waiting { until: Moment::now() };
+            self.is_woken.store(false, SeqCst);
+            let Some(assigned) = &*assigned else { return false };
+            tasks.clone_from(assigned);
+        }
+        true
+    }
+
+    /// Reads whatever is due, and returns when the next read is.
+    fn run_pass(&self, tasks: &[Arc<Task>], pass: &mut Pass, context: &SamplerContext) -> Moment {
+        pass.begin(Moment::now(), context.card_count.load(SeqCst));
+        let has_several_cards = tasks.iter().any(|task| task.card != tasks[0].card);
+        for task in tasks {
+            task.prepare(pass, has_several_cards);
+        }
+
         let mut due = Moment::NEVER;
-        turn.now = Moment::now();
-        turn.cards = wiring.cards.load(SeqCst);
         for task in tasks {
             // The remaining tasks may have been moved to another lane while a read hung.
-            if self.roused.load(SeqCst) && !self.holds(task) {
+            if self.is_woken.load(SeqCst) && !self.holds(task) {
                 continue;
             }
-            *self.activity.lock() = Activity::Reading { card: task.card, since: turn.now };
-            due = due.min(task.run(turn));
-            if std::mem::take(&mut turn.lagging) && task.slow_period.is_none() {
-                wiring.events.send(Event::Lagging { card: task.card }).ok();
-            }
+            *self.activity.lock() = Activity::Reading { card: task.card, since: pass.now };
+            due = due.min(task.run(pass, &context.events));
         }
-        if std::mem::take(&mut turn.state_changed) {
-            wiring.events.send(Event::StateChanged).ok();
-        }
-        if turn.missed > 0 {
-            wiring.report.notice(Notice::MissedTicks(std::mem::take(&mut turn.missed)));
-        }
-        if std::mem::take(&mut turn.reported) {
-            wiring.report.tick_done();
+        if pass.missed_ticks > 0 {
+            context.link.count_missed_ticks(pass.missed_ticks);
         }
         due
     }
 
     fn holds(&self, task: &Arc<Task>) -> bool {
-        self.tasks.lock().iter().flatten().any(|held| Arc::ptr_eq(held, task))
+        let tasks = self.tasks.lock();
+        tasks.iter().flatten().any(|held| Arc::ptr_eq(held, task))
     }
 }

@@ -7,10 +7,9 @@ pub use history::Budget;
 pub use series::{Series, lifetime};
 
 use crate::driver::Readings;
-use crate::feed::Announcement;
 use crate::reading::Process;
 use crate::watch::Demand;
-use crate::{Absence, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Sample, Value, catalog};
+use crate::{Absence, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Sample, StateReason, Value, catalog};
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,7 +36,7 @@ pub struct DeviceData {
     pub identity: Arc<Identity>,
     pub state: DeviceState,
     /// Why it is not up.
-    pub reason: String,
+    pub reason: StateReason,
     /// Since when it has not been up. A release does not count.
     pub down_since: Option<Moment>,
     opened: bool,
@@ -51,7 +50,7 @@ impl Device {
         let data = DeviceData {
             identity: Arc::new(identity),
             state: DeviceState::Unreachable,
-            reason: String::new(),
+            reason: StateReason::None,
             down_since: None,
             opened: false,
             series: Vec::new(),
@@ -122,15 +121,15 @@ impl DeviceData {
     }
 
     /// Makes the hardware series match what the driver announced. Those that stay keep their history.
-    pub(crate) fn announce(&mut self, announcement: &Announcement) {
+    pub(crate) fn announce(&mut self, fields: &[(FieldId, Duration)]) {
         self.support(catalog::UP, Duration::ZERO);
-        for &(field, floor) in announcement.fields.iter().filter(|(field, _)| !field.is_derived()) {
+        for &(field, floor) in fields.iter().filter(|(field, _)| !field.is_derived()) {
             self.support(field, floor);
         }
-        if !announcement.fields.is_empty() {
+        if !fields.is_empty() {
             self.opened = true;
             for field in (0..catalog::HARDWARE_FIELDS as u16).map(FieldId) {
-                let is_announced = announcement.fields.iter().any(|&(id, _)| id == field);
+                let is_announced = fields.iter().any(|&(id, _)| id == field);
                 if !is_announced && field != catalog::UP {
                     self.remove(field);
                 }
@@ -151,9 +150,9 @@ impl DeviceData {
         }
     }
 
-    pub(crate) fn set_state(&mut self, state: DeviceState, reason: &str) {
+    pub(crate) fn set_state(&mut self, state: DeviceState, reason: StateReason) {
         self.state = state;
-        reason.clone_into(&mut self.reason);
+        self.reason = reason;
         let mut readings = Readings::default();
         readings.number(catalog::UP, Ok(f64::from(state.is_up())));
         self.record(Moment::now(), &readings);

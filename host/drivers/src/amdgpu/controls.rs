@@ -88,6 +88,11 @@ impl Controls for AmdControls {
         setting.filter(|setting| !setting.is_empty()).with_context(|| format!("its {knob} could not be put back"))
     }
 
+    /// The driver takes clock limits only at the manual level.
+    fn prerequisite(&self, _: &Device, knob: Knob) -> Option<(Knob, &'static str)> {
+        knob.is_clock_limit().then_some((Knob::PerformanceLevel, "manual"))
+    }
+
     fn set(&self, device: &Device, knob: Knob, value: &str) -> anyhow::Result<()> {
         let writes = match knob {
             Knob::CoreClockLimit => vec![format!("s 1 {value}\n"), "c\n".into()],

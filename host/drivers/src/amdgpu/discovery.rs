@@ -99,7 +99,7 @@ impl Discovery {
             revision: known.revision,
             outline: known.site.outline.clone(),
         });
-        Scan { cards: cards.collect(), findings }
+        Scan::new(cards.collect(), findings)
     }
 
     pub fn locate(&mut self, key: &str) -> anyhow::Result<(Site, Arc<Topology>)> {

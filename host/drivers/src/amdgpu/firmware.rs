@@ -20,9 +20,9 @@ const VITAL_FIELDS: [FieldId; 8] = [
     MEMORY_ACTIVITY,
 ];
 
-const SILENT: Outage = Outage::Silent { reason: "its firmware does not answer" };
+const SILENT: Outage = Outage::silent("its firmware does not answer");
 /// The kernel's `amdgpu_ras_submit_cmd` waits this long for a reset. One that fails gives EBUSY for good.
-const RESETTING: Outage = Outage::Resetting { reason: "the driver is resetting it", limit: Duration::from_secs(60) };
+const RESETTING: Outage = Outage::resetting("the driver is resetting it", Duration::from_secs(60));
 
 /// The card's fast source decides it, and those of its partitions follow.
 pub type SharedOutage = Arc<Mutex<Option<Outage>>>;
@@ -103,7 +103,7 @@ impl Source for CardSource {
     }
 
     fn outage(&self) -> Option<Outage> {
-        *self.outage.lock()
+        self.outage.lock().clone()
     }
 }
 
@@ -123,7 +123,7 @@ impl Source for PartitionSource {
     }
 
     fn outage(&self) -> Option<Outage> {
-        *self.outage.lock()
+        self.outage.lock().clone()
     }
 }
 

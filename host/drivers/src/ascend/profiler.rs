@@ -50,7 +50,7 @@ pub unsafe extern "C" fn hear(module: u32, kind: u32, argument: *mut c_void, len
         match kind {
             REPORT if holds(size_of::<Tagged>()) => {
                 let tagged = &*argument.cast::<Tagged>();
-                report.tag = crate::vendor::Out::copy_of(tagged.tag).text(0, 64).unwrap_or_default();
+                report.tag = crate::ffi::Out::copy_of(tagged.tag).text(0, 64).unwrap_or_default();
                 report.data = bytes(&tagged.payload);
             }
             GREATEST_LENGTH if holds(size_of::<u32>()) => argument.cast::<u32>().write(MAX_DATA_BYTES as u32),

@@ -2,16 +2,18 @@
 #![allow(unsafe_code)]
 
 use super::driver_folders;
-use crate::vendor::{Library, installed_under, locate};
+use crate::ffi::{Library, installed_under, locate};
 use accelmon_protocols::compute::ErrorKind::Unavailable;
 use accelmon_protocols::compute::{Opening, Result};
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-/// The first of `names` that is installed. An opening's one option, if it has any, is the only folder to look in.
+/// Loads the first of `names` that is installed. If the config names a folder, that is the only one to look in.
 pub fn load(opening: &Opening, names: &[&str]) -> Result<Library> {
     let usual =
         installed_under("/usr/local/Ascend", &["cann/lib64", "ascend-toolkit/latest/lib64", "nnrt/latest/lib64"]);
-    let find = |name: &&str| match opening.options.first() {
+    let configured: Option<OsString> = opening.options()?;
+    let find = |name: &&str| match &configured {
         Some(folder) => Some(PathBuf::from(folder).join(name)).filter(|path| path.is_file()),
         None => locate(name, &usual),
     };

@@ -1,10 +1,12 @@
 //! TSD by hand, through libtsdclient. Calls that the library would silently ignore are refused.
+#![allow(unsafe_code)]
 
 use super::{profiler, toolkit};
-use crate::vendor::{Library, foreign};
-use accelmon_protocols::ascend::{Fault, FaultKind, Reply, Request, Result, TsdCall};
+use crate::ffi::{Library, foreign};
+use accelmon_protocols::ascend::{AscendRequest, Fault, FaultKind, Result, TsdCall};
 use accelmon_protocols::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unsupported};
 use accelmon_protocols::compute::Opening;
+use accelmon_worker::Reply;
 use std::ffi::{CString, c_char};
 
 const MAX_TEXT_BYTES: usize = 255;
@@ -24,6 +26,7 @@ pub struct Tsd {
     was_used: bool,
 }
 
+/// Like [`foreign!`], it needs an `unsafe` block.
 macro_rules! call {
     ($tsd:expr, $name:literal $(, $argument:expr => $type:ty)*) => {
         check($name, foreign!($tsd.library, $name $(, $argument => $type)*))
@@ -36,42 +39,49 @@ impl Tsd {
         Ok(Self { library: toolkit::load(opening, &["libtsdclient.so"])?, device, is_open: false, was_used: false })
     }
 
-    pub fn handle(&mut self, request: Request) -> Result<Reply> {
+    pub fn handle(&mut self, request: AscendRequest) -> Reply {
         match request {
-            Request::Tsd(TsdCall::Reports) => return Ok(Reply::Reports(profiler::take())),
-            Request::Tsd(call) => self.call(call)?,
-            Request::Close if self.is_open => self.call(TsdCall::Close)?,
-            Request::Close => {}
-            _ => Err(Invalid.because("a worker that has TSD has no runtime"))?,
+            AscendRequest::Tsd(call, reply) => reply.with(self.call(call)),
+            AscendRequest::ProfilerReports(reply) => reply.with(Ok(profiler::take())),
+            AscendRequest::Close(reply) if self.is_open => reply.with(self.call(TsdCall::Close)),
+            AscendRequest::Close(reply) => reply.with(Ok(())),
+            other => other.refuse("a worker that has TSD has no runtime"),
         }
-        Ok(Reply::Done)
     }
 
     fn call(&mut self, call: TsdCall) -> Result<()> {
         let device = self.device;
         let pointer = |text: &Option<CString>| text.as_ref().map_or(std::ptr::null(), |text| text.as_ptr());
         let opened = match call {
-            TsdCall::Open { rank_size, mode: None } => call!(self, "TsdOpen", device => u32, rank_size => u32),
+            // SAFETY: the function takes only integers.
+            TsdCall::Open { rank_size, mode: None } => unsafe {
+                call!(self, "TsdOpen", device => u32, rank_size => u32)
+            },
             TsdCall::Open { rank_size, mode: Some(mode) } => {
                 Invalid.unless(mode <= 1, || format!("the mode is 0 for die or 1 for chip, not {mode}"))?;
-                call!(self, "TsdOpenEx", device => u32, rank_size => u32, mode => u32)
+                // SAFETY: the function takes only integers.
+                unsafe { call!(self, "TsdOpenEx", device => u32, rank_size => u32, mode => u32) }
             }
             TsdCall::StartQueueScheduler(group) => {
                 let group = group.map(c_text).transpose()?;
-                call!(self, "TsdInitQs", device => u32, pointer(&group) => *const c_char)
+                // SAFETY: the name is null or a C string that outlives the call.
+                unsafe { call!(self, "TsdInitQs", device => u32, pointer(&group) => *const c_char) }
             }
             TsdCall::StartFlowGateway { group, policy, interval } => {
                 let group = group.map(c_text).transpose()?;
                 let gateway = FlowGateway { group: pointer(&group), policy, interval, reserved: [0; 128] };
-                call!(self, "TsdInitFlowGw", device => u32, &gateway => &FlowGateway)
+                // SAFETY: the structure has the header's layout, and its name outlives the call.
+                unsafe { call!(self, "TsdInitFlowGw", device => u32, &gateway => &FlowGateway) }
             }
             TsdCall::Close => {
                 self.is_open = false;
-                return call!(self, "TsdClose", device => u32);
+                // SAFETY: the function takes only integers.
+                return unsafe { call!(self, "TsdClose", device => u32) };
             }
             TsdCall::SetProfilingMode(mode) => {
                 Invalid.unless(self.is_open, || "the profiling mode can be set only while TSD is open".into())?;
-                return call!(self, "UpdateProfilingMode", device => u32, mode => u32);
+                // SAFETY: the function takes only integers.
+                return unsafe { call!(self, "UpdateProfilingMode", device => u32, mode => u32) };
             }
             TsdCall::SetAttribute(key, value) => {
                 let is_known = key == "RunMode" && ["PROCESS_MODE", "THREAD_MODE"].contains(&value.as_str());
@@ -79,10 +89,15 @@ impl Tsd {
                 Invalid.unless(!self.was_used, || "RunMode must be set before the device is first used".into())?;
                 let key = c_text(key)?;
                 let value = c_text(value)?;
-                return call!(self, "TsdSetAttr", key.as_ptr() => *const c_char, value.as_ptr() => *const c_char);
+                // SAFETY: both arguments are C strings that outlive the call.
+                return unsafe {
+                    call!(self, "TsdSetAttr", key.as_ptr() => *const c_char, value.as_ptr() => *const c_char)
+                };
             }
-            TsdCall::Listen => return call!(self, "TsdSetMsprofReporterCallback", profiler::hear => profiler::Callback),
-            TsdCall::Reports => return Ok(()),
+            // SAFETY: the callback has the header's type, and lives as long as the process.
+            TsdCall::Listen => {
+                return unsafe { call!(self, "TsdSetMsprofReporterCallback", profiler::hear => profiler::Callback) };
+            }
         };
         self.is_open = self.is_open || opened.is_ok();
         self.was_used = true;

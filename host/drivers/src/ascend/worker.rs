@@ -1,35 +1,25 @@
-//! The life of a worker behind the `ascend` interface: open the runtime or TSD, then serve requests.
+//! The workers that load the CANN toolkit. A route's options are the toolkit's folder, if the config names one.
 
-use super::runtime::Session;
+use super::runtime::{self, Session};
 use super::tsd::Tsd;
-use accelmon_protocols::ascend::{Reply, Request, Result, Start};
-use accelmon_worker::Parent;
-use anyhow::Context;
+use accelmon_protocols::ascend::{AscendService, Start};
+use accelmon_protocols::compute::{self, ComputeService};
+use accelmon_worker::{Handler, Role, Started};
 
-type Handler = Box<dyn FnMut(Request) -> Result<Reply>>;
+/// It serves the `ascend` interface, with either the runtime or TSD.
+pub const ROLE: Role<AscendService> = Role::new("ascend", start);
+pub const COMPUTE_ROLE: Role<ComputeService> =
+    Role::new("ascend-compute", |opening| compute::start(|| runtime::open_memory(opening)));
 
-pub fn run_worker() -> anyhow::Result<()> {
-    let mut parent = Parent::connect()?;
-    let (reply, mut handle) = match start(parent.receive()?.context("the daemon named no device")?) {
-        Ok(started) => started,
-        Err(fault) => return parent.send(&Result::<Reply>::Err(fault)),
-    };
-    parent.send(&Result::<Reply>::Ok(reply))?;
-    while let Some(request) = parent.receive()? {
-        parent.send(&handle(request))?;
-    }
-    Ok(())
-}
-
-fn start(start: Start) -> Result<(Reply, Handler)> {
-    Ok(match start {
+fn start(start: Start) -> Started<AscendService> {
+    match start {
         Start::Runtime { opening, host_memory } => {
             let mut session = Session::open(&opening, host_memory)?;
-            (Reply::Api(session.api_name().into()), Box::new(move |request| session.handle(request)))
+            Ok((session.api_name().into(), Handler::serial(move |request| session.handle(request))))
         }
         Start::Tsd(opening) => {
             let mut tsd = Tsd::load(&opening)?;
-            (Reply::Api("tsd".into()), Box::new(move |request| tsd.handle(request)))
+            Ok(("tsd".into(), Handler::serial(move |request| tsd.handle(request))))
         }
-    })
+    }
 }

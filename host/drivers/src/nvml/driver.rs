@@ -3,46 +3,45 @@
 use super::survey::Survey;
 use super::{describe, fields, findings, source};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Scan};
+use accelmon_worker::{Calls, IsolatedDriver};
 use anyhow::Context;
 use nvml_wrapper::Nvml;
 use std::ffi::{OsStr, OsString};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const DEFAULT_LIBRARY: &str = "libnvidia-ml.so.1";
 
 pub struct NvmlDriver {
-    library: Option<OsString>,
-    /// Tried once: a worker that finds nothing is ended, and the next one tries again.
-    nvml: OnceLock<Result<&'static Nvml, Finding>>,
+    /// It is never shut down, since a thread may be stuck inside it.
+    nvml: &'static Nvml,
     survey: Arc<Survey>,
 }
 
-impl NvmlDriver {
-    pub fn new(library: Option<OsString>) -> Self {
-        Self { library, nvml: OnceLock::new(), survey: Arc::default() }
-    }
+impl IsolatedDriver for NvmlDriver {
+    /// The library's path. Without one, the loader finds the library.
+    type Settings = Option<OsString>;
 
-    fn load(&self) -> Result<&'static Nvml, Finding> {
-        match Nvml::builder().lib_path(self.library.as_deref().unwrap_or(OsStr::new(DEFAULT_LIBRARY))).init() {
-            // Never shut down, since a thread may be stuck inside it.
-            Ok(nvml) => Ok(Box::leak(Box::new(nvml))),
-            Err(error) => Err(findings::of_library(&error, self.library.is_some())),
+    const ROLE: &str = "nvml";
+    const CALLS: Calls = Calls::Concurrent;
+
+    fn load(library: Option<OsString>) -> Result<Self, Finding> {
+        match Nvml::builder().lib_path(library.as_deref().unwrap_or(OsStr::new(DEFAULT_LIBRARY))).init() {
+            Ok(nvml) => Ok(Self { nvml: Box::leak(Box::new(nvml)), survey: Arc::default() }),
+            Err(error) => Err(findings::of_library(&error, library.is_some())),
         }
-    }
-
-    fn try_scan(&self) -> Result<Scan, Finding> {
-        let nvml = self.nvml.get_or_init(|| self.load()).clone()?;
-        let count = nvml.device_count().map_err(|error| findings::of_library(&error, self.library.is_some()))?;
-        let summary = findings::summary(nvml, count);
-        self.survey.run(nvml, count);
-        let cards = self.survey.sightings().iter().map(|sighting| sighting.card.clone()).collect();
-        Ok(Scan { cards, findings: [summary].into_iter().chain(self.survey.problems()).collect() })
     }
 }
 
 impl Driver for NvmlDriver {
     fn scan(&self) -> Scan {
-        self.try_scan().unwrap_or_else(|finding| Scan { cards: Vec::new(), findings: vec![finding] })
+        let count = match self.nvml.device_count() {
+            Ok(count) => count,
+            Err(error) => return Scan::new(Vec::new(), vec![findings::of_library(&error, false)]),
+        };
+        let summary = findings::summary(self.nvml, count);
+        self.survey.run(self.nvml, count);
+        let cards = self.survey.sightings().iter().map(|sighting| sighting.card.clone()).collect();
+        Scan::new(cards, [summary].into_iter().chain(self.survey.problems()).collect())
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {

@@ -12,7 +12,7 @@ use nvml_wrapper_sys::bindings::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
 /// Fields that only a running GPU can give.
 pub const VITAL_FIELDS: [FieldId; 4] = [TEMPERATURE_EDGE, POWER, CLOCK_CORE, UTILIZATION];
 
-pub const GONE: Outage = Outage::Silent { reason: "the driver reports it gone" };
+pub const GONE: Outage = Outage::silent("the driver reports it gone");
 
 /// Makes the calls behind the vital fields. A GPU that lacks them all, as a virtual one may, has no outage.
 pub fn outage(gpu: &Gpu) -> Option<Outage> {
@@ -25,7 +25,7 @@ pub fn outage(gpu: &Gpu) -> Option<Outage> {
     let errors: Vec<_> = calls.into_iter().map(|call| call(gpu)).collect::<Option<_>>()?;
     let needs_reset = errors.iter().any(|error| matches!(error, NvmlError::ResetRequired));
     let has_failed = errors.into_iter().any(|error| absence(error) == Absence::Error);
-    has_failed.then(|| Outage::Silent { reason: reason(gpu, needs_reset) })
+    has_failed.then(|| Outage::silent(reason(gpu, needs_reset)))
 }
 
 /// A lost device has no readings, so the reason is the only place left for what the driver asks for.

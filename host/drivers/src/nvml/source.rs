@@ -100,6 +100,6 @@ impl Source for Calls {
     }
 
     fn outage(&self) -> Option<Outage> {
-        self.outage
+        self.outage.clone()
     }
 }

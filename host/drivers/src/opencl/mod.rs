@@ -6,18 +6,17 @@ mod kernels;
 mod platforms;
 
 pub(crate) use buffers::OpenCl;
+pub use platforms::OpenClVendor;
 pub(crate) use platforms::find_pocl;
 
-use accelmon_protocols::compute::{Error, ErrorKind};
+use accelmon_protocols::compute::{self, ComputeService, Error, ErrorKind};
+use accelmon_worker::Role;
 use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError};
 use opencl3::event::Event;
 use std::time::Duration;
 
-pub const ROLE: &str = "opencl";
-
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::compute::serve(|opening| Ok(Box::new(OpenCl::open(platforms::find_gpu(&opening)?)?)))
-}
+pub const ROLE: Role<ComputeService> =
+    Role::new("opencl", |opening| compute::start(|| Ok(Box::new(OpenCl::open(platforms::find_gpu(&opening)?)?))));
 
 /// Words an error of the runtime. `action` continues "OpenCL cannot ...".
 fn cannot(action: &'static str) -> impl Fn(ClError) -> Error {

@@ -7,22 +7,30 @@ use accelmon_protocols::compute::{Opening, Result};
 use opencl3::device::{CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
 use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
 use opencl3::platform::{Platform, get_platforms};
+use serde::{Deserialize, Serialize};
 use std::env;
 
-const NVIDIA_ICD: &str = "libnvidia-opencl.so.1";
 /// Khronos' loader takes a library's name in the first, and ocl-icd in the second.
 const ICD_VARIABLES: [&str; 2] = ["OCL_ICD_FILENAMES", "OCL_ICD_VENDORS"];
 
+/// The options of a route to the OpenCL worker.
+#[derive(Serialize, Deserialize)]
+pub struct OpenClVendor {
+    /// The PCI vendor id, which OpenCL gives for each device.
+    pub id: u16,
+    /// What to install if OpenCL lists none of the vendor's GPUs.
+    pub runtime: String,
+    /// The library that the loader is told of, unless the environment names one.
+    pub default_icd: Option<String>,
+}
+
 pub fn find_gpu(opening: &Opening) -> Result<Device> {
-    let (vendor_id, runtime) = match opening.device.vendor.as_str() {
-        "amd" => (0x1002, "ROCm's OpenCL runtime (rocm-opencl-runtime)"),
-        "nvidia" => (0x10de, "the driver's libnvidia-opencl.so.1"),
-        other => return Err(Unavailable.because(format!("OpenCL does not serve {other} devices"))),
-    };
-    // Containers get NVIDIA's library, but seldom the file that tells the loader of it.
-    if opening.device.vendor == "nvidia" && ICD_VARIABLES.iter().all(|variable| env::var_os(variable).is_none()) {
-        // SAFETY: a worker opens its device before it has a second thread.
-        ICD_VARIABLES.iter().for_each(|variable| unsafe { env::set_var(variable, NVIDIA_ICD) });
+    let OpenClVendor { id: vendor_id, runtime, default_icd } = opening.options()?;
+    if let Some(icd) = default_icd.filter(|_| ICD_VARIABLES.iter().all(|variable| env::var_os(variable).is_none())) {
+        for variable in ICD_VARIABLES {
+            // SAFETY: a worker opens its device before it has a second thread.
+            unsafe { env::set_var(variable, &icd) };
+        }
     }
     let mut platforms = platforms()?;
     // Mesa may offer the same card as the vendor's runtime, which is the one that jobs use.
@@ -30,7 +38,7 @@ pub fn find_gpu(opening: &Opening) -> Result<Device> {
     let mut others = 0;
     for platform in platforms {
         let mut devices = devices(platform, CL_DEVICE_TYPE_GPU);
-        devices.retain(|device| device.vendor_id().is_ok_and(|id| id == vendor_id));
+        devices.retain(|device| device.vendor_id().is_ok_and(|id| id == u32::from(vendor_id)));
         if let Some(position) = matching::choose("OpenCL", &devices.iter().map(identify).collect::<Vec<_>>(), opening)?
         {
             return Ok(devices[position]);

@@ -3,10 +3,11 @@
 mod binding;
 mod function;
 
+use crate::vendor::{FunctionKind, Vendor};
 use accelmon_core::health::{Bus, BusDevice};
 use accelmon_core::{Node, PciAddress};
 use anyhow::Context;
-use function::Function;
+use function::PciFunction;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub struct PciBus {
     root: PathBuf,
     node: Arc<Node>,
+    vendors: &'static [Vendor],
     /// A server has hundreds of other functions, and each is looked at only once. Held for the whole of a survey.
     others: Mutex<BTreeSet<PciAddress>>,
     /// The bridges above each accelerator and fabric switch ever seen. They are remembered, since a card that has
@@ -24,8 +26,8 @@ pub struct PciBus {
 }
 
 impl PciBus {
-    pub fn new(root: &Path, node: Arc<Node>) -> Arc<Self> {
-        let bus = Self { root: root.into(), node, others: Mutex::default(), bridges: Mutex::default() };
+    pub fn new(root: &Path, node: Arc<Node>, vendors: &'static [Vendor]) -> Arc<Self> {
+        let bus = Self { root: root.into(), node, vendors, others: Mutex::default(), bridges: Mutex::default() };
         bus.scan(&mut bus.others.lock());
         Arc::new(bus)
     }
@@ -49,17 +51,18 @@ impl PciBus {
     }
 
     /// The accelerators that are on the bus now.
-    fn scan(&self, others: &mut BTreeSet<PciAddress>) -> BTreeMap<PciAddress, Function> {
+    fn scan(&self, others: &mut BTreeSet<PciAddress>) -> BTreeMap<PciAddress, PciFunction> {
         let entries = fs::read_dir(self.root.join("sys/bus/pci/devices")).into_iter().flatten().flatten();
         let addresses: BTreeSet<_> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
         others.retain(|address| addresses.contains(address));
         let mut accelerators = BTreeMap::new();
         for address in &addresses - others {
-            let Some(function) = Function::read(&self.folder(address)) else { continue };
+            let Some(function) = PciFunction::read(&self.folder(address)) else { continue };
             // Virtual functions come and go on purpose, and a card's further functions are not more cards.
             let is_card = address.function == 0 && fs::read_link(self.folder(address).join("physfn")).is_err();
-            let is_accelerator = is_card && function.accelerator().is_some();
-            if is_accelerator || function.is_nvswitch() {
+            let kind = function.kind(self.vendors);
+            let is_accelerator = is_card && kind == Some(FunctionKind::Accelerator);
+            if is_accelerator || kind == Some(FunctionKind::FabricSwitch) {
                 self.remember_bridges(address);
             }
             if is_accelerator {
@@ -77,6 +80,6 @@ impl Bus for PciBus {
         const EARLIER_SURVEY_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(2);
         let mut others = self.others.try_lock_for(EARLIER_SURVEY_TIMEOUT).context("the PCI bus does not answer")?;
         let accelerators = self.scan(&mut others);
-        Ok(binding::Survey::new(self, &accelerators).devices())
+        Ok(binding::BusSurvey::new(self, &accelerators).devices())
     }
 }

@@ -1,7 +1,8 @@
 //! The XGMI performance counters of the cards that have them.
+#![allow(unsafe_code)]
 
 use super::api::{Gpu, check};
-use crate::vendor::{Out, foreign};
+use crate::ffi::{Out, foreign};
 use accelmon_core::catalog::{XGMI_SENT, XGMI_THROUGHPUT};
 use accelmon_core::driver::Readings;
 use accelmon_core::{Absence, FieldId};
@@ -37,27 +38,40 @@ fn start(gpu: Gpu) -> Vec<Counter> {
     let Gpu { library, index, .. } = gpu;
     let mut counters = Vec::new();
     for (group, family) in [(PACKET_GROUP, XGMI_SENT), (DATA_OUT_GROUP, XGMI_THROUGHPUT)] {
-        if check(foreign!(library, "rsmi_dev_counter_group_supported", index => u32, group => u32)).is_err() {
+        // SAFETY: the function takes an index and a group.
+        if check(unsafe { foreign!(library, "rsmi_dev_counter_group_supported", index => u32, group => u32) }).is_err()
+        {
             continue;
         }
         for (event, (_, field)) in (group..).zip(family.members()) {
-            let mut handle = 0;
-            let started = check(
-                foreign!(library, "rsmi_dev_counter_create", index => u32, event => u32, &mut handle => &mut usize),
-            )
-            .and_then(|()| check(foreign!(library, "rsmi_counter_control", handle => usize, 0 => u32, 0 => usize)));
+            let started = start_counter(gpu, event);
             let is_rate = group == DATA_OUT_GROUP;
-            counters.extend(started.map(|()| Counter { field, handle, is_rate, total: 0.0, times: [0; 2] }));
+            counters.extend(started.map(|handle| Counter { field, handle, is_rate, total: 0.0, times: [0; 2] }));
         }
     }
     counters
+}
+
+/// Returns the counter's handle.
+fn start_counter(gpu: Gpu, event: u32) -> Result<usize, Absence> {
+    const START: u32 = 0;
+    let Gpu { library, index, .. } = gpu;
+    let mut handle = 0;
+    // SAFETY: the function takes an index and an event, and writes one handle.
+    check(unsafe {
+        foreign!(library, "rsmi_dev_counter_create", index => u32, event => u32, &mut handle => &mut usize)
+    })?;
+    // SAFETY: the library has just made the handle, and the last argument may be null.
+    check(unsafe { foreign!(library, "rsmi_counter_control", handle => usize, START => u32, 0 => usize) })?;
+    Ok(handle)
 }
 
 impl Counter {
     /// The library gives the count since the last read, and the times since the start.
     fn read(&mut self, gpu: Gpu) -> Result<f64, Absence> {
         let mut value = Out::new();
-        check(foreign!(gpu.library, "rsmi_counter_read", self.handle => usize, &mut value => &mut Out))?;
+        // SAFETY: the handle is never destroyed, and the function writes three `uint64_t`.
+        check(unsafe { foreign!(gpu.library, "rsmi_counter_read", self.handle => usize, &mut value => &mut Out) })?;
         let before = std::mem::replace(&mut self.times, [value.u64(8), value.u64(16)]);
         let [enabled, running] = [0, 1].map(|which| self.times[which].saturating_sub(before[which]) as f64);
         // There are more events than hardware counters, so one may have run for part of the time, or not at all.

@@ -1,140 +1,159 @@
-//! Opens cards through sysfs, which knows their identity, and adds what the library is to give.
+//! The library by itself, as a driver in a worker. It knows a GPU only by its address, so it lists no cards of its own.
 
-use super::source::{Access, Extras, Overlay};
-use super::{Question, ROLES, Settings};
-use crate::amdgpu::{Amdgpu, SleepGuard};
-use crate::vendor::{Switchboard, installed_under, locate};
+use super::api::{Gpu, Rsmi};
+use super::counters::Counters;
+use super::events::Events;
+use super::fields;
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
-use accelmon_core::{Moment, PciAddress, catalog};
-use anyhow::anyhow;
+use accelmon_core::{Absence, FieldId, PciAddress};
+use accelmon_worker::{Calls, IsolatedDriver, Reopen, SerialCalls, Timeouts};
+use anyhow::Context;
 use parking_lot::Mutex;
-use std::path::{Path, PathBuf};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-const START_DEADLINE: Duration = Duration::from_secs(5);
-const RETRY: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(3600));
+pub const SEARCH_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(3600));
+const EXTRAS_PERIOD: Duration = Duration::from_secs(1);
 
-pub struct RocmSmi {
-    sysfs: Amdgpu,
-    root: PathBuf,
-    settings: Settings,
-    gives_readings: bool,
-    trial: Mutex<Trial>,
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum LibraryUse {
+    /// It takes over each field that it can read, and adds the extras.
+    Readings,
+    /// It adds only KFD's events and the XGMI counters, and only if it can keep off its shared lock.
+    ExtrasOnly,
 }
 
-/// How starting the library went, and when to try again.
-struct Trial {
-    switchboard: Option<Arc<Switchboard>>,
-    finding: Option<Finding>,
-    due: Moment,
-    backoff: Backoff,
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RsmiSettings {
+    pub library: OsString,
+    pub library_use: LibraryUse,
+    pub process_events: bool,
+    /// The operator has asked for the library, so its failing is a problem.
+    pub is_expected: bool,
 }
 
-impl RocmSmi {
-    /// Without `gives_readings`, the library adds only events and counters, and only if it can keep off its lock.
-    pub fn new(root: &Path, settings: Settings, gives_readings: bool) -> Self {
-        let trial = Mutex::new(Trial { switchboard: None, finding: None, due: Moment::DAWN, backoff: RETRY });
-        Self { sysfs: Amdgpu::new(root), root: root.into(), settings, gives_readings, trial }
-    }
+pub struct RsmiDriver(Arc<LoadedRsmi>);
 
-    fn start(&self, trial: &mut Trial) -> Option<Finding> {
-        // The library reads the real /sys, so under another root it would describe other cards.
-        let is_expected = self.gives_readings || self.settings.library.is_some();
-        if !is_expected && self.root != Path::new("/") {
-            return None;
+struct LoadedRsmi {
+    rsmi: Rsmi,
+    settings: RsmiSettings,
+    events: Mutex<Events>,
+    counters: Mutex<Counters>,
+}
+
+impl IsolatedDriver for RsmiDriver {
+    type Settings = RsmiSettings;
+
+    const ROLE: &str = "rocm-smi";
+    const CALLS: Calls =
+        Calls::Serial(SerialCalls { fresh_role: "rocm-smi-apart", slow_role: None, reopen: Reopen::InSharedWorker });
+    const TIMEOUTS: Timeouts = Timeouts { start: Duration::from_secs(5), search: SEARCH_BACKOFF, ..Timeouts::DEFAULT };
+
+    fn load(settings: RsmiSettings) -> Result<Self, Finding> {
+        let may_share_lock = settings.library_use == LibraryUse::Readings;
+        match Rsmi::start(Path::new(&settings.library), may_share_lock) {
+            Ok(rsmi) => {
+                Ok(Self(Arc::new(LoadedRsmi { rsmi, settings, events: Mutex::default(), counters: Mutex::default() })))
+            }
+            Err(why) => Err(Self::explain_failure(&settings, why)),
         }
-        let installed = || locate("librocm_smi64.so", &installed_under("/opt/rocm", &["lib", "lib64"]));
-        let Some(library) = self.settings.library.clone().or_else(installed) else {
-            let advice = "install ROCm-SMI, set library under [rocm_smi], or use --amd-driver amdgpu";
-            return is_expected.then(|| Finding::problem("there is no librocm_smi64.so", advice));
-        };
-        let switchboard = Switchboard::new(ROLES, &library, START_DEADLINE);
-        let started = switchboard.ask_apart(&Question::Start { may_share_lock: self.gives_readings });
-        Some(match started.and_then(|started: Result<String, String>| started.map_err(|why| anyhow!(why))) {
-            Ok(version) => {
-                trial.switchboard = Some(switchboard);
-                Finding::ok(format!("{} is ROCm-SMI {version}", library.display()))
-            }
-            Err(error) => {
-                let message = format!("{} is not used: {error:#}", library.display());
-                let advice = "a ROCm-SMI from ROCm 7 adds KFD events and XGMI counters; --amd-driver amdgpu needs none";
-                if is_expected { Finding::problem(message, advice) } else { Finding::absent(message, advice) }
-            }
-        })
     }
 
-    fn access(&self, switchboard: &Arc<Switchboard>, gpu: PciAddress) -> Access {
-        Access { switchboard: switchboard.clone(), gpu, sleep: SleepGuard::at(&self.root, gpu) }
+    fn explain_failure(settings: &RsmiSettings, failure: String) -> Finding {
+        let message = format!("{} is not used: {failure}", settings.library.display());
+        let advice = "a ROCm-SMI from ROCm 7 adds KFD events and XGMI counters; --amd-driver amdgpu needs none";
+        if settings.is_expected { Finding::problem(message, advice) } else { Finding::absent(message, advice) }
+    }
+}
+
+impl Driver for RsmiDriver {
+    fn scan(&self) -> Scan {
+        let summary = format!("{} is ROCm-SMI {}", self.0.settings.library.display(), self.0.rsmi.version());
+        Scan::new(Vec::new(), vec![Finding::ok(summary)])
     }
 
-    /// The library takes over each field that it can read.
-    fn overlay(&self, card: &mut OpenDevice, switchboard: &Arc<Switchboard>, gpu: PciAddress) -> anyhow::Result<()> {
-        let trial: Readings = switchboard.ask(&Question::Read(gpu, None))?;
-        anyhow::ensure!(!trial.values.is_empty(), "ROCm-SMI does not list it");
-        let catalog = catalog::hardware_fields();
-        let mut names = Vec::new();
-        let overlay = |sysfs: Box<dyn Source>| -> Box<dyn Source> {
-            let mut taken = sysfs.fields();
-            taken.retain(|field| trial.values.iter().any(|(read, value)| read == field && value.is_ok()));
-            names.extend(taken.iter().map(|field| catalog[field.index()].name.as_str()));
-            if taken.is_empty() {
-                sysfs
-            } else {
-                Box::new(Overlay { access: self.access(switchboard, gpu), sysfs, taken })
+    /// Gives a fast source for the readings and a slow one for the extras, each only if it has any fields.
+    fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
+        let address = card.outline.pci.context("it has no PCI address")?;
+        let gpu = self.0.rsmi.gpu(address).context("ROCm-SMI does not list it")?;
+        let mut sources: Vec<Box<dyn Source>> = Vec::new();
+        let mut add = |kind, fields: Vec<FieldId>| {
+            if !fields.is_empty() {
+                sources
+                    .push(Box::new(RsmiSource { library: self.0.clone(), spec: SourceSpec { kind, address, fields } }));
             }
         };
-        card.sources = std::mem::take(&mut card.sources).into_iter().map(overlay).collect();
-        card.info.attributes.insert("read_by_rocm_smi".into(), names.join(","));
+        if self.0.settings.library_use == LibraryUse::Readings {
+            let mut trial = Readings::default();
+            fields::read(gpu, None, &mut trial);
+            add(
+                SourceKind::Readings,
+                trial.values.iter().filter(|(_, value)| value.is_ok()).map(|&(field, _)| field).collect(),
+            );
+        }
+        let mut trial = Readings::default();
+        self.0.read_extras(gpu, &mut trial);
+        add(SourceKind::Extras, trial.values.iter().map(|&(field, _)| field).collect());
+        Ok(vec![OpenDevice { info: card.outline.clone(), sources }])
+    }
+
+    fn restore(&self, snapshot: &[u8]) -> anyhow::Result<Box<dyn Source>> {
+        Ok(Box::new(RsmiSource { library: self.0.clone(), spec: accelmon_worker::decode(snapshot)? }))
+    }
+}
+
+impl LoadedRsmi {
+    fn read_extras(&self, gpu: Gpu, readings: &mut Readings) {
+        self.events.lock().collect(gpu, self.settings.process_events, readings);
+        self.counters.lock().read(gpu, readings);
+    }
+}
+
+struct RsmiSource {
+    library: Arc<LoadedRsmi>,
+    spec: SourceSpec,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SourceSpec {
+    kind: SourceKind,
+    address: PciAddress,
+    fields: Vec<FieldId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum SourceKind {
+    Readings,
+    /// KFD's events and the XGMI counters. As a slow source, it can neither delay the card nor decide its state.
+    Extras,
+}
+
+impl Source for RsmiSource {
+    fn fields(&self) -> Vec<FieldId> {
+        self.spec.fields.clone()
+    }
+
+    fn slow_period(&self) -> Option<Duration> {
+        (self.spec.kind == SourceKind::Extras).then_some(EXTRAS_PERIOD)
+    }
+
+    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        match (self.spec.kind, self.library.rsmi.gpu(self.spec.address)) {
+            (SourceKind::Readings, Some(gpu)) => fields::read(gpu, Some(wanted), readings),
+            (SourceKind::Readings, None) => {
+                wanted.iter().for_each(|&field| readings.number(field, Err(Absence::Error)))
+            }
+            (SourceKind::Extras, Some(gpu)) => self.library.read_extras(gpu, readings),
+            (SourceKind::Extras, None) => {}
+        }
         Ok(())
     }
 
-    fn extras(&self, access: Access) -> Option<Box<dyn Source>> {
-        let process_events = self.settings.process_events;
-        let trial: Readings = access.switchboard.ask(&Question::Extras { gpu: access.gpu, process_events }).ok()?;
-        let fields: Vec<_> = trial.values.iter().map(|&(field, _)| field).collect();
-        if fields.is_empty() && !self.gives_readings {
-            // A node that gains nothing from the library keeps no worker.
-            access.switchboard.hang_up();
-        }
-        if fields.is_empty() { None } else { Some(Box::new(Extras { access, process_events, fields })) }
-    }
-}
-
-impl Driver for RocmSmi {
-    fn scan(&self) -> Scan {
-        let mut scan = self.sysfs.scan();
-        let mut trial = self.trial.lock();
-        if !scan.cards.is_empty() && trial.switchboard.is_none() && Moment::now() >= trial.due {
-            trial.finding = self.start(&mut trial);
-            trial.due = Moment::now() + trial.backoff.next_delay();
-        }
-        // Cards are opened again once the library has started.
-        scan.cards.iter_mut().for_each(|card| card.revision ^= u64::from(trial.switchboard.is_some()) << 63);
-        scan.findings.extend(trial.finding.clone());
-        scan
-    }
-
-    fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
-        let mut devices = self.sysfs.open(card)?;
-        let switchboard = self.trial.lock().switchboard.clone();
-        let Some((switchboard, gpu)) = switchboard.zip(card.outline.pci) else {
-            anyhow::ensure!(!self.gives_readings, "ROCm-SMI does not start; `accelmon doctor` says why");
-            return Ok(devices);
-        };
-        let mut access = self.access(&switchboard, gpu);
-        // The sysfs driver has a sleeping card opened again when it wakes.
-        if access.sleep.ensure_awake().is_ok() {
-            if self.gives_readings {
-                self.overlay(&mut devices[0], &switchboard, gpu)?;
-            }
-            devices[0].sources.extend(self.extras(access));
-        }
-        Ok(devices)
-    }
-
-    fn close(&self) {
-        self.trial.lock().switchboard.iter().for_each(|switchboard| switchboard.close());
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        Some(accelmon_worker::encode(&self.spec))
     }
 }

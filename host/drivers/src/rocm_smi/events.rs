@@ -1,7 +1,8 @@
 //! KFD's events. Its own messages name processes, so each kind gets a fixed one.
+#![allow(unsafe_code)]
 
 use super::api::{Gpu, check};
-use crate::vendor::{Out, foreign};
+use crate::ffi::{Out, foreign};
 use accelmon_core::catalog::KFD_EVENTS;
 use accelmon_core::driver::Readings;
 use accelmon_core::health::EventClass::{self, Application, Notice};
@@ -45,8 +46,11 @@ impl Events {
     pub fn collect(&mut self, gpu: Gpu, process_events: bool, readings: &mut Readings) {
         let subscribe = || {
             let mask = if process_events { ALL_EVENTS } else { DEVICE_EVENTS };
-            check(foreign!(gpu.library, "rsmi_event_notification_init", gpu.index => u32)).ok()?;
-            check(foreign!(gpu.library, "rsmi_event_notification_mask_set", gpu.index => u32, mask => u64)).ok()?;
+            // SAFETY: the function takes only an index.
+            check(unsafe { foreign!(gpu.library, "rsmi_event_notification_init", gpu.index => u32) }).ok()?;
+            // SAFETY: the function takes an index and a mask.
+            check(unsafe { foreign!(gpu.library, "rsmi_event_notification_mask_set", gpu.index => u32, mask => u64) })
+                .ok()?;
             Some(Heard::default())
         };
         if self.0.entry(gpu.index).or_insert_with(subscribe).is_some() {
@@ -63,7 +67,10 @@ impl Events {
         for _ in 0..MAX_PER_LOOK {
             let mut event = Out::new();
             let mut count = 1;
-            let status = foreign!(gpu.library, "rsmi_event_notification_get", 0 => i32, &mut count => &mut u32, &mut event => &mut Out);
+            // SAFETY: `count` allows one row, and an `Out` holds a row of any version.
+            let status = unsafe {
+                foreign!(gpu.library, "rsmi_event_notification_get", 0 => i32, &mut count => &mut u32, &mut event => &mut Out)
+            };
             // Status 11 means that there are more.
             if !matches!(status, Some(0 | 11)) || count == 0 {
                 return;

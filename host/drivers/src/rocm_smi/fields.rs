@@ -1,7 +1,8 @@
 //! Which function gives which field, and in what unit.
+#![allow(unsafe_code)]
 
 use super::api::{Gpu, check};
-use crate::vendor::{Out, foreign};
+use crate::ffi::{Out, foreign};
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
 use accelmon_core::{Absence, FieldId};
@@ -56,25 +57,32 @@ pub fn read(gpu: Gpu, wanted: Option<&[FieldId]>, readings: &mut Readings) {
         }
     };
     for (field, function, selectors, per_unit) in PLAIN {
-        number(field, &|| Ok(integer(gpu.get(function, selectors)?)? / per_unit));
+        // SAFETY: each row of the table has its function's selectors, and each function writes one integer.
+        let call = || unsafe { gpu.get(function, selectors) };
+        number(field, &|| Ok(integer(call()?)? / per_unit));
     }
     for (field, clock, is_top) in CLOCKS {
         number(field, &|| frequency(gpu, clock, is_top));
     }
     for (bit, block) in ECC_BLOCKS.into_iter().enumerate() {
         for (family, offset) in [(ECC_CORRECTED, 0), (ECC_UNCORRECTED, 8)] {
-            number(family.of(block), &|| Ok(gpu.get("rsmi_dev_ecc_count_get", &[1 << bit])?.u64(offset) as f64));
+            // SAFETY: the function takes a block, and writes two `uint64_t`.
+            let counts = || unsafe { gpu.get("rsmi_dev_ecc_count_get", &[1 << bit]) };
+            number(family.of(block), &|| Ok(counts()?.u64(offset) as f64));
         }
     }
     number(POWER, &|| Ok(microwatts(gpu)? / 1e6));
     number(FAN_DUTY.of("0"), &|| {
-        let [duty, full] =
-            ["rsmi_dev_fan_speed_get", "rsmi_dev_fan_speed_max_get"].map(|name| gpu.get(name, &[0]).and_then(integer));
-        Some(duty? / full?).filter(|share: &f64| share.is_finite()).ok_or(Absence::Error)
+        // SAFETY: both functions take a fan's number, and write one integer.
+        let of_first_fan = |name| unsafe { gpu.get(name, &[0]) }.and_then(integer);
+        let share = of_first_fan("rsmi_dev_fan_speed_get")? / of_first_fan("rsmi_dev_fan_speed_max_get")?;
+        if share.is_finite() { Ok(share) } else { Err(Absence::Error) }
     });
     if wants(PERFORMANCE_LEVEL) {
         let name = |level: Out| PERFORMANCE_LEVELS.get(level.u32(0) as usize).copied().ok_or(Absence::Error);
-        readings.text(PERFORMANCE_LEVEL, gpu.get("rsmi_dev_perf_level_get", &[]).and_then(name));
+        // SAFETY: the function takes no selector, and writes one enum.
+        let level = unsafe { gpu.get("rsmi_dev_perf_level_get", &[]) };
+        readings.text(PERFORMANCE_LEVEL, level.and_then(name));
     }
 }
 
@@ -85,18 +93,21 @@ fn integer(out: Out) -> Reading {
 
 fn microwatts(gpu: Gpu) -> Reading {
     if !gpu.is_new_abi {
-        return integer(gpu.get("rsmi_dev_power_ave_get", &[0])?);
+        // SAFETY: the function takes a sensor's number, and writes one `uint64_t`.
+        return integer(unsafe { gpu.get("rsmi_dev_power_ave_get", &[0]) }?);
     }
     let mut power = Out::new();
     let mut kind = 0;
-    check(
-        foreign!(gpu.library, "rsmi_dev_power_get", gpu.index => u32, &mut power => &mut Out, &mut kind => &mut u32),
-    )?;
+    // SAFETY: the function writes one `uint64_t` and one enum.
+    check(unsafe {
+        foreign!(gpu.library, "rsmi_dev_power_get", gpu.index => u32, &mut power => &mut Out, &mut kind => &mut u32)
+    })?;
     integer(power)
 }
 
 fn frequency(gpu: Gpu, clock: u32, is_top: bool) -> Reading {
-    let table = gpu.get("rsmi_dev_gpu_clk_freq_get", &[clock])?;
+    // SAFETY: the function takes a clock, and writes a table of at most 280 bytes.
+    let table = unsafe { gpu.get("rsmi_dev_gpu_clk_freq_get", &[clock]) }?;
     let (count_at, first_at, room) = if gpu.is_new_abi { (4, 16, 33) } else { (0, 8, 32) };
     let mut levels = (0..table.u32(count_at).min(room) as usize).map(|level| table.u64(first_at + 8 * level));
     // With no level marked, the old ABI succeeds and gives an index of all ones.

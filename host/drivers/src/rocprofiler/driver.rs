@@ -1,10 +1,10 @@
 //! Adds the counters to the Instinct GPUs of another driver.
 
 use super::rounds::Rounds;
-use super::{GpuId, Settings};
+use super::{GpuId, RocprofilerSettings};
 use accelmon_core::device::attribute::{ARCHITECTURE, KFD_ID};
 use accelmon_core::driver::{Card, Driver, OpenDevice, Readings, Scan, Source};
-use accelmon_core::{Absence, FieldId, catalog};
+use accelmon_core::{Absence, FieldId};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ pub struct Profiled {
 }
 
 impl Profiled {
-    pub fn over(inner: Arc<dyn Driver>, root: &Path, settings: &Settings) -> Arc<dyn Driver> {
+    pub fn over(inner: Arc<dyn Driver>, root: &Path, settings: &RocprofilerSettings) -> Arc<dyn Driver> {
         if !settings.enabled {
             return inner;
         }
@@ -46,11 +46,6 @@ impl Driver for Profiled {
         let mut devices = self.inner.open(card)?;
         let is_partitioned = devices.len() > 1;
         for device in &mut devices {
-            let hide_worker = |source: Box<dyn Source>| match source.fields() == [catalog::PROCESSES] {
-                true => Box::new(OtherProcesses { all: source, rounds: self.rounds.clone() }),
-                false => source,
-            };
-            device.sources = std::mem::take(&mut device.sources).into_iter().map(hide_worker).collect();
             if device.info.partition.is_some() == is_partitioned {
                 device.sources.extend(self.counters(device));
             }
@@ -83,32 +78,6 @@ impl Source for Counters {
             for counter in &self.rounds.counters {
                 readings.number(counter.field, counter.value(&counts, &self.architecture));
             }
-        }
-        Ok(())
-    }
-}
-
-/// The worker has a queue on every GPU, and must not make them look busy.
-struct OtherProcesses {
-    all: Box<dyn Source>,
-    rounds: Arc<Rounds>,
-}
-
-impl Source for OtherProcesses {
-    fn fields(&self) -> Vec<FieldId> {
-        self.all.fields()
-    }
-
-    fn slow_period(&self) -> Option<Duration> {
-        self.all.slow_period()
-    }
-
-    fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        self.all.read(wanted, readings)?;
-        if let Some(mut processes) = readings.processes.take() {
-            processes.retain(|process| !self.rounds.is_our_worker(process.pid));
-            readings.values.clear();
-            readings.processes(Ok(processes));
         }
         Ok(())
     }

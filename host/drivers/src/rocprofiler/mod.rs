@@ -12,19 +12,29 @@ pub use driver::Profiled;
 pub use table::CounterName;
 
 use accelmon_core::units;
+use accelmon_worker::{Handler, NoRequests, Role, Service};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-/// `accelmon worker rocprofiler` must call [`run_worker`].
-pub const ROLE: &str = "rocprofiler";
+pub const ROLE: Role<RoundService> = Role::new("rocprofiler", |request| Ok((count(request)?, Handler::none())));
+
+/// A worker counts one round when it starts, and is then stopped.
+pub struct RoundService;
+
+impl Service for RoundService {
+    type Start = RoundRequest;
+    type Hello = CountsByGpu;
+    type Refusal = Failure;
+    type Request = NoRequests;
+}
 
 /// `[rocprofiler]` in the main config.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Settings {
+pub struct RocprofilerSettings {
     pub enabled: bool,
     pub library: Option<PathBuf>,
     /// `None` for all but those of the command processor.
@@ -35,7 +45,7 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
-impl Default for Settings {
+impl Default for RocprofilerSettings {
     fn default() -> Self {
         let every = Duration::from_secs(10);
         let timeout = Duration::from_secs(30);
@@ -47,7 +57,7 @@ impl Default for Settings {
 type GpuId = u32;
 
 #[derive(Serialize, Deserialize)]
-struct Request {
+pub struct RoundRequest {
     library: OsString,
     kfd: OsString,
     gpus: Vec<GpuId>,
@@ -56,7 +66,7 @@ struct Request {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Count {
+pub struct Count {
     /// Over all of its instances.
     sum: f64,
     seconds: f64,
@@ -66,21 +76,19 @@ struct Count {
 type Counts = BTreeMap<String, Count>;
 
 #[derive(Debug, Serialize, Deserialize)]
-enum Failure {
+pub enum Failure {
     Permission(String),
     Unsupported(String),
     Error(String),
 }
 
 /// Leaves out the GPUs that another profiler holds, or that the library does not list.
-type Answer = Result<BTreeMap<GpuId, Counts>, Failure>;
+type CountsByGpu = BTreeMap<GpuId, Counts>;
 
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::answer(|Request { library, kfd, gpus, passes }| -> Answer {
-        let (_lock, locked) = kfd::lock(Path::new(&kfd), &gpus)?;
-        if locked.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        sdk::count(Path::new(&library), &locked, &passes).map_err(Failure::Error)
-    })
+fn count(request: RoundRequest) -> Result<CountsByGpu, Failure> {
+    let (_lock, locked) = kfd::lock(Path::new(&request.kfd), &request.gpus)?;
+    if locked.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    sdk::count(Path::new(&request.library), &locked, &request.passes).map_err(Failure::Error)
 }

@@ -1,10 +1,11 @@
 //! Runs one round of counting for all GPUs, and decides when to leave them alone.
 
 use super::table::{self, CounterName};
-use super::{Answer, Counts, Failure, GpuId, ROLE, Request, Settings};
-use crate::vendor::{installed_under, locate};
+use super::{Counts, CountsByGpu, Failure, GpuId, ROLE, RocprofilerSettings, RoundRequest};
+use crate::ffi::{installed_under, locate};
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::Finding;
+use accelmon_core::own_workers::{OwnWorker, Purpose};
 use accelmon_core::{Absence, Moment};
 use accelmon_worker::Worker;
 use parking_lot::Mutex;
@@ -13,19 +14,15 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const MAX_FAILURES: u32 = 3;
-/// Lists of processes are shared for a second, and the driver takes a moment to forget one.
-const LINGER: Duration = Duration::from_secs(3);
 
 pub struct Rounds {
     pub counters: Vec<CounterName>,
     pub every: Duration,
-    settings: Settings,
+    settings: RocprofilerSettings,
     kfd: PathBuf,
     /// Held for a whole round.
     state: Mutex<State>,
     finding: Mutex<Finding>,
-    /// The last worker, and when it stops counting as ours.
-    worker: Mutex<(u32, Moment)>,
 }
 
 struct State {
@@ -45,7 +42,7 @@ struct Gpu {
 }
 
 impl Rounds {
-    pub fn new(root: &Path, settings: Settings) -> Self {
+    pub fn new(root: &Path, settings: RocprofilerSettings) -> Self {
         let mut counters = settings.counters.clone().unwrap_or_else(table::usual);
         counters.sort_by_key(|counter| counter.field);
         counters.dedup_by_key(|counter| counter.field);
@@ -56,17 +53,11 @@ impl Rounds {
             kfd: root.join("dev/kfd"),
             state: Mutex::new(State { gpus: BTreeMap::new(), next_round: Moment::DAWN, failures: 0, off: None }),
             finding: Mutex::new(Finding::absent("rocprofiler has counted nothing yet", "it needs an Instinct GPU")),
-            worker: Mutex::new((0, Moment::DAWN)),
         }
     }
 
     pub fn finding(&self) -> Finding {
         self.finding.lock().clone()
-    }
-
-    pub fn is_our_worker(&self, pid: u32) -> bool {
-        let (ours, until) = *self.worker.lock();
-        pid == ours && Moment::now() < until
     }
 
     /// The first GPU to ask in a period runs the round for all. `None` if there is nothing new.
@@ -123,17 +114,19 @@ impl Rounds {
         };
     }
 
-    fn ask(&self, gpus: Vec<GpuId>) -> Answer {
+    fn ask(&self, gpus: Vec<GpuId>) -> Result<CountsByGpu, Failure> {
         let installed = || locate("librocprofiler-sdk.so", &installed_under("/opt/rocm", &["lib", "lib64"]));
         let library = self.settings.library.clone().or_else(installed);
         let library = library.ok_or(Failure::Unsupported("there is no librocprofiler-sdk.so".into()))?;
         let passes = table::passes(&self.counters);
-        let request = Request { library: library.into(), kfd: self.kfd.clone().into(), gpus, passes };
-        let answer = Worker::start(ROLE).and_then(|mut worker| {
-            *self.worker.lock() = (worker.pid(), Moment::NEVER);
-            let answer = worker.request(&request, self.settings.timeout);
-            if worker.stop() {
-                self.worker.lock().1 = Moment::now() + LINGER;
+        let request = RoundRequest { library: library.into(), kfd: self.kfd.clone().into(), gpus, passes };
+        let answer = Worker::spawn(ROLE).and_then(|mut worker| {
+            // The worker has a queue on every GPU, and must not make them look busy.
+            let own = OwnWorker::register(worker.pid(), Purpose::Sampling);
+            let answer = worker.start(&request, self.settings.timeout);
+            if !worker.stop() {
+                // A worker that cannot be killed stays on the GPUs, and stays ours.
+                std::mem::forget(own);
             }
             answer
         });

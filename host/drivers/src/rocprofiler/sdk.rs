@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Count, Counts, GpuId};
-use crate::vendor::{Library, Out, foreign};
+use crate::ffi::{Library, Out, foreign};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::{CStr, c_char, c_void};
@@ -54,6 +54,7 @@ struct Tool {
 static WANTED: OnceLock<(Library, Vec<GpuId>)> = OnceLock::new();
 static AGENTS: Mutex<Option<Result<Vec<Agent>, String>>> = Mutex::new(None);
 
+/// Like [`foreign!`], it needs an `unsafe` block.
 macro_rules! call {
     ($library:expr, $name:literal $($arguments:tt)*) => {
         match foreign!($library, $name $($arguments)*) {
@@ -69,8 +70,13 @@ pub fn count(path: &Path, gpus: &[GpuId], passes: &[Vec<String>]) -> Result<BTre
         let library = Library::load(path, &[])?;
         move || (library, gpus.into())
     });
-    call!(library, "rocprofiler_force_configure", configure => extern "C" fn(u32, usize, u32, usize) -> &'static Tool)?;
-    call!(Library::load(&path.with_file_name("libhsa-runtime64.so.1"), &[])?, "hsa_init")?;
+    // SAFETY: the callback has the header's type, and gives a structure that lives as long as the process.
+    unsafe {
+        call!(library, "rocprofiler_force_configure", configure => extern "C" fn(u32, usize, u32, usize) -> &'static Tool)
+    }?;
+    let runtime = Library::load(&path.with_file_name("libhsa-runtime64.so.1"), &[])?;
+    // SAFETY: the function takes no arguments.
+    unsafe { call!(runtime, "hsa_init") }?;
     let agents = AGENTS.lock().take().ok_or("the library never started its tool")??;
     let offered = agents.iter().map(|agent| counters(library, agent.id)).collect::<Result<Vec<_>, _>>()?;
     let mut counts: BTreeMap<_, _> = agents.iter().map(|agent| (agent.gpu, Counts::new())).collect();
@@ -99,12 +105,16 @@ impl Agent {
         let mut config = 0;
         let list = ids.as_mut_ptr();
         let length = ids.len();
-        let created = call!(library, "rocprofiler_create_counter_config", self.id => Id, list => *mut Id, length => usize, &mut config => &mut Id);
+        // SAFETY: `list` points to `length` ids, and the function writes one id.
+        let created = unsafe {
+            call!(library, "rocprofiler_create_counter_config", self.id => Id, list => *mut Id, length => usize, &mut config => &mut Id)
+        };
         if created.is_err() {
             return Ok(None);
         }
         self.config.store(config, SeqCst);
-        call!(library, "rocprofiler_start_context", self.context => Id).map(|()| Some(Instant::now()))
+        // SAFETY: the library made this context.
+        unsafe { call!(library, "rocprofiler_start_context", self.context => Id) }.map(|()| Some(Instant::now()))
     }
 
     /// Each counter's sum, and the seconds that it ran for.
@@ -112,11 +122,18 @@ impl Agent {
         let mut filled = room.len();
         let seconds = since.elapsed().as_secs_f64();
         let mut sums = HashMap::new();
-        call!(library, "rocprofiler_sample_device_counting_service", self.context => Id, 0 => u64, 0 => u32, room.as_mut_ptr() => *mut Record, &mut filled => &mut usize)?;
-        call!(library, "rocprofiler_stop_context", self.context => Id)?;
+        // SAFETY: `filled` tells the library how many records `room` holds.
+        unsafe {
+            call!(library, "rocprofiler_sample_device_counting_service", self.context => Id, 0 => u64, 0 => u32, room.as_mut_ptr() => *mut Record, &mut filled => &mut usize)
+        }?;
+        // SAFETY: the library made this context.
+        unsafe { call!(library, "rocprofiler_stop_context", self.context => Id) }?;
         for record in room.iter().take(filled) {
             let mut counter = 0;
-            call!(library, "rocprofiler_query_record_counter_id", record.instance => Id, &mut counter => &mut Id)?;
+            // SAFETY: the function takes an id, and writes one.
+            unsafe {
+                call!(library, "rocprofiler_query_record_counter_id", record.instance => Id, &mut counter => &mut Id)
+            }?;
             *sums.entry(counter).or_default() += record.value;
         }
         Ok((sums, seconds))
@@ -149,12 +166,17 @@ fn prepare(library: Library, gpus: &[GpuId]) -> Result<Vec<Agent>, String> {
         unsafe { set(context, config.load(SeqCst)) };
     }
     let mut listed = Listed::new();
-    call!(library, "rocprofiler_query_available_agents", VERSION_0 => u32, list as *const c_void => *const c_void, AGENT_BYTES => usize, &mut listed => &mut Listed)?;
+    // SAFETY: the library calls `list` with `listed` before it returns, and keeps neither.
+    unsafe {
+        call!(library, "rocprofiler_query_available_agents", VERSION_0 => u32, list as *const c_void => *const c_void, AGENT_BYTES => usize, &mut listed => &mut Listed)
+    }?;
     let agents = listed.into_iter().filter(|(gpu, _)| gpus.contains(gpu)).map(|(gpu, id)| {
         let mut context = 0;
         let config = &*Box::leak(Box::new(AtomicU64::new(0)));
-        call!(library, "rocprofiler_create_context", &mut context => &mut Id)?;
-        call!(library, "rocprofiler_configure_device_counting_service", context => Id, 0 => Id, id => Id, choose as *const c_void => *const c_void, config => &AtomicU64)?;
+        // SAFETY: the function writes one id.
+        unsafe { call!(library, "rocprofiler_create_context", &mut context => &mut Id) }?;
+        // SAFETY: `choose` takes `config` as its last argument, and `config` is never freed.
+        unsafe { call!(library, "rocprofiler_configure_device_counting_service", context => Id, 0 => Id, id => Id, choose as *const c_void => *const c_void, config => &AtomicU64) }?;
         Ok(Agent { gpu, id, context, config })
     });
     agents.collect()
@@ -168,10 +190,14 @@ fn counters(library: Library, agent: Id) -> Result<HashMap<String, Id>, String> 
         0
     }
     let mut ids = Vec::new();
-    call!(library, "rocprofiler_iterate_agent_supported_counters", agent => Id, list as *const c_void => *const c_void, &mut ids => &mut Vec<Id>)?;
+    // SAFETY: the library calls `list` with `ids` before it returns, and keeps neither.
+    unsafe {
+        call!(library, "rocprofiler_iterate_agent_supported_counters", agent => Id, list as *const c_void => *const c_void, &mut ids => &mut Vec<Id>)
+    }?;
     let named = ids.into_iter().map(|id| {
         let mut info = Out::new();
-        call!(library, "rocprofiler_query_counter_info", id => Id, VERSION_0 => u32, &mut info => &mut Out)?;
+        // SAFETY: version 0 of the description is smaller than an `Out`.
+        unsafe { call!(library, "rocprofiler_query_counter_info", id => Id, VERSION_0 => u32, &mut info => &mut Out) }?;
         // SAFETY: after a success, the description's second word points to the counter's name.
         Ok((unsafe { CStr::from_ptr(info.u64(8) as *const c_char) }.to_string_lossy().into_owned(), id))
     });

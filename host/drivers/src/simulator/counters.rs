@@ -1,49 +1,48 @@
 //! Counters of a simulated device. They follow from the size of the dispatch; its shader is not run.
 
 use super::Fault;
-use accelmon_protocols::compute::Result;
+use accelmon_protocols::compute::{Opening, Result};
 use accelmon_protocols::counters::*;
+use accelmon_worker::Role;
 
-pub const ROLE: &str = "simulated-counters";
+/// The route's options are the device's faults.
+pub const ROLE: Role<CountersService> = Role::new("simulated-counters", |opening| start(open(&opening)?));
 
 /// Name, instances, highest event, counters, and those that stream.
 const SIMULATED_BLOCKS: [(&str, u32, u32, u32, u32); 4] =
     [("sq", 4, 298, 8, 4), ("tcp", 16, 84, 4, 2), ("tcc", 16, 255, 4, 2), ("grbm", 1, 37, 2, 0)];
 const TICKS_PER_GROUP: u64 = 20;
 
-struct Simulated {
+struct SimulatedCounters {
     properties: Properties,
     is_frozen: bool,
     ticks: u64,
 }
 
-/// The options are the names of the device's faults.
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::counters::serve(|opening| {
-        let block = |(name, instances, max_event, counters, spm_counters): (&str, _, _, u32, u32)| {
-            let block = name.into();
-            let global_only_counters = counters - spm_counters;
-            BlockProperties { block, instances, max_event, global_only_counters, counters, spm_counters }
-        };
-        let no_traces = Some("a simulated device has no traces".to_owned());
-        let properties = Properties {
-            provider: "the simulator".into(),
-            scope: Scope::Simulated,
-            no_counters: None,
-            no_spm: no_traces.clone(),
-            no_thread_trace: no_traces,
-            no_timing: None,
-            no_query: None,
-            max_thread_trace_bytes: 0,
-            shader_engines: 4,
-            blocks: SIMULATED_BLOCKS.map(block).into(),
-        };
-        let is_frozen = opening.options.contains(&Fault::FrozenCounters.to_string());
-        Ok(Box::new(Simulated { properties, is_frozen, ticks: 0 }))
-    })
+fn open(opening: &Opening) -> Result<SimulatedCounters> {
+    let block = |(name, instances, max_event, counters, spm_counters): (&str, _, _, u32, u32)| {
+        let block = name.into();
+        let global_only_counters = counters - spm_counters;
+        BlockProperties { block, instances, max_event, global_only_counters, counters, spm_counters }
+    };
+    let no_traces = Some("a simulated device has no traces".to_owned());
+    let properties = Properties {
+        provider: "the simulator".into(),
+        scope: Scope::Simulated,
+        no_counters: None,
+        no_spm: no_traces.clone(),
+        no_thread_trace: no_traces,
+        no_timing: None,
+        no_query: None,
+        max_thread_trace_bytes: 0,
+        shader_engines: 4,
+        blocks: SIMULATED_BLOCKS.map(block).into(),
+    };
+    let faults: Vec<Fault> = opening.options()?;
+    Ok(SimulatedCounters { properties, is_frozen: faults.contains(&Fault::FrozenCounters), ticks: 0 })
 }
 
-impl Backend for Simulated {
+impl Backend for SimulatedCounters {
     fn properties(&self) -> &Properties {
         &self.properties
     }

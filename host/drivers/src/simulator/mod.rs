@@ -9,15 +9,21 @@ use accelmon_core::device::{Limit, LimitKind, Link, Peer, attribute};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::store::Device;
 use accelmon_core::{Absence, DeviceIndex, DeviceInfo, FieldId, Moment, Node, PciAddress, catalog};
+use accelmon_worker::Runnable;
 use anyhow::{Context, ensure};
 use model::Model;
 use parking_lot::{Condvar, Mutex};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use strum::VariantNames;
 
+pub const WORKERS: &[&dyn Runnable] = &[&compute::ROLE, &counters::ROLE];
+
 const HIVE_SIZE: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Fault {
     /// Every sensor is past its critical limit.
@@ -171,7 +177,7 @@ impl Driver for Simulator {
     fn scan(&self) -> Scan {
         let card = |position: usize| Card { key: position.to_string(), revision: 0, outline: self.info(position) };
         let finding = Finding::ok(format!("{} simulated devices; no hardware is read", self.devices.len()));
-        Scan { cards: (0..self.devices.len()).map(card).collect(), findings: vec![finding] }
+        Scan::new((0..self.devices.len()).map(card).collect(), vec![finding])
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {

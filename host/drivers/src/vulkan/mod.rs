@@ -10,16 +10,15 @@ mod shader;
 
 use accelmon_protocols::compute::ErrorKind::{Failed, OutOfMemory};
 use accelmon_protocols::compute::{Error, Result};
-use accelmon_protocols::counters::{Backend, Data, Kind, PipePoint, Properties, Request, STATISTICS};
+use accelmon_protocols::counters::{
+    self, Backend, CountersService, Data, Kind, PipePoint, Properties, Request, STATISTICS,
+};
+use accelmon_worker::Role;
 use ash::vk;
 use device::Gpu;
 use dispatch::Work;
 
-pub const ROLE: &str = "vulkan";
-
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::counters::serve(|opening| Ok(Box::new(Gpu::open(&opening)?)))
-}
+pub const ROLE: Role<CountersService> = Role::new("vulkan", |opening| counters::start(Gpu::open(&opening)?));
 
 fn failed(code: vk::Result) -> Error {
     let is_memory = [vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, vk::Result::ERROR_OUT_OF_HOST_MEMORY].contains(&code);

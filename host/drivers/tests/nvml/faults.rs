@@ -145,8 +145,8 @@ fn a_lost_gpu_that_needs_a_fresh_process_costs_one_restart() {
     let first = rig.workers()[0];
     rig.set("lost-0", "");
     rig.await_state(0, DeviceState::Lost);
-    // A scout comes and goes, and the healthy GPU keeps its worker.
-    eventually(|| rig.workers().get(1).is_some_and(|&scout| !exists(scout)));
+    // A recovery probe comes and goes, and the healthy GPU keeps its worker.
+    eventually(|| rig.workers().get(1).is_some_and(|&probe| !exists(probe)));
     rig.await_sample(1);
     assert!(exists(first) && rig.says(Problem, "cannot reach its GPU 0"));
     rig.clear("lost-0");

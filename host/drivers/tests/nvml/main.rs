@@ -8,7 +8,7 @@ mod support;
 
 fn main() -> anyhow::Result<()> {
     match support::worker_role() {
-        Some(_) => accelmon_drivers::nvml::run_worker(),
+        Some(_) => accelmon_worker::Isolated::<accelmon_drivers::nvml::NvmlDriver>::WORKER.run(),
         None => support::run(&[readings::TESTS, faults::TESTS].concat()),
     }
 }

@@ -6,7 +6,8 @@ use accelmon_core::driver::FindingLevel;
 use accelmon_core::node::NodeSettings;
 use accelmon_core::store::Device;
 use accelmon_core::{Absence, DeviceState, FieldId, Moment, Node};
-use accelmon_drivers::nvml;
+use accelmon_drivers::nvml::NvmlDriver;
+use accelmon_worker::Isolated;
 use std::fs;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
@@ -46,7 +47,7 @@ impl Rig {
         let library = rig.folder.path().join(LIBRARY);
         fs::write(&library, &*STAND_IN).unwrap();
         files.iter().for_each(|(file, contents)| rig.set(file, contents));
-        rig.node.attach(nvml::ROLE, move |report| nvml::connect(Some(library.clone()), report));
+        rig.node.attach("nvml", move || Arc::new(Isolated::<NvmlDriver>::new(Some(library.clone().into()))));
         rig
     }
 

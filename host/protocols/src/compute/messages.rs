@@ -2,6 +2,7 @@
 
 use super::{Comparison, Pattern};
 use accelmon_core::{DeviceInfo, PciAddress};
+use accelmon_worker::ReplyTo;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -44,8 +45,8 @@ pub struct Opening {
     pub device: DeviceInfo,
     /// The node's other cards, for a runtime whose addresses are not complete.
     pub other_cards: Vec<PciAddress>,
-    /// For the backend, such as a library's path or a planted fault.
-    pub options: Vec<String>,
+    /// The backend's encoded options, such as a library's path or a planted fault.
+    pub options: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -112,48 +113,42 @@ pub struct Launch {
     pub group: Vec<u32>,
 }
 
-/// Each is answered with a `Result<Reply>`.
+/// A request that works on the device is answered with the time that the device took.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Request {
+pub enum ComputeRequest {
     /// Lowers what the session may allocate.
     Restrict {
         device_memory: u64,
         host_memory: u64,
+        reply: ReplyTo<Capabilities>,
     },
-    Allocate(Place, u64),
-    Release(BufferId),
+    Allocate(Place, u64, ReplyTo<Result<BufferId>>),
+    Release(BufferId, ReplyTo<Result<()>>),
     Write {
         buffer: BufferId,
         offset: u64,
         data: Vec<u8>,
+        reply: ReplyTo<Result<()>>,
     },
-    Read(Span),
-    Fill(Span, u8),
+    Read(Span, ReplyTo<Result<Vec<u8>>>),
+    Fill(Span, u8, ReplyTo<Result<Duration>>),
     Copy {
         source: Span,
         target: BufferId,
         offset: u64,
+        reply: ReplyTo<Result<Duration>>,
     },
-    WritePattern(Span, Pattern),
+    WritePattern(Span, Pattern, ReplyTo<Result<Duration>>),
     CheckPattern {
         span: Span,
         pattern: Pattern,
         invert: bool,
+        reply: ReplyTo<Result<Comparison>>,
     },
     Build {
         source: String,
         names: Vec<String>,
+        reply: ReplyTo<Result<Vec<KernelId>>>,
     },
-    Launch(Launch),
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    Restricted(Capabilities),
-    Buffer(BufferId),
-    Bytes(Vec<u8>),
-    Took(Duration),
-    Compared(Comparison),
-    Kernels(Vec<KernelId>),
+    Launch(Launch, ReplyTo<Result<Duration>>),
 }

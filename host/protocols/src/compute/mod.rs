@@ -1,6 +1,6 @@
 //! Work on a device, apart from any runtime: what can be asked, what a backend supplies, and the checks between them.
 //!
-//! A worker wraps its [`Memory`] in a [`Session`], and gives that each [`Request`] that the daemon sends.
+//! A worker wraps its [`Memory`] in a [`ComputeSession`], and gives that each [`ComputeRequest`] that the daemon sends.
 
 mod backend;
 mod ledger;
@@ -12,38 +12,41 @@ pub use backend::{Kernels, Memory};
 pub use ledger::{ALIGNMENT, Ledger};
 pub use messages::*;
 pub use pattern::{Comparison, MAX_EXAMPLES, Mismatch, Pattern, PatternKind};
-pub use session::Session;
+pub use session::ComputeSession;
 
+use accelmon_core::Node;
 use accelmon_core::store::Device;
-use accelmon_core::{DeviceIndex, Node};
+use accelmon_worker::{Handler, Service, Started};
+use serde::de::DeserializeOwned;
 
-/// Knows which worker serves each device.
-pub trait Provider: Send + Sync {
-    fn route(&self, device: &Device) -> Result<Route>;
+pub struct ComputeService;
 
-    /// That worker serves [`counters`](crate::counters) instead.
-    fn counters_route(&self, device: &Device) -> Result<Route>;
-
-    /// Comes before a run that will load these devices, and may block. The result is held until the run ends.
-    ///
-    /// Only made-up work can be asked to step aside.
-    fn make_way(&self, _devices: &[DeviceIndex]) -> Box<dyn Send> {
-        Box::new(())
-    }
+impl Service for ComputeService {
+    type Start = Opening;
+    type Hello = Capabilities;
+    type Refusal = Error;
+    type Request = ComputeRequest;
 }
 
-pub struct Route {
-    /// The worker gets an [`Opening`], answers with `Result<Capabilities>`, and then serves [`Request`]s.
-    pub role: &'static str,
-    /// Passed on as [`Opening::options`].
-    pub options: Vec<String>,
+/// Starts the service in a worker, over the backend that `open` makes.
+pub fn start(open: impl FnOnce() -> Result<Box<dyn Memory>>) -> Started<ComputeService> {
+    // If the node runs short of memory, the kernel should end a test before anything else.
+    std::fs::write("/proc/self/oom_score_adj", "1000").ok();
+    let mut session = ComputeSession::new(open()?)?;
+    Ok((session.capabilities().clone(), Handler::serial(move |request| session.handle(request))))
 }
 
 impl Opening {
-    pub fn of(node: &Node, device: &Device, options: Vec<String>) -> Self {
+    pub fn of(node: &Node, device: &Device, options: Vec<u8>) -> Self {
         let device = device.identity().info.clone();
         let all = node.devices();
         let cards = all.iter().filter_map(|other| other.identity().info.pci);
         Self { other_cards: cards.filter(|&card| Some(card) != device.pci).collect(), device, options }
+    }
+
+    /// The options of the route that led to this worker.
+    pub fn options<T: DeserializeOwned>(&self) -> Result<T> {
+        let options = accelmon_worker::decode(&self.options);
+        options.map_err(|error| ErrorKind::Failed.because(format!("the worker cannot read its options: {error}")))
     }
 }

@@ -2,6 +2,7 @@
 
 use super::ErrorKind::{Invalid, Unsupported};
 use super::*;
+use accelmon_worker::Reply;
 use std::time::{Duration, Instant};
 
 /// A host buffer of the session's own, through which small transfers go, and patterns where there are no kernels.
@@ -11,14 +12,14 @@ const PATTERN_ALIGNMENT: u64 = 16;
 const MAX_SOURCE_BYTES: usize = 256 << 10;
 const MAX_KERNELS: usize = 256;
 
-pub struct Session {
+pub struct ComputeSession {
     backend: Box<dyn Memory>,
     capabilities: Capabilities,
     ledger: Ledger,
     kernels_built: usize,
 }
 
-impl Session {
+impl ComputeSession {
     pub fn new(mut backend: Box<dyn Memory>) -> Result<Self> {
         backend.allocate(STAGING, Place::Host, STAGING_BYTES)?;
         Ok(Self { capabilities: backend.capabilities(), backend, ledger: Ledger::default(), kernels_built: 0 })
@@ -28,34 +29,33 @@ impl Session {
         &self.capabilities
     }
 
-    pub fn handle(&mut self, request: Request) -> Result<Reply> {
+    pub fn handle(&mut self, request: ComputeRequest) -> Reply {
+        use ComputeRequest::*;
         match request {
-            Request::Restrict { device_memory, host_memory } => Ok(self.restrict(device_memory, host_memory)),
-            Request::Allocate(place, bytes) => self.allocate(place, bytes).map(Reply::Buffer),
-            Request::Release(buffer) => self.release(buffer).map(|()| Reply::Done),
-            Request::Write { buffer, offset, data } => self.write(buffer, offset, &data).map(|()| Reply::Done),
-            Request::Read(span) => self.read(span).map(Reply::Bytes),
-            Request::Fill(span, byte) => self.fill(span, byte).map(Reply::Took),
-            Request::Copy { source, target, offset } => {
-                self.copy(source, Span { buffer: target, offset, ..source }).map(Reply::Took)
+            Restrict { device_memory, host_memory, reply } => reply.with(self.restrict(device_memory, host_memory)),
+            Allocate(place, bytes, reply) => reply.with(self.allocate(place, bytes)),
+            Release(buffer, reply) => reply.with(self.release(buffer)),
+            Write { buffer, offset, data, reply } => reply.with(self.write(buffer, offset, &data)),
+            Read(span, reply) => reply.with(self.read(span)),
+            Fill(span, byte, reply) => reply.with(self.fill(span, byte)),
+            Copy { source, target, offset, reply } => {
+                reply.with(self.copy(source, Span { buffer: target, offset, ..source }))
             }
-            Request::WritePattern(span, pattern) => self.write_pattern(span, pattern).map(Reply::Took),
-            Request::CheckPattern { span, pattern, invert } => {
-                self.check_pattern(span, pattern, invert).map(Reply::Compared)
-            }
-            Request::Build { source, names } => self.build(&source, &names).map(Reply::Kernels),
-            Request::Launch(launch) => self.launch(&launch).map(Reply::Took),
+            WritePattern(span, pattern, reply) => reply.with(self.write_pattern(span, pattern)),
+            CheckPattern { span, pattern, invert, reply } => reply.with(self.check_pattern(span, pattern, invert)),
+            Build { source, names, reply } => reply.with(self.build(&source, &names)),
+            Launch(launch, reply) => reply.with(self.launch(&launch)),
         }
     }
 
-    fn restrict(&mut self, device_memory: u64, host_memory: u64) -> Reply {
+    fn restrict(&mut self, device_memory: u64, host_memory: u64) -> Capabilities {
         let limits = &mut self.capabilities;
         limits.host_memory = limits.host_memory.min(host_memory);
         limits.device_memory = limits.device_memory.min(device_memory);
         if limits.integrated {
             limits.device_memory = limits.device_memory.min(limits.host_memory);
         }
-        Reply::Restricted(limits.clone())
+        limits.clone()
     }
 
     fn allocate(&mut self, place: Place, bytes: u64) -> Result<BufferId> {

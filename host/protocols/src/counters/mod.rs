@@ -6,8 +6,28 @@ mod messages;
 pub use messages::*;
 
 use crate::compute::ErrorKind::Failed;
-use crate::compute::Result;
+use crate::compute::{Error, Opening, Result};
+use accelmon_worker::{Handler, ReplyTo, Service, Started};
+use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
+
+pub struct CountersService;
+
+impl Service for CountersService {
+    type Start = Opening;
+    type Hello = Properties;
+    type Refusal = Error;
+    type Request = TakeSample;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TakeSample(pub Request, pub ReplyTo<Result<Sample>>);
+
+/// Starts the service in a worker.
+pub fn start(mut backend: impl Backend + 'static) -> Started<CountersService> {
+    let properties = backend.properties().clone();
+    Ok((properties, Handler::serial(move |TakeSample(request, reply)| reply.with(sample(&mut backend, request)))))
+}
 
 pub trait Backend {
     fn properties(&self) -> &Properties;

@@ -3,9 +3,11 @@
 use super::DeviceAccess;
 use super::worker::ClaimedWorker;
 use accelmon_core::store::Device;
-use accelmon_protocols::ascend::{Id, ROLE, Reply, Request, Result, Start, VENDOR};
+use accelmon_protocols::Route;
+use accelmon_protocols::ascend::{AscendRequest, AscendService, Id, Result, Start};
 use accelmon_protocols::compute::ErrorKind::Unsupported;
-use accelmon_protocols::compute::{self, Opening};
+use accelmon_protocols::compute::Opening;
+use accelmon_worker::{Message, ReplyTo};
 use std::sync::Arc;
 
 /// The id of a runtime or of TSD, which no request names.
@@ -18,7 +20,7 @@ pub struct AscendObject {
 
 struct AscendWorker {
     /// `None` only while this is dropped.
-    claimed: Option<ClaimedWorker>,
+    claimed: Option<ClaimedWorker<AscendService>>,
     api: String,
 }
 
@@ -26,7 +28,7 @@ impl Drop for AscendWorker {
     /// This runs after a trap too. The worker, and the claim, end when it has answered or its time is up.
     fn drop(&mut self) {
         if let (Some(worker), Ok(runtime)) = (self.claimed.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(async move { drop(worker.request::<_, Result<Reply>>(Request::Close).await) });
+            runtime.spawn(async move { drop(worker.call(AscendRequest::Close).await) });
         }
     }
 }
@@ -39,14 +41,10 @@ impl AscendObject {
         force: bool,
         start: impl FnOnce(Opening) -> Result<Start>,
     ) -> Result<Self> {
-        let info = device.identity().info.clone();
-        Unsupported.unless(info.vendor == VENDOR, || "the device is not an Ascend NPU".into())?;
-        let options = access.compute.route(device)?.options;
-        let start = start(Opening { device: info, other_cards: Vec::new(), options })?;
-        let mut worker = ClaimedWorker::start(access, device.index, force, ROLE).await.map_err(compute::Error::from)?;
-        let reply: Result<Reply> = worker.request(start).await.map_err(compute::Error::from)?;
-        let api = if let Reply::Api(api) = reply? { api } else { String::new() };
-        worker.guard().await.map_err(compute::Error::from)?;
+        let route = access.compute.ascend_route(device);
+        let Route { role, options } = route.ok_or_else(|| Unsupported.because("the device is not an Ascend NPU"))?;
+        let start = start(Opening { device: device.identity().info.clone(), other_cards: Vec::new(), options })?;
+        let (worker, api) = ClaimedWorker::start(access, device.index, force, role, start).await?;
         Ok(Self { worker: Arc::new(AscendWorker { claimed: Some(worker), api }), id: ROOT })
     }
 
@@ -63,17 +61,21 @@ impl AscendObject {
         self.worker.api.clone()
     }
 
-    /// An error in place of a request is passed through.
-    pub fn ask(&self, request: Result<Request>) -> impl Future<Output = Result<Reply>> + use<> {
+    pub fn call<R, F>(&self, request: F) -> impl Future<Output = Result<R>> + use<R, F>
+    where
+        R: Message,
+        F: FnOnce(ReplyTo<Result<R>>) -> AscendRequest + Send + 'static,
+    {
         let worker = self.worker.claimed.as_ref().expect("the worker has not been dropped");
-        let asking = request.map(|request| worker.request::<_, Result<Reply>>(request));
-        async move { asking?.await.map_err(compute::Error::from)? }
+        let calling = worker.call(request);
+        async { calling.await? }
     }
 
     pub async fn release(self) {
         if self.id != ROOT {
             // A guest's drop cannot fail, and whatever is left goes with the worker.
-            self.ask(Ok(Request::Release(self.id))).await.ok();
+            let id = self.id;
+            self.call(move |reply| AscendRequest::Release(id, reply)).await.ok();
         }
     }
 }

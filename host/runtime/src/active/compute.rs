@@ -4,28 +4,25 @@ use super::DeviceAccess;
 use super::worker::ClaimedWorker;
 use accelmon_core::catalog;
 use accelmon_core::store::Device;
-use accelmon_protocols::compute::ErrorKind::Failed;
-use accelmon_protocols::compute::{Capabilities, Opening, Reply, Request, Result, Route};
+use accelmon_protocols::Route;
+use accelmon_protocols::compute::{Capabilities, ComputeRequest, ComputeService, Opening, Result};
 
 pub struct ComputeSession {
-    pub worker: ClaimedWorker,
+    pub worker: ClaimedWorker<ComputeService>,
     pub capabilities: Capabilities,
 }
 
 impl ComputeSession {
     pub(crate) async fn open(access: &DeviceAccess, device: &Device, force: bool) -> Result<Self> {
-        let Route { role, options } = access.compute.route(device)?;
+        let Route { role, options } = access.compute.compute_route(device)?;
         let host_memory = access.host_memory_share()?;
-        let mut worker = ClaimedWorker::start(access, device.index, force, role).await?;
-        let found: Result<Capabilities> = worker.request(Opening::of(&access.node, device, options)).await?;
-        let is_integrated = found?.integrated;
-        worker.guard().await?;
+        let opening = Opening::of(&access.node, device, options);
+        let (worker, found) = ClaimedWorker::start(access, device.index, force, role, opening).await?;
         // An APU's own memory is a small part of what it computes in, so it sets no limit.
-        let device_memory = free_memory(device).filter(|_| !is_integrated).unwrap_or(u64::MAX);
-        match worker.request::<_, Result<Reply>>(Request::Restrict { device_memory, host_memory }).await?? {
-            Reply::Restricted(capabilities) => Ok(Self { worker, capabilities }),
-            _ => Err(Failed.because("the worker did not take its limits")),
-        }
+        let device_memory = free_memory(device).filter(|_| !found.integrated).unwrap_or(u64::MAX);
+        let capabilities =
+            worker.call(move |reply| ComputeRequest::Restrict { device_memory, host_memory, reply }).await?;
+        Ok(Self { worker, capabilities })
     }
 }
 

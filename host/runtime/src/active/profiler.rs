@@ -3,11 +3,12 @@
 use super::DeviceAccess;
 use super::worker::ClaimedWorker;
 use accelmon_core::DeviceIndex;
-use accelmon_protocols::compute::{Opening, Result, Route};
-use accelmon_protocols::counters::{Properties, Request, Sample};
+use accelmon_protocols::Route;
+use accelmon_protocols::compute::{Opening, Result};
+use accelmon_protocols::counters::{CountersService, Properties, Request, Sample, TakeSample};
 
 pub struct Profiler {
-    worker: ClaimedWorker,
+    worker: ClaimedWorker<CountersService>,
     pub properties: Properties,
 }
 
@@ -15,14 +16,13 @@ impl Profiler {
     pub(crate) async fn open(access: &DeviceAccess, index: DeviceIndex, force: bool) -> Result<Self> {
         let device = access.device(index.0)?;
         let Route { role, options } = access.compute.counters_route(&device)?;
-        let mut worker = ClaimedWorker::start(access, index, force, role).await?;
-        let properties = worker.request::<_, Result<Properties>>(Opening::of(&access.node, &device, options)).await??;
-        worker.guard().await?;
+        let opening = Opening::of(&access.node, &device, options);
+        let (worker, properties) = ClaimedWorker::start(access, index, force, role, opening).await?;
         Ok(Self { worker, properties })
     }
 
     pub(crate) fn sample(&self, request: Request) -> impl Future<Output = Result<Sample>> + use<> {
-        let asking = self.worker.request(request);
+        let asking = self.worker.call(|reply| TakeSample(request, reply));
         async { asking.await? }
     }
 }

@@ -6,7 +6,7 @@ use crate::grants::{Grants, RunPermissions};
 use crate::policy::Grant;
 use accelmon_core::catalog::{CLOCK_CORE, CLOCK_MAX, CLOCK_MEMORY};
 use accelmon_core::controls::Knob;
-use accelmon_core::gate::{Claim, Lookout, Refusal};
+use accelmon_core::gate::{BusyMonitor, Claim, Refusal};
 use accelmon_core::leases::Lease;
 use accelmon_core::{DeviceIndex, Node};
 use parking_lot::Mutex;
@@ -24,7 +24,7 @@ pub struct ClockLeases(HashMap<DeviceIndex, WatchedLease>);
 /// A lease that also ends when somebody else comes to the device, whose work must not run at our clocks.
 struct WatchedLease {
     lease: Arc<Mutex<Result<Lease, Refusal>>>,
-    _lookout: Lookout,
+    _monitor: BusyMonitor,
     _claim: Arc<Claim>,
 }
 
@@ -36,12 +36,12 @@ impl WatchedLease {
         // The device's lock is given back, since the plugin's own workers need it.
         let claim = Arc::new(claim.unlocked());
         let watched = Arc::downgrade(&lease);
-        let lookout = claim.look_out(move |refusal| {
+        let monitor = claim.monitor(move |refusal| {
             if let Some(lease) = watched.upgrade() {
                 *lease.lock() = Err(refusal);
             }
         })?;
-        Ok(Self { lease, _lookout: lookout, _claim: claim })
+        Ok(Self { lease, _monitor: monitor, _claim: claim })
     }
 
     fn set(&self, level: &str) -> anyhow::Result<()> {

@@ -53,7 +53,7 @@ impl Host for SmiHost<'_> {
     fn device_status(&mut self, device: u32) -> Option<Status> {
         let device = self.find_device(device)?;
         let data = device.lock();
-        Some(Status { state: data.state.to_string(), reason: data.reason.clone() })
+        Some(Status { state: data.state.to_string(), reason: data.reason.to_string() })
     }
 
     fn fields(&mut self) -> Vec<Field> {
@@ -109,7 +109,7 @@ impl Host for SmiHost<'_> {
 
     fn processes(&mut self, device: u32) -> Result<Vec<Process>, Absence> {
         let device = self.find_device(device).ok_or(Absence::Unsupported)?;
-        let processes = self.gate.strangers(&device)?;
+        let processes = self.gate.foreign_processes(&device)?;
         let named = processes.into_iter().map(|process| {
             let names = self.node.process_names(process.pid);
             let memory = process.memory.map(|bytes| bytes as f64);

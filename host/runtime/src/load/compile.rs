@@ -1,7 +1,7 @@
 //! The compile worker. Compiling peaks at hundreds of megabytes and parses untrusted bytes, so the daemon never does it.
 
 use super::contract::Contract;
-use accelmon_worker::Worker;
+use accelmon_worker::{Handler, NoRequests, Role, Service, Started, Worker};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -15,7 +15,7 @@ use wasi_preview1_component_adapter_provider::{
 };
 use wasmparser::{Parser, Payload};
 
-pub const ROLE: &str = "compile";
+pub const ROLE: Role<CompileService> = Role::new("compile", compile_in_worker);
 /// From this size, a compile takes seconds. Such files queue apart, and yield the CPU.
 pub const LARGE_BYTES: usize = 1 << 20;
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -27,31 +27,40 @@ pub enum CompileError {
     Failed(String),
 }
 
+/// A worker compiles one file when it starts, and is then stopped.
+pub struct CompileService;
+
+impl Service for CompileService {
+    type Start = CompileJob;
+    type Hello = ();
+    type Refusal = CompileError;
+    type Request = NoRequests;
+}
+
 #[derive(Serialize, Deserialize)]
-struct Request<'a> {
-    wasm: Cow<'a, [u8]>,
+pub struct CompileJob {
+    wasm: Arc<Cow<'static, [u8]>>,
     output: PathBuf,
 }
 
 /// Compiles `wasm` to the file `output`, which appears whole or not at all. Dropping the future ends the worker.
 pub async fn compile(wasm: Arc<Cow<'static, [u8]>>, output: PathBuf) -> Result<(), CompileError> {
     let answer = async {
-        let mut worker = spawn_blocking(|| Worker::start(ROLE)).await??;
+        let mut worker = spawn_blocking(|| Worker::spawn(ROLE)).await??;
         let _switch = worker.kill_switch();
-        spawn_blocking(move || worker.request(&Request { wasm: Cow::Borrowed(&wasm), output }, DEADLINE)).await?
+        spawn_blocking(move || worker.start(&CompileJob { wasm, output }, DEADLINE)).await?
     };
     answer.await.unwrap_or_else(|error| Err(CompileError::Failed(format!("the compiler failed: {error:#}"))))
 }
 
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::answer(|request: Request| {
-        if request.wasm.len() >= LARGE_BYTES {
-            rustix::process::nice(10).ok();
-        }
-        let code = precompile(&request.wasm).map_err(|error| CompileError::Rejected(format!("{error:#}")))?;
-        let saved = save(&code, &request.output).context("cannot save its compiled code");
-        saved.map_err(|error| CompileError::Failed(format!("{error:#}")))
-    })
+fn compile_in_worker(job: CompileJob) -> Started<CompileService> {
+    if job.wasm.len() >= LARGE_BYTES {
+        rustix::process::nice(10).ok();
+    }
+    let code = precompile(&job.wasm).map_err(|error| CompileError::Rejected(format!("{error:#}")))?;
+    let saved = save(&code, &job.output).context("cannot save its compiled code");
+    saved.map_err(|error| CompileError::Failed(format!("{error:#}")))?;
+    Ok(((), Handler::none()))
 }
 
 fn precompile(wasm: &[u8]) -> anyhow::Result<Vec<u8>> {

@@ -22,6 +22,9 @@ pub struct ListedDevice {
     pub simulated: bool,
     pub state: DeviceState,
     pub reason: Option<String>,
+    /// It is unreachable because of `accelmon release`.
+    #[serde(default)]
+    pub released: bool,
     pub attributes: BTreeMap<String, String>,
     pub limits: Vec<ListedLimit>,
     pub links: Vec<ListedLink>,
@@ -101,7 +104,8 @@ fn describe(node: &Node, device: &store::Device) -> ListedDevice {
         parent: identity.parent,
         simulated: info.simulated,
         state,
-        reason: Some(reason).filter(|reason| !reason.is_empty()),
+        reason: Some(reason.to_string()).filter(|reason| !reason.is_empty()),
+        released: reason == accelmon_core::StateReason::Released,
         attributes: info.attributes.clone(),
         limits: info.limits.iter().filter_map(limit).collect(),
         links: info.links.iter().map(link).collect(),

@@ -4,6 +4,7 @@ mod messages;
 mod naming;
 
 use accelmon_core::Node;
+use accelmon_core::names::KubernetesNames;
 use accelmon_core::owners::Pods;
 use anyhow::Context;
 use hyper_util::rt::{TokioExecutor, TokioIo};
@@ -22,7 +23,7 @@ const PERIOD: Duration = Duration::from_secs(5);
 const SEARCH_PERIOD: Duration = Duration::from_secs(15);
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// The kubelet's restart should not break every series that has a pod's labels.
-const FAILURES_BORNE: u32 = 2;
+const TOLERATED_FAILURES: u32 = 2;
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 /// Keeps the node's pods current until it is dropped.
@@ -30,29 +31,30 @@ pub struct Follower {
     _task: JoinSet<()>,
 }
 
-struct Inquirer {
+struct KubeletPoller {
     node: Arc<Node>,
     socket: PathBuf,
+    vendors: Vec<KubernetesNames>,
     failures: u32,
 }
 
 /// Returns after the first look.
-pub async fn follow(node: Arc<Node>, socket: PathBuf) -> Follower {
-    let mut inquirer = Inquirer { node, socket, failures: FAILURES_BORNE };
-    let mut pause = inquirer.look().await;
+pub async fn follow(node: Arc<Node>, socket: PathBuf, vendors: Vec<KubernetesNames>) -> Follower {
+    let mut poller = KubeletPoller { node, socket, vendors, failures: TOLERATED_FAILURES };
+    let mut pause = poller.poll().await;
     let mut task = JoinSet::new();
     task.spawn(async move {
         loop {
             tokio::time::sleep(pause).await;
-            pause = inquirer.look().await;
+            pause = poller.poll().await;
         }
     });
     Follower { _task: task }
 }
 
-impl Inquirer {
+impl KubeletPoller {
     /// Returns the time until the next look.
-    async fn look(&mut self) -> Duration {
+    async fn poll(&mut self) -> Duration {
         let was = self.node.pods();
         let is_missing = self.socket.metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
         // Once there has been a kubelet, its pods may outlast its socket.
@@ -62,9 +64,9 @@ impl Inquirer {
         match tokio::time::timeout(TIMEOUT, list(&self.socket)).await.context("no answer").flatten() {
             Ok(list) => {
                 self.failures = 0;
-                self.node.set_pods(Pods::Known(naming::owners(&self.node, &list)));
+                self.node.set_pods(Pods::Known(naming::owners(&self.node, &self.vendors, &list)));
             }
-            Err(_) if self.failures < FAILURES_BORNE => self.failures += 1,
+            Err(_) if self.failures < TOLERATED_FAILURES => self.failures += 1,
             Err(error) => {
                 let why = format!("cannot ask the kubelet at {}: {error:#}", self.socket.display());
                 if !matches!(was, Pods::Unknown(_)) {

@@ -1,17 +1,20 @@
-//! The supervisor against real child processes.
+//! Workers and isolated drivers, with real child processes.
 
-mod feeds;
+mod isolated;
 mod requests;
 mod support;
 
+use accelmon_worker::{Isolated, Runnable};
+
 fn main() -> anyhow::Result<()> {
-    match support::worker_role().as_deref() {
-        Some(feeds::ROLE) => feeds::run_worker(),
-        Some(requests::ONCE) => accelmon_worker::answer(requests::obey),
+    let driver = Isolated::<isolated::Steered>::WORKER;
+    match support::worker_role() {
+        Some(role) if driver.has_name(&role) => driver.run(),
+        Some(role) if requests::ONCE.has_name(&role) => requests::ONCE.run(),
         Some(_) => requests::run_session(),
         None => {
             tracing_subscriber::fmt().with_writer(|| requests::Log).init();
-            support::run(&[requests::TESTS, feeds::TESTS].concat())
+            support::run(&[requests::TESTS, isolated::TESTS].concat())
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Requests and responses, and each way for a worker to end.
 
 use crate::support::{TIMEOUT, Test, eventually, exists, tests};
-use accelmon_worker::{Parent, Worker, call};
+use accelmon_worker::{Handler, NoRequests, ReplyTo, Role, Runnable, Service, Started, Worker};
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, getpgid, getpgrp, kill_process};
 use serde::{Deserialize, Serialize};
@@ -10,8 +10,31 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-pub const ONCE: &str = "once";
-const SESSION: &str = "session";
+pub const ONCE: Role<OneTask> = Role::new("once", |task| Ok((obey(task), Handler::none())));
+const SESSION: Role<ManyTasks> = Role::new("session", start_session);
+const FLOOD: Role<ManyTasks> = Role::new("flood", start_session);
+
+pub struct OneTask;
+
+impl Service for OneTask {
+    type Start = Task;
+    type Hello = usize;
+    type Refusal = ();
+    type Request = NoRequests;
+}
+
+struct ManyTasks;
+
+impl Service for ManyTasks {
+    type Start = ();
+    type Hello = ();
+    type Refusal = ();
+    type Request = (Task, ReplyTo<usize>);
+}
+
+fn start_session((): ()) -> Started<ManyTasks> {
+    Ok(((), Handler::serial(|(task, reply): (Task, ReplyTo<usize>)| reply.with(obey(task)))))
+}
 
 pub const TESTS: &[Test] = tests![
     printing_and_reading_do_not_disturb_the_channel,
@@ -67,10 +90,7 @@ pub fn obey(task: Task) -> usize {
 }
 
 pub fn run_session() -> anyhow::Result<()> {
-    let mut parent = Parent::connect()?;
-    while let Some(task) = parent.receive()? {
-        parent.send(&obey(task))?;
-    }
+    SESSION.run()?;
     if LINGER.load(SeqCst) {
         obey(Task::Hang);
     }
@@ -96,18 +116,23 @@ pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
-fn started(role: &str) -> Worker {
-    let mut worker = Worker::start(role).unwrap();
+fn call_once(task: Task) -> anyhow::Result<usize> {
+    Worker::spawn(ONCE)?.start(&task, TIMEOUT).map(Result::unwrap)
+}
+
+fn started(role: Role<ManyTasks>) -> Worker<ManyTasks> {
+    let mut worker = Worker::spawn(role).unwrap();
+    worker.start(&(), TIMEOUT).unwrap().unwrap();
     assert_eq!(ask(&mut worker, Task::Measure("four".into())), 4);
     worker
 }
 
-fn ask(worker: &mut Worker, task: Task) -> usize {
-    worker.request(&task, TIMEOUT).unwrap()
+fn ask(worker: &mut Worker<ManyTasks>, task: Task) -> usize {
+    worker.call(|reply| (task, reply), TIMEOUT).unwrap()
 }
 
 fn failure(task: Task) -> String {
-    call::<_, usize>(ONCE, &task, TIMEOUT).unwrap_err().to_string()
+    call_once(task).unwrap_err().to_string()
 }
 
 /// An orphan is not ours to reap, so a zombie counts.
@@ -116,11 +141,11 @@ fn has_ended(pid: usize) -> bool {
 }
 
 fn printing_and_reading_do_not_disturb_the_channel() {
-    assert_eq!(call::<_, usize>(ONCE, &Task::Chatter(3), TIMEOUT).unwrap(), 0);
+    assert_eq!(call_once(Task::Chatter(3)).unwrap(), 0);
 }
 
 fn the_largest_request_passes_and_a_larger_one_is_refused() {
-    assert_eq!(call::<_, usize>(ONCE, &Task::Measure("x".repeat(256 << 20)), TIMEOUT).unwrap(), 256 << 20);
+    assert_eq!(call_once(Task::Measure("x".repeat(256 << 20))).unwrap(), 256 << 20);
     assert!(failure(Task::Measure("x".repeat(258 << 20))).contains("the limit is"));
 }
 
@@ -135,7 +160,7 @@ fn an_exit_is_explained_by_its_code() {
 
 fn a_late_worker_is_killed_and_reaped() {
     let mut worker = started(SESSION);
-    let error = worker.request::<usize>(&Task::Hang, Duration::from_millis(50)).unwrap_err();
+    let error = worker.call(|reply| (Task::Hang, reply), Duration::from_millis(50)).unwrap_err();
     assert!(error.to_string().starts_with("the session worker timed out after 50ms"), "{error}");
     eventually(|| !exists(worker.pid()));
 }
@@ -143,7 +168,8 @@ fn a_late_worker_is_killed_and_reaped() {
 fn a_stopped_worker_cannot_block_a_large_request() {
     let mut worker = started(SESSION);
     signal(worker.pid(), Signal::STOP);
-    let error = worker.request::<usize>(&Task::Measure("x".repeat(16 << 20)), Duration::from_millis(50)).unwrap_err();
+    let error =
+        worker.call(|reply| (Task::Measure("x".repeat(16 << 20)), reply), Duration::from_millis(50)).unwrap_err();
     assert!(error.to_string().contains("timed out"), "{error}");
 }
 
@@ -178,7 +204,7 @@ fn a_busy_worker_dies_with_its_parent() {
 }
 
 fn a_flood_of_output_is_cut_short_in_the_log() {
-    let mut worker = started("flood");
+    let mut worker = started(FLOOD);
     ask(&mut worker, Task::Chatter(5000));
     drop(worker);
     let log = || String::from_utf8_lossy(&LOG.lock()).into_owned();
@@ -188,6 +214,6 @@ fn a_flood_of_output_is_cut_short_in_the_log() {
 
 fn a_worker_started_by_hand_says_so() {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    let output = command.args(["worker", ONCE]).stdin(Stdio::null()).output().unwrap();
+    let output = command.args(["worker", ONCE.name]).stdin(Stdio::null()).output().unwrap();
     assert!(!output.status.success() && String::from_utf8_lossy(&output.stderr).contains("not by hand"));
 }

@@ -1,6 +1,7 @@
 //! How a chip is addressed, and which kind it is.
 
 use crate::ascend::VENDOR;
+use accelmon_core::driver::Card;
 use accelmon_core::{DeviceInfo, PciAddress};
 use serde::{Deserialize, Serialize};
 
@@ -14,11 +15,22 @@ pub struct Chip {
 }
 
 impl Chip {
-    pub fn key(self) -> String {
-        match self.slot {
+    pub fn card(self) -> Card {
+        let key = match self.slot {
             Some((card, device)) => format!("chip {device} of card {card}"),
             None => format!("chip {}", self.logic),
-        }
+        };
+        Card { key, revision: self.logic as u64, outline: self.outline() }
+    }
+
+    /// The reverse of [`Chip::card`]. Listing the chips again would not do, since that hangs if any one of them does.
+    pub fn of_card(card: &Card) -> Option<Self> {
+        let slot = match card.key.strip_prefix("chip ")?.split_once(" of card ") {
+            Some((device, card)) => Some((card.parse().ok()?, device.parse().ok()?)),
+            None => None,
+        };
+        let shares_card = card.outline.chip.is_some();
+        Some(Self { slot, logic: card.revision as i32, pci: card.outline.pci, shares_card })
     }
 
     pub fn outline(self) -> DeviceInfo {

@@ -2,54 +2,40 @@
 
 use super::api::Npu;
 use super::chip::Family;
-use super::fields::{self, Report};
+use super::fields;
 use super::status::{Down, Status};
 use accelmon_core::catalog::HARDWARE_FIELDS;
 use accelmon_core::device::attribute;
+use accelmon_core::driver::Readings;
 use accelmon_core::{Absence, DeviceInfo, FieldId};
-use serde::{Deserialize, Serialize};
+use anyhow::anyhow;
 
 const VDIE: i32 = 1;
 const DDIE: i32 = 2;
 
-#[derive(Serialize, Deserialize)]
 pub struct Description {
     pub info: DeviceInfo,
     pub family: Family,
     pub fields: Vec<FieldId>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Failure {
-    Down(Down),
-    Other(String),
-}
-
-impl From<Failure> for anyhow::Error {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Down(down) => down.outage().into(),
-            Failure::Other(why) => Self::msg(why),
-        }
-    }
-}
-
-pub fn describe(npu: Npu) -> Result<Description, Failure> {
+pub fn describe(npu: Npu) -> anyhow::Result<Description> {
     let chip = npu.chip;
     let board = npu.board().ok();
     let names = npu.chip_info().or_else(|_| npu.older_chip_info());
     let names = names.map_err(|status| match fields::health(npu) {
         // A chip that another container holds gives internal errors too.
-        Err(down) if down != Down::Silent || status != Status::INTERNAL => Failure::Down(down),
-        _ => Failure::Other(format!("DCMI cannot say what it is: {status}")),
+        Err(down) if down != Down::Silent || status != Status::INTERNAL => anyhow!(down.outage()),
+        _ => anyhow!("DCMI cannot say what it is: {status}"),
     })?;
     let [kind, name, version] = [0, 32, 64].map(|offset| names.text(offset, 32).unwrap_or_default());
     let board_fact = |offset| board.as_ref().map(|board| board.u32(offset)).filter(|&id| id != u32::MAX);
     let family = if chip.slot.is_some() { Family::of(&name, board_fact(0)) } else { Family::A950 };
 
-    let (everything, mut trial): (Vec<_>, _) = ((0..HARDWARE_FIELDS as u16).map(FieldId).collect(), Report::default());
-    fields::read(npu, family, &everything, &mut trial).map_err(Failure::Down)?;
-    let supported = trial.readings.values.iter().filter(|(_, reading)| *reading != Err(Absence::Unsupported));
+    let everything: Vec<_> = (0..HARDWARE_FIELDS as u16).map(FieldId).collect();
+    let mut trial = Readings::default();
+    fields::read(npu, family, &everything, &mut trial).map_err(Down::outage)?;
+    let supported = trial.values.iter().filter(|(_, reading)| *reading != Err(Absence::Unsupported));
 
     // A 950 has no VDIE id, and Huawei's own tools name it by its DDIE id.
     let die = if family == Family::A950 { DDIE } else { VDIE };

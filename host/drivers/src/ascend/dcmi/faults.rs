@@ -1,9 +1,9 @@
 //! Collects the fault events that the library delivers on a thread of its own.
+#![allow(unsafe_code)]
 
 use super::api::Npu;
-use crate::vendor::{Library, Out, foreign};
+use crate::ffi::{Library, Out, foreign};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 /// For all chips together. Beyond it the oldest go, and a fault that stands still shows among the error codes.
@@ -13,7 +13,6 @@ const EVENT_BYTES: usize = 360;
 /// Each with its chip's logic id.
 static WAITING: Mutex<VecDeque<(i32, Fault)>> = Mutex::new(VecDeque::new());
 
-#[derive(Serialize, Deserialize)]
 pub struct Fault {
     pub code: u32,
     /// From 0 for a notice to 3 for critical, like the health level.
@@ -31,9 +30,14 @@ type Handler = extern "C" fn(Option<&[u8; EVENT_BYTES]>);
 /// Where this is refused, as in a container, the error codes still tell of faults.
 pub fn subscribe(library: Library, is_v2: bool) {
     let all = Filter([0; 6]);
-    match is_v2 {
-        true => foreign!(library, "dcmiv2_subscribe_fault_event", -1 => i32, all => Filter, hear => Handler),
-        false => foreign!(library, "dcmi_subscribe_fault_event", -1 => i32, -1 => i32, all => Filter, hear => Handler),
+    // SAFETY: both functions take the filter by value, and a handler that lives as long as the process.
+    unsafe {
+        match is_v2 {
+            true => foreign!(library, "dcmiv2_subscribe_fault_event", -1 => i32, all => Filter, hear => Handler),
+            false => {
+                foreign!(library, "dcmi_subscribe_fault_event", -1 => i32, -1 => i32, all => Filter, hear => Handler)
+            }
+        }
     };
 }
 

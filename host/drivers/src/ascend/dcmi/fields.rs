@@ -4,12 +4,11 @@ use super::api::Npu;
 use super::chip::Family;
 use super::faults::Fault;
 use super::status::{Down, Status};
-use crate::vendor::Out;
+use crate::ffi::Out;
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
 use accelmon_core::reading::Process;
 use accelmon_core::{Absence, FieldId};
-use serde::{Deserialize, Serialize};
 
 const MIB: f64 = 1024.0 * 1024.0;
 const SENTINELS: std::ops::RangeInclusive<i64> = 0x7ffd..=0x7fff;
@@ -39,17 +38,6 @@ const ECC_COUNTS: [(FieldId, usize); 6] = [
 
 type Reading = Result<f64, Absence>;
 
-/// One read of a chip.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Report {
-    pub readings: Readings,
-    pub down: Option<Down>,
-    /// The faults that stand, if they were read.
-    pub standing: Option<Vec<Fault>>,
-    /// Those that were raised or cleared since the last read.
-    pub faults: Vec<Fault>,
-}
-
 struct Reader<'a> {
     npu: Npu,
     family: Family,
@@ -73,18 +61,19 @@ pub fn health(npu: Npu) -> Result<Result<u32, Absence>, Down> {
     }
 }
 
-/// `wanted` is sorted. Fails only for a chip that is down; any other error costs just its own fields.
-pub fn read(npu: Npu, family: Family, wanted: &[FieldId], report: &mut Report) -> Result<(), Down> {
+/// Reads `wanted`, which is sorted, and returns the faults that stand if they were among it.
+///
+/// It fails only for a chip that is down. Any other error costs just its own fields.
+pub fn read(npu: Npu, family: Family, wanted: &[FieldId], readings: &mut Readings) -> Result<Option<Vec<Fault>>, Down> {
     let level = health(npu)?;
-    report.readings.number(HEALTH_LEVEL, level.map(f64::from));
-    let mut reader = Reader { npu, family, wanted, readings: &mut report.readings };
+    readings.number(HEALTH_LEVEL, level.map(f64::from));
+    let mut reader = Reader { npu, family, wanted, readings };
     reader.sensors();
     reader.memory();
     reader.ecc();
     reader.hccs();
     reader.processes();
-    report.standing = reader.error_codes(level.unwrap_or(0));
-    Ok(())
+    Ok(reader.error_codes(level.unwrap_or(0)))
 }
 
 pub fn network_up(npu: Npu) -> Reading {

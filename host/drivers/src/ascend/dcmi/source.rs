@@ -1,33 +1,38 @@
-//! A chip's two sources, in the daemon: its readings with its fault codes, and its network link.
+//! A chip's two sources: its readings with its fault codes, and its network link.
 
-use super::Question;
+use super::api::Npu;
 use super::chip::{Chip, Family};
-use super::faults::Fault;
-use super::fields::Report;
+use super::faults::{self, Fault};
+use super::fields;
 use super::status::Down;
-use crate::vendor::Switchboard;
 use accelmon_core::catalog::NETWORK_UP;
 use accelmon_core::driver::{Outage, Readings, Source};
 use accelmon_core::{Absence, FieldId};
-use std::sync::Arc;
+use accelmon_worker::encode;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 const NETWORK_PERIOD: Duration = Duration::from_secs(10);
 
+#[derive(Serialize, Deserialize)]
+pub enum SourceSnapshot {
+    Chip { chip: Chip, family: Family, fields: Vec<FieldId>, reported_codes: Option<Vec<u32>> },
+    Network(Chip),
+}
+
 pub struct ChipSource {
-    switchboard: Arc<Switchboard>,
-    chip: Chip,
-    name: String,
+    npu: Npu,
     family: Family,
     fields: Vec<FieldId>,
-    /// The error codes of the last read, which have had their line. `None` until they have been read.
-    known: Option<Vec<u32>>,
+    /// The standing error codes that have had their line, so that a new worker does not report them again. It is `None`
+    /// until the codes have been read.
+    reported_codes: Option<Vec<u32>>,
     down: Option<Down>,
 }
 
 impl ChipSource {
-    pub fn new(switchboard: Arc<Switchboard>, chip: Chip, family: Family, fields: Vec<FieldId>) -> Self {
-        Self { switchboard, chip, name: chip.key(), family, fields, known: None, down: None }
+    pub fn new(npu: Npu, family: Family, fields: Vec<FieldId>, reported_codes: Option<Vec<u32>>) -> Self {
+        Self { npu, family, fields, reported_codes, down: None }
     }
 }
 
@@ -37,11 +42,10 @@ impl Source for ChipSource {
     }
 
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        let question = Question::Read(self.chip, self.family, wanted.to_vec());
-        let mut report: Report = self.switchboard.insist(&self.name, &question)?;
-        *readings = std::mem::take(&mut report.readings);
-        readings.lines = fault_lines(&report, &mut self.known);
-        self.down = report.down;
+        let outcome = fields::read(self.npu, self.family, wanted, readings);
+        self.down = outcome.as_ref().err().copied();
+        let standing = outcome.unwrap_or_default();
+        readings.lines = fault_lines(&faults::take(self.npu), standing.as_deref(), &mut self.reported_codes);
         match self.down {
             None => Ok(()),
             Some(Down::Gone) => Err(Absence::Lost),
@@ -52,24 +56,37 @@ impl Source for ChipSource {
     fn outage(&self) -> Option<Outage> {
         self.down.map(Down::outage)
     }
+
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        Some(encode(&SourceSnapshot::Chip {
+            chip: self.npu.chip,
+            family: self.family,
+            fields: self.fields.clone(),
+            reported_codes: self.reported_codes.clone(),
+        }))
+    }
 }
 
-fn fault_lines(report: &Report, known: &mut Option<Vec<u32>>) -> Vec<String> {
+/// Gives a line for each event since the last read, and for each standing fault that has had none.
+fn fault_lines(events: &[Fault], standing: Option<&[Fault]>, reported: &mut Option<Vec<u32>>) -> Vec<String> {
     let event_line = |fault: &Fault| line(fault, if fault.is_cleared { "cleared" } else { "raised" });
-    let mut lines: Vec<_> = report.faults.iter().map(event_line).collect();
-    known.iter_mut().for_each(|known| {
-        for fault in &report.faults {
-            known.retain(|&code| code != fault.code);
-            known.extend((!fault.is_cleared).then_some(fault.code));
+    let mut lines: Vec<_> = events.iter().map(event_line).collect();
+    if let Some(reported) = reported {
+        for event in events {
+            reported.retain(|&code| code != event.code);
+            if !event.is_cleared {
+                reported.push(event.code);
+            }
         }
-    });
-    if let Some(standing) = &report.standing {
+    }
+    if let Some(standing) = standing {
         // A fault may have been raised before we listened, or where events are refused.
-        let change = if known.is_some() { "raised" } else { "present" };
-        let told = known.iter().flatten().chain(report.faults.iter().map(|fault| &fault.code));
-        let untold = standing.iter().filter(|fault| told.clone().all(|&code| code != fault.code));
-        lines.extend(untold.map(|fault| line(fault, change)));
-        *known = Some(standing.iter().map(|fault| fault.code).collect());
+        let change = if reported.is_some() { "raised" } else { "present" };
+        let has_line = |code| {
+            reported.iter().flatten().any(|&known| known == code) || events.iter().any(|event| event.code == code)
+        };
+        lines.extend(standing.iter().filter(|fault| !has_line(fault.code)).map(|fault| line(fault, change)));
+        *reported = Some(standing.iter().map(|fault| fault.code).collect());
     }
     lines
 }
@@ -79,10 +96,7 @@ fn line(fault: &Fault, change: &str) -> String {
     format!("dcmi: fault {:#010X} {change}, severity {}: {text}", fault.code, fault.severity)
 }
 
-pub struct NetworkSource {
-    pub switchboard: Arc<Switchboard>,
-    pub chip: Chip,
-}
+pub struct NetworkSource(pub Npu);
 
 impl Source for NetworkSource {
     fn fields(&self) -> Vec<FieldId> {
@@ -94,8 +108,12 @@ impl Source for NetworkSource {
     }
 
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        readings.number(NETWORK_UP, self.switchboard.ask(&Question::Network(self.chip)).unwrap_or(Err(Absence::Error)));
+        readings.number(NETWORK_UP, fields::network_up(self.0));
         Ok(())
+    }
+
+    fn snapshot(&self) -> Option<Vec<u8>> {
+        Some(encode(&SourceSnapshot::Network(self.0.chip)))
     }
 }
 
@@ -111,8 +129,8 @@ mod tests {
     fn each_change_of_a_code_is_one_line() {
         let mut known = None;
         let mut read = |faults: Vec<Fault>, standing: &[u32]| {
-            let standing = Some(standing.iter().map(|&code| fault(code, false)).collect());
-            fault_lines(&Report { faults, standing, ..Report::default() }, &mut known)
+            let standing: Vec<_> = standing.iter().map(|&code| fault(code, false)).collect();
+            fault_lines(&faults, Some(&standing), &mut known)
         };
         assert_eq!(read(vec![], &[0x80818c00]), ["dcmi: fault 0x80818C00 present, severity 1: some text"]);
         assert!(read(vec![], &[0x80818c00]).is_empty());

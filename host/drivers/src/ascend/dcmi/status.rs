@@ -2,7 +2,6 @@
 
 use accelmon_core::Absence;
 use accelmon_core::driver::{Finding, Outage};
-use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ pub const RESET_LIMIT: Duration = Duration::from_secs(30);
 const CHECK_LOG: &str = "see whether `npu-smi info` works, and look for driver errors in the kernel log";
 
 /// Why a chip gives no readings at all.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Down {
     Gone,
     /// A chip that has dropped says the same as one that is being reset.
@@ -33,16 +32,14 @@ impl Down {
 
     pub fn outage(self) -> Outage {
         match self {
-            Self::Gone => Outage::Silent { reason: "the driver reports it gone" },
-            Self::NotReady => {
-                Outage::Resetting { reason: "DCMI says that it is not ready (error -8012)", limit: RESET_LIMIT }
-            }
-            Self::Silent => Outage::Silent { reason: "it does not answer DCMI" },
+            Self::Gone => Outage::silent("the driver reports it gone"),
+            Self::NotReady => Outage::resetting("DCMI says that it is not ready (error -8012)", RESET_LIMIT),
+            Self::Silent => Outage::silent("it does not answer DCMI"),
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Status(pub i32);
 
 impl Status {

@@ -1,11 +1,13 @@
 //! The runtime's functions, each with ACL's equivalent. Where a signature has grown, the longer one is called.
 //!
-//! Nothing here checks that a handle or a stretch of memory is alive: its two users keep track of that.
+//! Nothing here checks that a handle or a region of memory is alive. The two users of this module, `memory` and
+//! `resources`, pass only those that the runtime has made and that they have not yet destroyed.
+#![allow(unsafe_code)]
 
 use super::codes::check;
 use super::tasks;
 use crate::ascend::toolkit;
-use crate::vendor::{Library, foreign};
+use crate::ffi::{Library, foreign};
 use accelmon_protocols::ascend::{Result, Signal, Thing};
 use accelmon_protocols::compute::ErrorKind::{Failed, Unsupported};
 use accelmon_protocols::compute::{Capabilities, Opening, Place};
@@ -40,7 +42,7 @@ pub struct Api {
     pub tells_tasks: bool,
 }
 
-/// With two names, the second is ACL's, and takes the same arguments or fewer.
+/// With two names, the second is ACL's, and takes the same arguments or fewer. Like [`foreign!`], it needs an `unsafe` block.
 macro_rules! call {
     ($api:expr, $rt:literal | $acl:literal $(, $argument:expr => $type:ty)*) => {
         call!($api, if $api.is_acl { $acl } else { $rt } $(, $argument => $type)*)
@@ -61,16 +63,21 @@ impl Api {
         };
         let mut api = Self { library, device, is_acl, tells_tasks: false };
         if is_acl {
-            call!(api, "aclInit", 0 => usize)?;
+            // SAFETY: the path of the configuration may be null.
+            unsafe { call!(api, "aclInit", 0 => usize) }?;
         }
-        call!(api, "rtSetDevice" | "aclrtSetDevice", device => i32)?;
-        api.tells_tasks = call!(api, "rtSetTaskGenCallback", tasks::hear => tasks::Callback).is_ok();
+        // SAFETY: the function takes only a device number.
+        unsafe { call!(api, "rtSetDevice" | "aclrtSetDevice", device => i32) }?;
+        // SAFETY: the callback has the header's type, and lives as long as the process.
+        api.tells_tasks = unsafe { call!(api, "rtSetTaskGenCallback", tasks::hear => tasks::Callback) }.is_ok();
         Ok(api)
     }
 
     pub fn close(self) -> Result<()> {
-        call!(self, "rtDeviceReset" | "aclrtResetDevice", self.device => i32)?;
-        if self.is_acl { call!(self, "aclFinalize") } else { Ok(()) }
+        // SAFETY: the function takes only a device number.
+        unsafe { call!(self, "rtDeviceReset" | "aclrtResetDevice", self.device => i32) }?;
+        // SAFETY: the function takes no arguments.
+        if self.is_acl { unsafe { call!(self, "aclFinalize") } } else { Ok(()) }
     }
 
     pub fn name(self) -> &'static str {
@@ -82,7 +89,8 @@ impl Api {
         let free = |kind| {
             let mut free = 0;
             let mut total = 0;
-            call!(self, "rtMemGetInfoEx" | "aclrtGetMemInfo", kind => i32, &mut free => &mut u64, &mut total => &mut u64).map(|()| free)
+            // SAFETY: the function takes a kind of memory, and writes two sizes.
+            unsafe { call!(self, "rtMemGetInfoEx" | "aclrtGetMemInfo", kind => i32, &mut free => &mut u64, &mut total => &mut u64) }.map(|()| free)
         };
         let device_memory = free(1).ok().filter(|&free| free > 0).map_or_else(|| free(0), Ok)?;
         Ok(Capabilities {
@@ -98,12 +106,15 @@ impl Api {
     pub fn allocate(self, place: Place, bytes: u64) -> Result<Stretch> {
         let mut address = 0;
         let module = APPLICATION_MODULE;
-        match place {
-            Place::Device => {
-                call!(self, "rtMalloc" | "aclrtMalloc", &mut address => &mut usize, bytes => u64, 0 => u32, module => u16)
-            }
-            Place::Host => {
-                call!(self, "rtMallocHost" | "aclrtMallocHost", &mut address => &mut usize, bytes => u64, module => u16)
+        // SAFETY: each function writes one address, and otherwise takes integers.
+        unsafe {
+            match place {
+                Place::Device => {
+                    call!(self, "rtMalloc" | "aclrtMalloc", &mut address => &mut usize, bytes => u64, 0 => u32, module => u16)
+                }
+                Place::Host => {
+                    call!(self, "rtMallocHost" | "aclrtMallocHost", &mut address => &mut usize, bytes => u64, module => u16)
+                }
             }
         }?;
         Failed.unless(address != 0, || "the runtime allocated memory at no address".into())?;
@@ -111,9 +122,12 @@ impl Api {
     }
 
     pub fn free(self, buffer: Stretch) -> Result<()> {
-        match buffer.place {
-            Place::Device => call!(self, "rtFree" | "aclrtFree", buffer.address => usize),
-            Place::Host => call!(self, "rtFreeHost" | "aclrtFreeHost", buffer.address => usize),
+        // SAFETY: the runtime allocated the buffer, and it is freed only once.
+        unsafe {
+            match buffer.place {
+                Place::Device => call!(self, "rtFree" | "aclrtFree", buffer.address => usize),
+                Place::Host => call!(self, "rtFreeHost" | "aclrtFreeHost", buffer.address => usize),
+            }
         }
     }
 
@@ -124,12 +138,15 @@ impl Api {
         let room = target.bytes;
         let from = source.address;
         let bytes = source.bytes;
-        match stream {
-            None => {
-                call!(self, "rtMemcpy" | "aclrtMemcpy", to => usize, room => u64, from => usize, bytes => u64, kind => i32)
-            }
-            Some(on) => {
-                call!(self, "rtMemcpyAsync" | "aclrtMemcpyAsync", to => usize, room => u64, from => usize, bytes => u64, kind => i32, on => Handle)
+        // SAFETY: both regions, and the stream if there is one, stay alive until the copy is over.
+        unsafe {
+            match stream {
+                None => {
+                    call!(self, "rtMemcpy" | "aclrtMemcpy", to => usize, room => u64, from => usize, bytes => u64, kind => i32)
+                }
+                Some(on) => {
+                    call!(self, "rtMemcpyAsync" | "aclrtMemcpyAsync", to => usize, room => u64, from => usize, bytes => u64, kind => i32, on => Handle)
+                }
             }
         }
     }
@@ -138,10 +155,13 @@ impl Api {
         let at = target.address;
         let bytes = target.bytes;
         let value = byte.into();
-        match stream {
-            None => call!(self, "rtMemset" | "aclrtMemset", at => usize, bytes => u64, value => u32, bytes => u64),
-            Some(on) => {
-                call!(self, "rtMemsetAsync" | "aclrtMemsetAsync", at => usize, bytes => u64, value => u32, bytes => u64, on => Handle)
+        // SAFETY: the region, and the stream if there is one, stay alive until the fill is over.
+        unsafe {
+            match stream {
+                None => call!(self, "rtMemset" | "aclrtMemset", at => usize, bytes => u64, value => u32, bytes => u64),
+                Some(on) => {
+                    call!(self, "rtMemsetAsync" | "aclrtMemsetAsync", at => usize, bytes => u64, value => u32, bytes => u64, on => Handle)
+                }
             }
         }
     }
@@ -149,54 +169,69 @@ impl Api {
     pub fn create(self, thing: Thing) -> Result<Handle> {
         let mut made = Handle(0);
         let out = &mut made;
-        match thing {
-            Thing::Model => call!(self, "rtModelCreate" | "aclmdlRIBuildBegin", out => &mut Handle, 0 => u32),
-            Thing::Stream => call!(self, "rtStreamCreate" | "aclrtCreateStream", out => &mut Handle, 0 => i32),
-            Thing::PersistentStream => {
-                let flags = if self.is_acl { 4 } else { 1 };
-                call!(self, "rtStreamCreateWithFlags" | "aclrtCreateStreamWithConfig", out => &mut Handle, 0 => i32, flags => u32)
+        // SAFETY: each function writes one handle, and otherwise takes integers.
+        unsafe {
+            match thing {
+                Thing::Model => call!(self, "rtModelCreate" | "aclmdlRIBuildBegin", out => &mut Handle, 0 => u32),
+                Thing::Stream => call!(self, "rtStreamCreate" | "aclrtCreateStream", out => &mut Handle, 0 => i32),
+                Thing::PersistentStream => {
+                    let flags = if self.is_acl { 4 } else { 1 };
+                    call!(self, "rtStreamCreateWithFlags" | "aclrtCreateStreamWithConfig", out => &mut Handle, 0 => i32, flags => u32)
+                }
+                Thing::Event => call!(self, "rtEventCreate" | "aclrtCreateEvent", out => &mut Handle),
+                Thing::Label => call!(self, "rtLabelCreate" | "aclrtCreateLabel", out => &mut Handle),
+                Thing::Notify if self.is_acl => call!(self, "aclrtCreateNotify", out => &mut Handle, 0 => u64),
+                Thing::Notify => call!(self, "rtNotifyCreate", self.device => i32, out => &mut Handle),
             }
-            Thing::Event => call!(self, "rtEventCreate" | "aclrtCreateEvent", out => &mut Handle),
-            Thing::Label => call!(self, "rtLabelCreate" | "aclrtCreateLabel", out => &mut Handle),
-            Thing::Notify if self.is_acl => call!(self, "aclrtCreateNotify", out => &mut Handle, 0 => u64),
-            Thing::Notify => call!(self, "rtNotifyCreate", self.device => i32, out => &mut Handle),
         }?;
         Ok(made)
     }
 
     pub fn destroy(self, thing: Thing, it: Handle) -> Result<()> {
-        match thing {
-            Thing::Model => call!(self, "rtModelDestroy" | "aclmdlRIDestroy", it => Handle),
-            Thing::Stream | Thing::PersistentStream => {
-                call!(self, "rtStreamDestroy" | "aclrtDestroyStream", it => Handle)
+        // SAFETY: the handle is of this kind, and is destroyed only once.
+        unsafe {
+            match thing {
+                Thing::Model => call!(self, "rtModelDestroy" | "aclmdlRIDestroy", it => Handle),
+                Thing::Stream | Thing::PersistentStream => {
+                    call!(self, "rtStreamDestroy" | "aclrtDestroyStream", it => Handle)
+                }
+                Thing::Event => call!(self, "rtEventDestroy" | "aclrtDestroyEvent", it => Handle),
+                Thing::Label => call!(self, "rtLabelDestroy" | "aclrtDestroyLabel", it => Handle),
+                Thing::Notify => call!(self, "rtNotifyDestroy" | "aclrtDestroyNotify", it => Handle),
             }
-            Thing::Event => call!(self, "rtEventDestroy" | "aclrtDestroyEvent", it => Handle),
-            Thing::Label => call!(self, "rtLabelDestroy" | "aclrtDestroyLabel", it => Handle),
-            Thing::Notify => call!(self, "rtNotifyDestroy" | "aclrtDestroyNotify", it => Handle),
         }
     }
 
     pub fn signal(self, signal: Signal, it: Handle, on: Handle) -> Result<()> {
-        match signal {
-            Signal::RecordEvent => call!(self, "rtEventRecord" | "aclrtRecordEvent", it => Handle, on => Handle),
-            Signal::WaitEvent => call!(self, "rtStreamWaitEvent" | "aclrtStreamWaitEvent", on => Handle, it => Handle),
-            Signal::ResetEvent => call!(self, "rtEventReset" | "aclrtResetEvent", it => Handle, on => Handle),
-            Signal::RecordNotify => call!(self, "rtNotifyRecord" | "aclrtRecordNotify", it => Handle, on => Handle),
-            Signal::WaitNotify => {
-                call!(self, "rtNotifyWait" | "aclrtWaitAndResetNotify", it => Handle, on => Handle, 0 => u32)
+        // SAFETY: both handles are alive, and are of the kinds that the signal needs.
+        unsafe {
+            match signal {
+                Signal::RecordEvent => call!(self, "rtEventRecord" | "aclrtRecordEvent", it => Handle, on => Handle),
+                Signal::WaitEvent => {
+                    call!(self, "rtStreamWaitEvent" | "aclrtStreamWaitEvent", on => Handle, it => Handle)
+                }
+                Signal::ResetEvent => call!(self, "rtEventReset" | "aclrtResetEvent", it => Handle, on => Handle),
+                Signal::RecordNotify => call!(self, "rtNotifyRecord" | "aclrtRecordNotify", it => Handle, on => Handle),
+                Signal::WaitNotify => {
+                    call!(self, "rtNotifyWait" | "aclrtWaitAndResetNotify", it => Handle, on => Handle, 0 => u32)
+                }
+                Signal::SetLabel => call!(self, "rtLabelSet" | "aclrtSetLabel", it => Handle, on => Handle),
+                Signal::GotoLabel => call!(self, "rtLabelGoto", it => Handle, on => Handle),
+                Signal::Activate => call!(self, "rtStreamActive" | "aclrtActiveStream", it => Handle, on => Handle),
             }
-            Signal::SetLabel => call!(self, "rtLabelSet" | "aclrtSetLabel", it => Handle, on => Handle),
-            Signal::GotoLabel => call!(self, "rtLabelGoto", it => Handle, on => Handle),
-            Signal::Activate => call!(self, "rtStreamActive" | "aclrtActiveStream", it => Handle, on => Handle),
         }
     }
 
     /// Before 2022 there is no timeout, and then the daemon's limit on a call stands in.
     pub fn synchronize(self, stream: Handle, timeout_ms: i32) -> Result<()> {
-        match call!(self, "rtStreamSynchronizeWithTimeout" | "aclrtSynchronizeStreamWithTimeout", stream => Handle, timeout_ms => i32)
-        {
+        // SAFETY: the stream is alive.
+        let waited = unsafe {
+            call!(self, "rtStreamSynchronizeWithTimeout" | "aclrtSynchronizeStreamWithTimeout", stream => Handle, timeout_ms => i32)
+        };
+        match waited {
             Err(fault) if fault.code.is_none() => {
-                call!(self, "rtStreamSynchronize" | "aclrtSynchronizeStream", stream => Handle)
+                // SAFETY: the stream is alive.
+                unsafe { call!(self, "rtStreamSynchronize" | "aclrtSynchronizeStream", stream => Handle) }
             }
             outcome => outcome,
         }
@@ -204,58 +239,75 @@ impl Api {
 
     pub fn seconds_between(self, start: Handle, end: Handle) -> Result<f64> {
         let mut millis = 0.0;
-        call!(self, "rtEventElapsedTime" | "aclrtEventElapsedTime", &mut millis => &mut f32, start => Handle, end => Handle)?;
+        // SAFETY: both events are alive, and the function writes one `float`.
+        unsafe {
+            call!(self, "rtEventElapsedTime" | "aclrtEventElapsedTime", &mut millis => &mut f32, start => Handle, end => Handle)
+        }?;
         Ok(f64::from(millis) / 1e3)
     }
 
     pub fn bind(self, model: Handle, stream: Handle, head: bool) -> Result<()> {
         let flag = if head { 0 } else { WAIT_TO_BE_ACTIVATED };
-        call!(self, "rtModelBindStream" | "aclmdlRIBindStream", model => Handle, stream => Handle, flag => u32)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe {
+            call!(self, "rtModelBindStream" | "aclmdlRIBindStream", model => Handle, stream => Handle, flag => u32)
+        }
     }
 
     pub fn unbind(self, model: Handle, stream: Handle) -> Result<()> {
-        call!(self, "rtModelUnbindStream" | "aclmdlRIUnbindStream", model => Handle, stream => Handle)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe { call!(self, "rtModelUnbindStream" | "aclmdlRIUnbindStream", model => Handle, stream => Handle) }
     }
 
     pub fn end_graph(self, model: Handle, stream: Handle, flags: Option<u32>) -> Result<()> {
-        match flags {
-            Some(flags) if !self.is_acl || flags != 0 => {
-                call!(self, "rtEndGraphEx", model => Handle, stream => Handle, flags => u32)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe {
+            match flags {
+                Some(flags) if !self.is_acl || flags != 0 => {
+                    call!(self, "rtEndGraphEx", model => Handle, stream => Handle, flags => u32)
+                }
+                _ => call!(self, "rtEndGraph" | "aclmdlRIEndTask", model => Handle, stream => Handle),
             }
-            _ => call!(self, "rtEndGraph" | "aclmdlRIEndTask", model => Handle, stream => Handle),
         }
     }
 
     pub fn load_complete(self, model: Handle) -> Result<()> {
-        call!(self, "rtModelLoadComplete" | "aclmdlRIBuildEnd", model => Handle, 0 => usize)
+        // SAFETY: the model is alive, and the reserved argument is null.
+        unsafe { call!(self, "rtModelLoadComplete" | "aclmdlRIBuildEnd", model => Handle, 0 => usize) }
     }
 
     pub fn set_executor(self, model: Handle, ai_cpu: bool) -> Result<()> {
-        call!(self, "rtModelExecutorSet", model => Handle, 1 + u8::from(ai_cpu) => u8)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe { call!(self, "rtModelExecutorSet", model => Handle, 1 + u8::from(ai_cpu) => u8) }
     }
 
     pub fn execute(self, model: Handle, on: Handle) -> Result<()> {
-        call!(self, "rtModelExecute" | "aclmdlRIExecuteAsync", model => Handle, on => Handle, 0 => u32)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe { call!(self, "rtModelExecute" | "aclmdlRIExecuteAsync", model => Handle, on => Handle, 0 => u32) }
     }
 
     pub fn abort(self, model: Handle) -> Result<()> {
-        call!(self, "rtModelAbort" | "aclmdlRIAbort", model => Handle)
+        // SAFETY: the model is alive.
+        unsafe { call!(self, "rtModelAbort" | "aclmdlRIAbort", model => Handle) }
     }
 
     pub fn bind_queue(self, model: Handle, queue: u32, output: bool) -> Result<()> {
-        call!(self, "rtModelBindQueue", model => Handle, queue => u32, output.into() => u32)
+        // SAFETY: the handles are alive, and any other argument is an integer.
+        unsafe { call!(self, "rtModelBindQueue", model => Handle, queue => u32, output.into() => u32) }
     }
 
     pub fn model_id(self, model: Handle) -> Result<u32> {
         let mut id = 0;
-        call!(self, "rtModelGetId" | "aclmdlRIGetId", model => Handle, &mut id => &mut u32).map(|()| id)
+        // SAFETY: the model is alive, and the function writes one id.
+        unsafe { call!(self, "rtModelGetId" | "aclmdlRIGetId", model => Handle, &mut id => &mut u32) }.map(|()| id)
     }
 
     /// The task's id and its stream's.
     pub fn last_task(self, model: Handle) -> Result<(u32, u32)> {
         let mut task = 0;
         let mut stream = u32::MAX;
-        call!(self, "rtModelGetTaskId", model => Handle, &mut task => &mut u32, &mut stream => &mut u32)?;
+        // SAFETY: the model is alive, and the function writes at most two ids.
+        unsafe { call!(self, "rtModelGetTaskId", model => Handle, &mut task => &mut u32, &mut stream => &mut u32) }?;
         Unsupported.unless(stream != u32::MAX, || "this rtModelGetTaskId tells no stream".into())?;
         Ok((task, stream))
     }

@@ -1,11 +1,11 @@
 //! A plugin's requests about a model.
 
 use super::{Session, tasks};
-use accelmon_protocols::ascend::{Id, ModelCall, Reply, Result, Thing};
+use accelmon_protocols::ascend::{Id, ModelCall, Result, Task, Thing};
 use accelmon_protocols::compute::ErrorKind::{Invalid, Unsupported};
 
 impl Session {
-    pub(super) fn call_model(&mut self, id: Id, call: ModelCall) -> Result<Reply> {
+    pub(super) fn call_model(&mut self, id: Id, call: ModelCall) -> Result<()> {
         let Self { api, things } = self;
         let model = things.handle(id, Thing::Model)?;
         match call {
@@ -46,13 +46,21 @@ impl Session {
             ModelCall::SetExecutor { ai_cpu } => api.set_executor(model, ai_cpu)?,
             ModelCall::Abort => api.abort(model)?,
             ModelCall::BindQueue { queue, output } => api.bind_queue(model, queue, output)?,
-            ModelCall::Id => return api.model_id(model).map(Reply::Number),
-            ModelCall::LastTask => return api.last_task(model).map(|(task, stream)| Reply::TaskId { task, stream }),
-            ModelCall::Tasks => {
-                Unsupported.unless(api.tells_tasks, || "the library has no task-generation callback".into())?;
-                return Ok(Reply::Tasks(tasks::of(model)));
-            }
         }
-        Ok(Reply::Done)
+        Ok(())
+    }
+
+    pub(super) fn model_id(&mut self, id: Id) -> Result<u32> {
+        self.api.model_id(self.things.handle(id, Thing::Model)?)
+    }
+
+    pub(super) fn last_task(&mut self, id: Id) -> Result<(u32, u32)> {
+        self.api.last_task(self.things.handle(id, Thing::Model)?)
+    }
+
+    pub(super) fn tasks(&mut self, id: Id) -> Result<Vec<Task>> {
+        let model = self.things.handle(id, Thing::Model)?;
+        Unsupported.unless(self.api.tells_tasks, || "the library has no task-generation callback".into())?;
+        Ok(tasks::of(model))
     }
 }

@@ -2,9 +2,10 @@
 
 use super::api::{Api, Stretch};
 use super::things::Things;
-use accelmon_protocols::ascend::{Id, Reply, Request, Result, Signal, Thing, Work};
+use accelmon_protocols::ascend::{AscendRequest, Id, Result, Signal, Thing, Work};
 use accelmon_protocols::compute::ErrorKind::Invalid;
 use accelmon_protocols::compute::{BufferId, MAX_TRANSFER_BYTES, Opening, Place, Span};
+use accelmon_worker::Reply;
 
 /// For each stream that still has work when the session closes.
 const CLOSING_TIMEOUT_MS: u32 = 1000;
@@ -24,28 +25,35 @@ impl Session {
         self.api.name()
     }
 
-    pub fn handle(&mut self, request: Request) -> Result<Reply> {
+    pub fn handle(&mut self, request: AscendRequest) -> Reply {
+        use AscendRequest::*;
         match request {
-            Request::Allocate(place, bytes) => return self.allocate(place, bytes).map(Reply::Number),
-            Request::Create(thing) => return self.things.create(thing).map(Reply::Number),
-            Request::Read(span) => return self.read(span).map(Reply::Bytes),
-            Request::Model(model, call) => return self.call_model(model, call),
-            Request::Elapsed { start, end } => {
-                let start = self.things.handle(start, Thing::Event)?;
-                let end = self.things.handle(end, Thing::Event)?;
-                return self.api.seconds_between(start, end).map(Reply::Seconds);
-            }
-            Request::Release(id) => self.things.release(id)?,
-            Request::Write(buffer, offset, mut data) => {
-                let target = self.small(Span { buffer: BufferId(buffer), offset, length: data.len() as u64 })?;
-                self.api.copy(on_heap(&mut data), target, None)?;
-            }
-            Request::Enqueue(stream, work) => self.enqueue(stream, work)?,
-            Request::Synchronize { stream, timeout_ms } => self.synchronize(stream, timeout_ms)?,
-            Request::Close => self.close()?,
-            Request::Tsd(_) => Err(Invalid.because("a worker that has the runtime leaves TSD to it"))?,
+            Allocate(place, bytes, reply) => reply.with(self.allocate(place, bytes)),
+            Create(thing, reply) => reply.with(self.things.create(thing)),
+            Release(id, reply) => reply.with(self.things.release(id)),
+            Write(buffer, offset, data, reply) => reply.with(self.write(buffer, offset, data)),
+            Read(span, reply) => reply.with(self.read(span)),
+            Elapsed { start, end, reply } => reply.with(self.seconds_between(start, end)),
+            Enqueue(stream, work, reply) => reply.with(self.enqueue(stream, work)),
+            Synchronize { stream, timeout_ms, reply } => reply.with(self.synchronize(stream, timeout_ms)),
+            Model(model, call, reply) => reply.with(self.call_model(model, call)),
+            ModelId(model, reply) => reply.with(self.model_id(model)),
+            LastTask(model, reply) => reply.with(self.last_task(model)),
+            Tasks(model, reply) => reply.with(self.tasks(model)),
+            Close(reply) => reply.with(self.close()),
+            Tsd(..) | ProfilerReports(_) => request.refuse("a worker that has the runtime leaves TSD to it"),
         }
-        Ok(Reply::Done)
+    }
+
+    fn write(&mut self, buffer: Id, offset: u64, mut data: Vec<u8>) -> Result<()> {
+        let target = self.small(Span { buffer: BufferId(buffer), offset, length: data.len() as u64 })?;
+        self.api.copy(on_heap(&mut data), target, None)
+    }
+
+    fn seconds_between(&mut self, start: Id, end: Id) -> Result<f64> {
+        let start = self.things.handle(start, Thing::Event)?;
+        let end = self.things.handle(end, Thing::Event)?;
+        self.api.seconds_between(start, end)
     }
 
     /// Zeroing hides what the last program left there.

@@ -1,7 +1,7 @@
 //! The task-generation callback, which keeps each task's record without its addresses.
 
 use super::api::Handle;
-use crate::vendor::Out;
+use crate::ffi::Out;
 use accelmon_protocols::ascend::Task;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;

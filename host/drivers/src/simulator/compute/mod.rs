@@ -5,18 +5,17 @@ mod planted;
 
 use super::Fault;
 use crate::opencl::{OpenCl, find_pocl};
-use accelmon_protocols::compute::Memory;
+use accelmon_protocols::compute::{self, ComputeService, Memory, Opening, Result};
+use accelmon_worker::Role;
 
-pub const ROLE: &str = "simulation";
+/// The route's options are the device's faults.
+pub const ROLE: Role<ComputeService> = Role::new("simulation", |opening| compute::start(|| open(&opening)));
 
-/// The options are the names of the device's faults.
-pub fn run_worker() -> anyhow::Result<()> {
-    accelmon_worker::compute::serve(|opening| {
-        let faults: Vec<Fault> = opening.options.iter().filter_map(|name| name.parse().ok()).collect();
-        let backend: Box<dyn Memory> = match find_pocl() {
-            Some(cpu) => Box::new(OpenCl::open(cpu)?),
-            None => Box::new(heap::Heap::default()),
-        };
-        Ok(Box::new(planted::Planted::new(backend, faults)?))
-    })
+fn open(opening: &Opening) -> Result<Box<dyn Memory>> {
+    let faults: Vec<Fault> = opening.options()?;
+    let backend: Box<dyn Memory> = match find_pocl() {
+        Some(cpu) => Box::new(OpenCl::open(cpu)?),
+        None => Box::new(heap::Heap::default()),
+    };
+    Ok(Box::new(planted::Planted::new(backend, faults)?))
 }

@@ -15,10 +15,6 @@ const TASK_KINDS: [wit::TaskKind; 22] = [
     ModelEndGraph, StreamSwitchN, RdmaDbSend,
 ];
 
-pub fn misunderstood() -> wit::Fault {
-    Fault::from(ErrorKind::Failed.because("the worker answered another question")).into()
-}
-
 impl From<Fault> for wit::Fault {
     fn from(Fault { kind, code, message }: Fault) -> Self {
         let kind = match kind {

@@ -1,20 +1,5 @@
 //! `accelmon:plugin/ascend`. Each resource is a number in a worker, which checks every request; this passes them on.
 
-/// Sends a request about a resource, and takes from the reply the one form that it can have.
-macro_rules! ask {
-    ($host:ident, $resource:ident, $request:expr) => {
-        ask!($host, $resource, $request, Reply::Done => ())
-    };
-    ($host:ident, $resource:ident, $request:expr, $reply:pat => $value:expr) => {{
-        let asking = $host.table.get(&$resource)?.ask($request);
-        Ok(match asking.await {
-            Ok($reply) => Ok($value),
-            Ok(_) => Err(super::convert::misunderstood()),
-            Err(fault) => Err(fault.into()),
-        })
-    }};
-}
-
 macro_rules! released_on_drop {
     () => {
         async fn drop(&mut self, resource: Handle) -> wasmtime::Result<()> {

@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{Executor, HostModel, QueueDirection, Task, TaskId};
 use crate::interfaces::device_work::DeviceWorkHost;
-use accelmon_protocols::ascend::{Id, ModelCall, Reply, Request, Result};
+use accelmon_protocols::ascend::{AscendRequest, Id, ModelCall};
 
 impl HostModel for DeviceWorkHost<'_> {
     async fn bind_stream(&mut self, model: Handle, stream: Handle, head: bool) -> Answer<()> {
@@ -23,45 +23,41 @@ impl HostModel for DeviceWorkHost<'_> {
     }
 
     async fn load_complete(&mut self, model: Handle) -> Answer<()> {
-        ask!(self, model, self.about(&model, ModelCall::LoadComplete)?)
+        self.call_model(model, ModelCall::LoadComplete).await
     }
 
     async fn set_executor(&mut self, model: Handle, executor: Executor) -> Answer<()> {
-        ask!(self, model, self.about(&model, ModelCall::SetExecutor { ai_cpu: executor == Executor::AiCpu })?)
+        self.call_model(model, ModelCall::SetExecutor { ai_cpu: executor == Executor::AiCpu }).await
     }
 
     async fn abort(&mut self, model: Handle) -> Answer<()> {
-        ask!(self, model, self.about(&model, ModelCall::Abort)?)
+        self.call_model(model, ModelCall::Abort).await
     }
 
     async fn bind_queue(&mut self, model: Handle, queue: u32, direction: QueueDirection) -> Answer<()> {
-        ask!(
-            self,
-            model,
-            self.about(&model, ModelCall::BindQueue { queue, output: direction == QueueDirection::Output })?
-        )
+        self.call_model(model, ModelCall::BindQueue { queue, output: direction == QueueDirection::Output }).await
     }
 
     async fn id(&mut self, model: Handle) -> Answer<u32> {
-        ask!(self, model, self.about(&model, ModelCall::Id)?, Reply::Number(id) => id)
+        self.call_about(&model, AscendRequest::ModelId).await
     }
 
     async fn last_task(&mut self, model: Handle) -> Answer<TaskId> {
-        let request = self.about(&model, ModelCall::LastTask)?;
-        ask!(self, model, request, Reply::TaskId { task, stream } => TaskId { task, stream_id: stream })
+        let ids = self.call_about(&model, AscendRequest::LastTask).await?;
+        Ok(ids.map(|(task, stream_id)| TaskId { task, stream_id }))
     }
 
     async fn tasks(&mut self, model: Handle) -> Answer<Vec<Task>> {
-        let request = self.about(&model, ModelCall::Tasks)?;
-        ask!(self, model, request, Reply::Tasks(tasks) => tasks.into_iter().map(Into::into).collect())
+        let tasks = self.call_about(&model, AscendRequest::Tasks).await?;
+        Ok(tasks.map(|tasks| tasks.into_iter().map(Into::into).collect()))
     }
 
     released_on_drop!();
 }
 
 impl DeviceWorkHost<'_> {
-    fn about(&self, model: &Handle, call: ModelCall) -> wasmtime::Result<Result<Request>> {
-        Ok(Ok(Request::Model(self.id_of(model)?, call)))
+    async fn call_model(&mut self, model: Handle, call: ModelCall) -> Answer<()> {
+        self.call_about(&model, move |id, reply| AscendRequest::Model(id, call, reply)).await
     }
 
     async fn call_with_stream(
@@ -70,8 +66,9 @@ impl DeviceWorkHost<'_> {
         stream: Handle,
         call: impl FnOnce(Id) -> ModelCall,
     ) -> Answer<()> {
-        let id = self.id_of(&model)?;
-        let stream = self.id_beside(&model, &stream)?;
-        ask!(self, model, stream.map(|stream| Request::Model(id, call(stream))))
+        match self.id_beside(&model, &stream)? {
+            Ok(stream) => self.call_model(model, call(stream)).await,
+            Err(fault) => Ok(Err(fault.into())),
+        }
     }
 }

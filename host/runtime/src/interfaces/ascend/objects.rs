@@ -4,9 +4,10 @@ use super::{Answer, Handle};
 use crate::active::AscendObject;
 use crate::interfaces::device_work::DeviceWorkHost;
 use crate::policy::Grant;
-use accelmon_protocols::ascend::{Id, Reply, Request, Result, Start};
+use accelmon_protocols::ascend::{AscendRequest, Id, Result, Start};
 use accelmon_protocols::compute::ErrorKind::Invalid;
 use accelmon_protocols::compute::Opening;
+use accelmon_worker::{Message, ReplyTo};
 
 impl DeviceWorkHost<'_> {
     pub(super) async fn open_ascend(
@@ -24,16 +25,30 @@ impl DeviceWorkHost<'_> {
         })
     }
 
-    /// Has a runtime make something, and gives the guest a resource for it.
-    pub(super) async fn make(&mut self, runtime: Handle, request: Request) -> Answer<Handle> {
-        ask!(self, runtime, Ok(request), Reply::Number(id) => {
-            let object = self.table.get(&runtime)?.sibling(id);
-            self.table.push(object)?
-        })
+    /// Sends a request to a resource's worker. `request` is given the resource's id.
+    pub(super) async fn call_about<R: Message>(
+        &mut self,
+        resource: &Handle,
+        request: impl FnOnce(Id, ReplyTo<Result<R>>) -> AscendRequest + Send + 'static,
+    ) -> Answer<R> {
+        let object = self.table.get(resource)?;
+        let id = object.id;
+        let calling = object.call(move |reply| request(id, reply));
+        Ok(calling.await.map_err(Into::into))
     }
 
-    pub(super) fn id_of(&self, resource: &Handle) -> wasmtime::Result<Id> {
-        Ok(self.table.get(resource)?.id)
+    /// Has a runtime make something, and gives the guest a resource for it.
+    pub(super) async fn make(
+        &mut self,
+        runtime: Handle,
+        request: impl FnOnce(ReplyTo<Result<Id>>) -> AscendRequest + Send + 'static,
+    ) -> Answer<Handle> {
+        let id = match self.call_about(&runtime, |_, reply| request(reply)).await? {
+            Ok(id) => id,
+            Err(fault) => return Ok(Err(fault)),
+        };
+        let object = self.table.get(&runtime)?.sibling(id);
+        Ok(Ok(self.table.push(object)?))
     }
 
     /// The id of `other`, unless another runtime than `resource`'s made it.

@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostBuffer, HostEvent, HostLabel, HostNotify, HostRuntime};
 use crate::interfaces::device_work::DeviceWorkHost;
-use accelmon_protocols::ascend::{Reply, Request, Start, Thing};
+use accelmon_protocols::ascend::{AscendRequest, Start, Thing};
 use accelmon_protocols::compute::{BufferId, Place, Span};
 
 impl HostRuntime for DeviceWorkHost<'_> {
@@ -17,31 +17,32 @@ impl HostRuntime for DeviceWorkHost<'_> {
     }
 
     async fn device_buffer(&mut self, runtime: Handle, bytes: u64) -> Answer<Handle> {
-        self.make(runtime, Request::Allocate(Place::Device, bytes)).await
+        self.make(runtime, move |reply| AscendRequest::Allocate(Place::Device, bytes, reply)).await
     }
 
     async fn host_buffer(&mut self, runtime: Handle, bytes: u64) -> Answer<Handle> {
-        self.make(runtime, Request::Allocate(Place::Host, bytes)).await
+        self.make(runtime, move |reply| AscendRequest::Allocate(Place::Host, bytes, reply)).await
     }
 
     async fn create_stream(&mut self, runtime: Handle, persistent: bool) -> Answer<Handle> {
-        self.make(runtime, Request::Create(if persistent { Thing::PersistentStream } else { Thing::Stream })).await
+        let kind = if persistent { Thing::PersistentStream } else { Thing::Stream };
+        self.make(runtime, move |reply| AscendRequest::Create(kind, reply)).await
     }
 
     async fn create_event(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, Request::Create(Thing::Event)).await
+        self.make(runtime, move |reply| AscendRequest::Create(Thing::Event, reply)).await
     }
 
     async fn create_notify(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, Request::Create(Thing::Notify)).await
+        self.make(runtime, move |reply| AscendRequest::Create(Thing::Notify, reply)).await
     }
 
     async fn create_label(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, Request::Create(Thing::Label)).await
+        self.make(runtime, move |reply| AscendRequest::Create(Thing::Label, reply)).await
     }
 
     async fn create_model(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, Request::Create(Thing::Model)).await
+        self.make(runtime, move |reply| AscendRequest::Create(Thing::Model, reply)).await
     }
 
     released_on_drop!();
@@ -49,12 +50,12 @@ impl HostRuntime for DeviceWorkHost<'_> {
 
 impl HostBuffer for DeviceWorkHost<'_> {
     async fn write(&mut self, buffer: Handle, offset: u64, data: Vec<u8>) -> Answer<()> {
-        ask!(self, buffer, Ok(Request::Write(self.id_of(&buffer)?, offset, data)))
+        self.call_about(&buffer, move |id, reply| AscendRequest::Write(id, offset, data, reply)).await
     }
 
     async fn read(&mut self, buffer: Handle, offset: u64, length: u64) -> Answer<Vec<u8>> {
-        let span = Span { buffer: BufferId(self.id_of(&buffer)?), offset, length };
-        ask!(self, buffer, Ok(Request::Read(span)), Reply::Bytes(bytes) => bytes)
+        let span = move |id| Span { buffer: BufferId(id), offset, length };
+        self.call_about(&buffer, move |id, reply| AscendRequest::Read(span(id), reply)).await
     }
 
     released_on_drop!();
@@ -62,9 +63,10 @@ impl HostBuffer for DeviceWorkHost<'_> {
 
 impl HostEvent for DeviceWorkHost<'_> {
     async fn seconds_since(&mut self, event: Handle, start: Handle) -> Answer<f64> {
-        let start = self.id_beside(&event, &start)?;
-        let end = self.id_of(&event)?;
-        ask!(self, event, start.map(|start| Request::Elapsed { start, end }), Reply::Seconds(seconds) => seconds)
+        match self.id_beside(&event, &start)? {
+            Ok(start) => self.call_about(&event, move |end, reply| AscendRequest::Elapsed { start, end, reply }).await,
+            Err(fault) => Ok(Err(fault.into())),
+        }
     }
 
     released_on_drop!();

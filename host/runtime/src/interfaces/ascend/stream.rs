@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::HostTaskStream;
 use crate::interfaces::device_work::DeviceWorkHost;
-use accelmon_protocols::ascend::{Reply, Request, Result, Signal, Work};
+use accelmon_protocols::ascend::{AscendRequest, Result, Signal, Work};
 use accelmon_protocols::compute::{BufferId, Span};
 
 macro_rules! signals {
@@ -41,7 +41,7 @@ impl HostTaskStream for DeviceWorkHost<'_> {
     }
 
     async fn synchronize(&mut self, stream: Handle, timeout_ms: u32) -> Answer<()> {
-        ask!(self, stream, Ok(Request::Synchronize { stream: self.id_of(&stream)?, timeout_ms }))
+        self.call_about(&stream, move |stream, reply| AscendRequest::Synchronize { stream, timeout_ms, reply }).await
     }
 
     released_on_drop!();
@@ -53,7 +53,9 @@ impl DeviceWorkHost<'_> {
     }
 
     async fn enqueue(&mut self, stream: Handle, work: Result<Work>) -> Answer<()> {
-        let id = self.id_of(&stream)?;
-        ask!(self, stream, work.map(|work| Request::Enqueue(id, work)))
+        match work {
+            Ok(work) => self.call_about(&stream, move |id, reply| AscendRequest::Enqueue(id, work, reply)).await,
+            Err(fault) => Ok(Err(fault.into())),
+        }
     }
 }

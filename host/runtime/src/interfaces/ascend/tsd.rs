@@ -3,12 +3,12 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostTsd, ProfilerReport};
 use crate::interfaces::device_work::DeviceWorkHost;
-use accelmon_protocols::ascend::{Reply, Request, Start, TsdCall};
+use accelmon_protocols::ascend::{AscendRequest, Start, TsdCall};
 
 macro_rules! calls {
     ($($function:ident($($argument:ident: $type:ty),*) => $call:expr;)+) => {$(
         async fn $function(&mut self, tsd: Handle $(, $argument: $type)*) -> Answer<()> {
-            ask!(self, tsd, Ok(Request::Tsd($call)))
+            self.call_about(&tsd, move |_, reply| AscendRequest::Tsd($call, reply)).await
         }
     )+};
 }
@@ -30,8 +30,8 @@ impl HostTsd for DeviceWorkHost<'_> {
     }
 
     async fn profiler_reports(&mut self, tsd: Handle) -> Answer<Vec<ProfilerReport>> {
-        let request = Ok(Request::Tsd(TsdCall::Reports));
-        ask!(self, tsd, request, Reply::Reports(reports) => reports.into_iter().map(Into::into).collect())
+        let reports = self.call_about(&tsd, |_, reply| AscendRequest::ProfilerReports(reply)).await?;
+        Ok(reports.map(|reports| reports.into_iter().map(Into::into).collect()))
     }
 
     released_on_drop!();

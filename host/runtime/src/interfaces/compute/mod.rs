@@ -6,23 +6,33 @@ use crate::active::ComputeSession;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
 use crate::interfaces::device_work::DeviceWorkHost;
 use crate::policy::Grant;
-use accelmon_protocols::compute::{BufferId, ErrorKind, KernelId, Launch, Reply, Request, Result};
+use accelmon_protocols::compute::{BufferId, ComputeRequest, KernelId, Launch, Result};
+use accelmon_worker::{Message, ReplyTo};
+use std::time::Duration;
 use wasmtime::component::Resource;
 
 type Handle = Resource<ComputeSession>;
 /// The outer error is a trap, for a handle that is not the guest's.
 type Answer<T> = wasmtime::Result<Result<T, ComputeError>>;
 
-/// Sends a request, and takes from the reply the one form that it can have.
-macro_rules! ask {
-    ($host:ident, $session:ident, $request:expr, $reply:pat => $value:expr) => {{
-        let asking = $host.table.get(&$session)?.worker.request::<Request, Result<Reply>>($request);
-        Ok(match asking.await.map_err(Into::into).flatten() {
-            Ok($reply) => Ok($value),
-            Ok(_) => Err(ErrorKind::Failed.because("the worker answered another question").into()),
-            Err(error) => Err(error.into()),
-        })
-    }};
+impl DeviceWorkHost<'_> {
+    async fn call_session<R: Message>(
+        &mut self,
+        session: Handle,
+        request: impl FnOnce(ReplyTo<Result<R>>) -> ComputeRequest + Send + 'static,
+    ) -> Answer<R> {
+        let calling = self.table.get(&session)?.worker.call(request);
+        Ok(calling.await.flatten().map_err(Into::into))
+    }
+
+    /// For a request that is answered with the time that it took, which a guest gets in seconds.
+    async fn time_in_session(
+        &mut self,
+        session: Handle,
+        request: impl FnOnce(ReplyTo<Result<Duration>>) -> ComputeRequest + Send + 'static,
+    ) -> Answer<f64> {
+        Ok(self.call_session(session, request).await?.map(|time| time.as_secs_f64()))
+    }
 }
 
 impl Host for DeviceWorkHost<'_> {
@@ -44,32 +54,41 @@ impl HostSession for DeviceWorkHost<'_> {
     }
 
     async fn allocate(&mut self, session: Handle, place: wit::Place, bytes: u64) -> Answer<u32> {
-        ask!(self, session, Request::Allocate(place.into(), bytes), Reply::Buffer(buffer) => buffer.0)
+        let buffer =
+            self.call_session(session, move |reply| ComputeRequest::Allocate(place.into(), bytes, reply)).await?;
+        Ok(buffer.map(|buffer| buffer.0))
     }
 
     async fn release(&mut self, session: Handle, buffer: u32) -> Answer<()> {
-        ask!(self, session, Request::Release(BufferId(buffer)), Reply::Done => ())
+        self.call_session(session, move |reply| ComputeRequest::Release(BufferId(buffer), reply)).await
     }
 
     async fn write(&mut self, session: Handle, buffer: u32, offset: u64, data: Vec<u8>) -> Answer<()> {
-        ask!(self, session, Request::Write { buffer: BufferId(buffer), offset, data }, Reply::Done => ())
+        self.call_session(session, move |reply| ComputeRequest::Write { buffer: BufferId(buffer), offset, data, reply })
+            .await
     }
 
     async fn read(&mut self, session: Handle, span: wit::Span) -> Answer<Vec<u8>> {
-        ask!(self, session, Request::Read(span.into()), Reply::Bytes(bytes) => bytes)
+        self.call_session(session, move |reply| ComputeRequest::Read(span.into(), reply)).await
     }
 
     async fn fill(&mut self, session: Handle, span: wit::Span, byte: u8) -> Answer<f64> {
-        ask!(self, session, Request::Fill(span.into(), byte), Reply::Took(time) => time.as_secs_f64())
+        self.time_in_session(session, move |reply| ComputeRequest::Fill(span.into(), byte, reply)).await
     }
 
     async fn copy(&mut self, session: Handle, source: wit::Span, target: u32, offset: u64) -> Answer<f64> {
-        let request = Request::Copy { source: source.into(), target: BufferId(target), offset };
-        ask!(self, session, request, Reply::Took(time) => time.as_secs_f64())
+        self.time_in_session(session, move |reply| ComputeRequest::Copy {
+            source: source.into(),
+            target: BufferId(target),
+            offset,
+            reply,
+        })
+        .await
     }
 
     async fn write_pattern(&mut self, session: Handle, span: wit::Span, pattern: wit::Pattern) -> Answer<f64> {
-        ask!(self, session, Request::WritePattern(span.into(), pattern.into()), Reply::Took(time) => time.as_secs_f64())
+        self.time_in_session(session, move |reply| ComputeRequest::WritePattern(span.into(), pattern.into(), reply))
+            .await
     }
 
     async fn check_pattern(
@@ -79,13 +98,14 @@ impl HostSession for DeviceWorkHost<'_> {
         pattern: wit::Pattern,
         invert: bool,
     ) -> Answer<wit::Comparison> {
-        let request = Request::CheckPattern { span: span.into(), pattern: pattern.into(), invert };
-        ask!(self, session, request, Reply::Compared(comparison) => comparison.into())
+        let request =
+            move |reply| ComputeRequest::CheckPattern { span: span.into(), pattern: pattern.into(), invert, reply };
+        Ok(self.call_session(session, request).await?.map(Into::into))
     }
 
     async fn build(&mut self, session: Handle, source: String, names: Vec<String>) -> Answer<Vec<u32>> {
-        let request = Request::Build { source, names };
-        ask!(self, session, request, Reply::Kernels(kernels) => kernels.iter().map(|kernel| kernel.0).collect())
+        let kernels = self.call_session(session, move |reply| ComputeRequest::Build { source, names, reply }).await?;
+        Ok(kernels.map(|kernels| kernels.iter().map(|kernel| kernel.0).collect()))
     }
 
     async fn launch(
@@ -98,7 +118,7 @@ impl HostSession for DeviceWorkHost<'_> {
     ) -> Answer<f64> {
         let arguments = arguments.into_iter().map(Into::into).collect();
         let launch = Launch { kernel: KernelId(kernel), arguments, grid, group };
-        ask!(self, session, Request::Launch(launch), Reply::Took(time) => time.as_secs_f64())
+        self.time_in_session(session, move |reply| ComputeRequest::Launch(launch, reply)).await
     }
 
     async fn drop(&mut self, session: Handle) -> wasmtime::Result<()> {

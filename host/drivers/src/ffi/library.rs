@@ -52,16 +52,12 @@ impl Library {
 
 /// Calls a function by name, and gives its status, or `None` if the library lacks it.
 ///
-/// Each use is a declaration: the types are those of the vendor's header, and outputs have room for what is written.
+/// # Safety
+/// Each use declares the function, and needs an `unsafe` block of its own. The types must be those of the vendor's header,
+/// and each output must have room for what the function writes.
 macro_rules! foreign {
-    ($library:expr, $name:expr $(, $argument:expr => $type:ty)* $(,)?) => {{
-        let (library, name): ($crate::vendor::Library, &str) = ($library, $name);
-        #[allow(unsafe_code)]
-        // SAFETY: as stated above; the stand-ins, which are written apart from these declarations, check them.
-        let status = unsafe {
-            library.function::<unsafe extern "C" fn($($type),*) -> i32>(name).map(|function| function($($argument),*))
-        };
-        status
-    }};
+    ($library:expr, $name:expr $(, $argument:expr => $type:ty)* $(,)?) => {
+        $library.function::<unsafe extern "C" fn($($type),*) -> i32>($name).map(|function| function($($argument),*))
+    };
 }
 pub(crate) use foreign;

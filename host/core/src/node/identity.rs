@@ -1,4 +1,4 @@
-//! Decides whether an announced device is one that the node already has, and names it.
+//! Decides whether an opened device is one that the node already has, and names it.
 
 use super::Node;
 use crate::store::{Device, Identity};
@@ -17,7 +17,7 @@ pub(super) fn start_order(info: &DeviceInfo) -> impl Ord + use<> {
 
 impl Node {
     /// Finds the device or adds it. `None` once the node is full.
-    pub(super) fn admit(&self, driver: &'static str, info: &DeviceInfo) -> Option<Arc<Device>> {
+    pub(super) fn find_or_add_device(&self, driver: &'static str, info: &DeviceInfo) -> Option<Arc<Device>> {
         let devices = self.devices();
         let known = devices.iter().find(|device| is_same(device, info));
         if known.is_some_and(|device| is_outline_of(info, &device.identity().info)) {

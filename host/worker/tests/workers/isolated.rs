@@ -1,4 +1,4 @@
-//! A remote feed's deadlines, with a one-card driver that files in a folder steer.
+//! An isolated driver's deadlines, with a one-card driver that files in a folder steer.
 
 use crate::requests::signal;
 use crate::support::{TIMEOUT, Test, eventually, exists, pids_in, tests};
@@ -7,7 +7,7 @@ use accelmon_core::catalog::POWER;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::node::NodeSettings;
 use accelmon_core::{Absence, DeviceInfo, DeviceState, FieldId, Node};
-use accelmon_worker::feed::{self, Patience};
+use accelmon_worker::{Calls, Isolated, IsolatedDriver, Timeouts};
 use rustix::process::Signal;
 use std::fs::{self, File};
 use std::io::Write;
@@ -16,27 +16,30 @@ use std::sync::Arc;
 use std::time::Duration;
 use tempfile::TempDir;
 
-pub const ROLE: &str = "feed";
-
 pub const TESTS: &[Test] = tests![
-    a_stopped_feed_is_replaced,
-    a_quiet_feed_is_kept,
+    a_stopped_worker_is_replaced,
+    a_quiet_worker_is_kept,
     a_hung_scan_is_given_up,
-    a_feed_whose_devices_are_all_stuck_is_replaced,
-    a_feed_without_devices_leaves_and_looks_again,
-    stopping_the_node_ends_the_feed,
+    a_worker_whose_devices_are_all_stuck_is_replaced,
+    a_worker_without_devices_leaves_and_looks_again,
+    stopping_the_node_ends_the_worker,
 ];
 
-pub fn run_worker() -> anyhow::Result<()> {
-    feed::serve(|folder: PathBuf| {
+#[derive(Clone)]
+pub struct Steered(PathBuf);
+
+impl IsolatedDriver for Steered {
+    type Settings = PathBuf;
+
+    const ROLE: &str = "steered";
+    const CALLS: Calls = Calls::Concurrent;
+
+    fn load(folder: PathBuf) -> Result<Self, Finding> {
         let mut log = File::options().create(true).append(true).open(folder.join("pids")).unwrap();
         log.write_all(format!("{}\n", std::process::id()).as_bytes()).unwrap();
-        Steered(folder)
-    })
+        Ok(Self(folder))
+    }
 }
-
-#[derive(Clone)]
-struct Steered(PathBuf);
 
 impl Steered {
     /// Happens once, and only a new process gets over it.
@@ -51,10 +54,10 @@ impl Driver for Steered {
     fn scan(&self) -> Scan {
         self.hang_if("hang-scan");
         if self.0.join("empty").exists() {
-            return Scan { cards: Vec::new(), findings: vec![Finding::absent("no card", "add one")] };
+            return Scan::new(Vec::new(), vec![Finding::absent("no card", "add one")]);
         }
         let outline = DeviceInfo { pci: Some(Default::default()), ..DeviceInfo::default() };
-        Scan { cards: vec![Card { key: "card".into(), revision: 0, outline }], findings: vec![Finding::ok("one card")] }
+        Scan::new(vec![Card { key: "card".into(), revision: 0, outline }], vec![Finding::ok("one card")])
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
@@ -88,16 +91,19 @@ impl Rig {
         };
         files.iter().for_each(|file| rig.set(file));
         let second = Duration::from_secs(1);
-        let patience = Patience {
+        let timeouts = Timeouts {
             silence: 2 * second,
-            scan: 5 * second,
+            start: 5 * second,
+            call: 5 * second,
             all_down: second,
             restart: Backoff::new(second, second),
             search: Backoff::new(second / 10, second),
-            scout: Backoff::new(Duration::MAX, Duration::MAX),
+            probe: Backoff::new(Duration::MAX, Duration::MAX),
         };
         let folder = rig.folder.path().to_owned();
-        rig.node.attach(ROLE, move |report| feed::connect(ROLE, folder.clone(), patience.clone(), report));
+        rig.node.attach(Steered::ROLE, move || {
+            Arc::new(Isolated::<Steered>::with_timeouts(folder.clone(), timeouts.clone()))
+        });
         rig.node.start(TIMEOUT);
         rig
     }
@@ -133,7 +139,7 @@ impl Rig {
 
 const BRISK: Duration = Duration::from_millis(50);
 
-fn a_stopped_feed_is_replaced() {
+fn a_stopped_worker_is_replaced() {
     let rig = Rig::start(&[], BRISK);
     let first = rig.reader_after(0);
     signal(first, Signal::STOP);
@@ -143,7 +149,7 @@ fn a_stopped_feed_is_replaced() {
     assert_eq!(rig.node.devices().len(), 1);
 }
 
-fn a_quiet_feed_is_kept() {
+fn a_quiet_worker_is_kept() {
     let rig = Rig::start(&[], Duration::from_secs(3600));
     let first = rig.reader_after(0);
     std::thread::sleep(Duration::from_secs(7));
@@ -157,7 +163,7 @@ fn a_hung_scan_is_given_up() {
     rig.reader_after(rig.pids()[0]);
 }
 
-fn a_feed_whose_devices_are_all_stuck_is_replaced() {
+fn a_worker_whose_devices_are_all_stuck_is_replaced() {
     let rig = Rig::start(&[], BRISK);
     let first = rig.reader_after(0);
     rig.set("hang-read");
@@ -165,7 +171,7 @@ fn a_feed_whose_devices_are_all_stuck_is_replaced() {
     rig.reader_after(first);
 }
 
-fn a_feed_without_devices_leaves_and_looks_again() {
+fn a_worker_without_devices_leaves_and_looks_again() {
     let rig = Rig::start(&["empty"], BRISK);
     eventually(|| rig.pids().len() > 1 && !exists(rig.pids()[0]));
     assert!(rig.says("no card"));
@@ -173,7 +179,7 @@ fn a_feed_without_devices_leaves_and_looks_again() {
     rig.reader_after(0);
 }
 
-fn stopping_the_node_ends_the_feed() {
+fn stopping_the_node_ends_the_worker() {
     let rig = Rig::start(&[], BRISK);
     let worker = rig.reader_after(0);
     rig.node.stop();
