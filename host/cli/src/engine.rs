@@ -14,7 +14,7 @@ use accelmon_core::watch::{Retention, WatchSpec};
 use accelmon_core::{Absence, Clock, DeviceState, FieldId, Moment, Node, catalog};
 use accelmon_drivers::kernel_log;
 use accelmon_drivers::pci_bus::PciBus;
-use accelmon_drivers::simulator::Fault;
+use accelmon_drivers::simulator::SimulatedFault;
 use accelmon_runtime::{BuiltIns, DeviceAccess, Mode, PluginSource, Plugins, RuntimeSettings, Services};
 use accelmon_server::{Host, Injector, kubelet};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -57,7 +57,7 @@ impl Engine {
         let watches = configured_watches(&node, settings);
         let drivers::Attached { controls, compute, simulator } = drivers::attach_all(&node, settings);
         let injector = simulator.map(|simulator| -> Injector {
-            Box::new(move |device, fault| simulator.inject(device, Fault::named(fault)?))
+            Box::new(move |device, fault| simulator.inject(device, SimulatedFault::named(fault)?))
         });
         node.start(DISCOVERY_TIMEOUT);
         node.refresh(false, FIRST_READ_TIMEOUT);

@@ -47,6 +47,8 @@ pub struct Scan {
     pub findings: Vec<Finding>,
     /// It is set if the driver has lost all that it had open since the last scan.
     pub interruption: Option<Interruption>,
+    /// The driver has just loaded its library afresh, so this is a first scan again.
+    pub is_fresh_start: bool,
     /// Asks for the next scan to come no later than this.
     pub next_scan: Option<Moment>,
 }

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For a lease that is ending, or a write under way.
+/// How long to wait for a lease that is ending, or for a write that is under way.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, thiserror::Error)]
@@ -24,11 +24,11 @@ pub enum LeaseError {
     Failed(#[from] anyhow::Error),
 }
 
-/// What is owed to one device. It stays on disk, in this form, until all of it has been put back.
+/// The settings that one device had before a lease changed them. This stays on disk, in this form, until all of it has been put back.
 #[derive(Default, Serialize, Deserialize)]
-struct Debt {
+struct SavedSettings {
     device_id: String,
-    /// A reboot undoes everything, and what was set since is not ours to change.
+    /// Settings from another boot are not restored, since the reboot has undone our changes.
     boot_id: String,
     /// In the order of their first change.
     settings: Vec<(Knob, String)>,
@@ -40,21 +40,21 @@ pub struct Leases {
     controls: Arc<dyn Controls>,
     boot_id: String,
     forbidden: Mutex<Option<&'static str>>,
-    held: Mutex<HashMap<DeviceIndex, Arc<Holding>>>,
+    held: Mutex<HashMap<DeviceIndex, Arc<ActiveLease>>>,
     released: Condvar,
 }
 
-struct Holding {
+struct ActiveLease {
     holder: String,
     device: Arc<Device>,
     /// `None` once the lease has ended.
-    debt: Mutex<Option<Debt>>,
+    original: Mutex<Option<SavedSettings>>,
 }
 
 /// One holder's right to change a device. Dropping it restores the device, and so may block.
 pub struct Lease {
     leases: Arc<Leases>,
-    holding: Arc<Holding>,
+    active: Arc<ActiveLease>,
 }
 
 impl Leases {
@@ -70,18 +70,23 @@ impl Leases {
         let held = Mutex::default();
         let released = Condvar::new();
         let leases = Arc::new(Self { node, saved, controls, boot_id, forbidden, held, released });
-        let debts = leases.saved.load::<Debt>(StateTable::Leases).inspect_err(|error| tracing::error!("{error:#}"));
-        for debt in debts.unwrap_or_default().into_iter().filter(|debt| debt.boot_id == leases.boot_id) {
-            match leases.node.device_by_id(&debt.device_id) {
-                Some(device) => leases.repay(&device, debt),
-                None => tracing::warn!("the settings of {} are to be restored, but it is not there", debt.device_id),
+        let originals =
+            leases.saved.load::<SavedSettings>(StateTable::Leases).inspect_err(|error| tracing::error!("{error:#}"));
+        for original in originals.unwrap_or_default().into_iter().filter(|original| original.boot_id == leases.boot_id)
+        {
+            match leases.node.device_by_id(&original.device_id) {
+                Some(device) => leases.restore(&device, original),
+                None => {
+                    tracing::warn!("the settings of {} are to be restored, but it is not there", original.device_id)
+                }
             }
         }
         leases
     }
 
     pub fn check_allowed(&self) -> Result<(), LeaseError> {
-        self.forbidden.lock().map_or(Ok(()), |why| Err(LeaseError::Forbidden(why)))
+        let forbidden = *self.forbidden.lock();
+        forbidden.map_or(Ok(()), |why| Err(LeaseError::Forbidden(why)))
     }
 
     pub fn take(self: &Arc<Self>, index: DeviceIndex, holder: &str) -> Result<Lease, LeaseError> {
@@ -93,34 +98,38 @@ impl Leases {
             return Err(LeaseError::Held(other.holder.clone()));
         }
         let device_id = device.identity().id.clone();
-        let holding = Arc::new(Holding { holder: holder.into(), device, debt: Mutex::new(None) });
-        held.insert(index, holding.clone());
+        let active = Arc::new(ActiveLease { holder: holder.into(), device, original: Mutex::new(None) });
+        held.insert(index, active.clone());
         drop(held);
         // After a failed restore, what the device has now is not the setting to go back to.
-        let saved = self.saved.get::<Debt>(StateTable::Leases, &device_id).inspect_err(|_| self.release(index))?;
-        let unpaid = saved.filter(|debt| debt.boot_id == self.boot_id);
-        *holding.debt.lock() =
-            Some(unpaid.unwrap_or(Debt { device_id, boot_id: self.boot_id.clone(), settings: Vec::new() }));
-        Ok(Lease { leases: self.clone(), holding })
+        let saved =
+            self.saved.get::<SavedSettings>(StateTable::Leases, &device_id).inspect_err(|_| self.release(index))?;
+        let unrestored = saved.filter(|original| original.boot_id == self.boot_id);
+        *active.original.lock() = Some(unrestored.unwrap_or(SavedSettings {
+            device_id,
+            boot_id: self.boot_id.clone(),
+            settings: Vec::new(),
+        }));
+        Ok(Lease { leases: self.clone(), active })
     }
 
     pub fn any_holder(&self) -> Option<String> {
-        self.held.lock().values().next().map(|holding| holding.holder.clone())
+        self.held.lock().values().next().map(|active| active.holder.clone())
     }
 
     /// Ends every lease, and refuses new ones.
     pub fn close(&self) {
         *self.forbidden.lock() = Some("accelmon is stopping");
-        let holdings: Vec<_> = self.held.lock().values().cloned().collect();
-        holdings.iter().for_each(|holding| self.end(holding));
+        let all_active: Vec<_> = self.held.lock().values().cloned().collect();
+        all_active.iter().for_each(|active| self.end(active));
     }
 
-    fn end(&self, holding: &Holding) {
-        // A write that hangs keeps its debt on disk, for the next start.
-        let Some(mut debt) = holding.debt.try_lock_for(TIMEOUT) else { return };
-        if let Some(debt) = debt.take() {
-            self.repay(&holding.device, debt);
-            self.release(holding.device.index);
+    fn end(&self, active: &ActiveLease) {
+        // A write that hangs leaves the saved settings on disk, for the next start.
+        let Some(mut original) = active.original.try_lock_for(TIMEOUT) else { return };
+        if let Some(original) = original.take() {
+            self.restore(&active.device, original);
+            self.release(active.device.index);
         }
     }
 
@@ -129,48 +138,54 @@ impl Leases {
         self.released.notify_all();
     }
 
-    fn repay(&self, device: &Device, mut debt: Debt) {
-        let mut restore = || {
-            while let Some((knob, old)) = debt.settings.last() {
-                // If writes are refused, the change never happened either.
-                let is_unchanged = || self.controls.setting(device, *knob).is_ok_and(|now| now == *old);
-                self.controls
-                    .set(device, *knob, old)
-                    .or_else(|error| if is_unchanged() { Ok(()) } else { Err(error) })?;
-                tracing::info!("the {knob} of device {} is back at {old}", device.index);
-                debt.settings.pop();
-            }
-            anyhow::Ok(())
-        };
-        if let Err(error) = restore().and(self.save(&debt)) {
+    fn restore(&self, device: &Device, mut original: SavedSettings) {
+        let restored = self.restore_each(device, &mut original);
+        let saved = self.save(&original);
+        if let Err(error) = restored.and(saved) {
             tracing::error!("cannot restore device {}; the next start tries again: {error:#}", device.index);
         }
     }
 
-    fn save(&self, debt: &Debt) -> anyhow::Result<()> {
-        self.saved.wait(self.saved.write(Urgency::Now, |changes| match debt.settings.is_empty() {
-            true => changes.remove(StateTable::Leases, &debt.device_id),
-            false => changes.put(StateTable::Leases, &debt.device_id, debt),
+    /// Goes backwards through the settings, and removes each that is back. Those that remain are still to be restored.
+    fn restore_each(&self, device: &Device, original: &mut SavedSettings) -> anyhow::Result<()> {
+        while let Some((knob, old)) = original.settings.last() {
+            if let Err(error) = self.controls.set(device, *knob, old) {
+                // If writes are refused, the change never happened either.
+                let is_unchanged = self.controls.setting(device, *knob).is_ok_and(|now| now == *old);
+                if !is_unchanged {
+                    return Err(error);
+                }
+            }
+            tracing::info!("the {knob} of device {} is back at {old}", device.index);
+            original.settings.pop();
+        }
+        Ok(())
+    }
+
+    fn save(&self, original: &SavedSettings) -> anyhow::Result<()> {
+        self.saved.wait(self.saved.write(Urgency::Now, |changes| match original.settings.is_empty() {
+            true => changes.remove(StateTable::Leases, &original.device_id),
+            false => changes.put(StateTable::Leases, &original.device_id, original),
         }))
     }
 }
 
 impl Lease {
-    /// May block.
+    /// Saves the old value, and then sets the new one. It may block.
     pub fn set(&self, knob: Knob, value: &str) -> Result<(), LeaseError> {
         let Leases { controls, .. } = &*self.leases;
-        let device = &self.holding.device;
-        let mut debt = self.holding.debt.lock();
-        let debt = debt.as_mut().ok_or_else(|| anyhow!("the lease has ended"))?;
+        let device = &self.active.device;
+        let mut original = self.active.original.lock();
+        let original = original.as_mut().ok_or_else(|| anyhow!("the lease has ended"))?;
         let changes: Vec<_> = controls.prerequisite(device, knob).into_iter().chain([(knob, value)]).collect();
-        let unsaved = changes.iter().filter(|(knob, _)| debt.settings.iter().all(|(saved, _)| saved != knob));
+        let unsaved = changes.iter().filter(|(knob, _)| original.settings.iter().all(|(saved, _)| saved != knob));
         let old = unsaved.map(|&(knob, _)| Ok((knob, controls.setting(device, knob)?)));
         let old = old.collect::<anyhow::Result<Vec<_>>>()?;
-        debt.settings.extend(old);
-        self.leases.save(debt).context("cannot save the old setting")?;
+        original.settings.extend(old);
+        self.leases.save(original).context("cannot save the old setting")?;
         for (knob, value) in changes {
             controls.set(device, knob, value)?;
-            tracing::warn!("{} has set the {knob} of device {} to {value}", self.holding.holder, device.index);
+            tracing::warn!("{} has set the {knob} of device {} to {value}", self.active.holder, device.index);
         }
         Ok(())
     }
@@ -178,6 +193,6 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.leases.end(&self.holding);
+        self.leases.end(&self.active);
     }
 }

@@ -9,7 +9,8 @@ pub struct DeviceNames(HashMap<String, Vec<DeviceIndex>>);
 impl Node {
     pub fn device_names(&self) -> DeviceNames {
         let mut devices = self.devices().to_vec();
-        // Later ones take a name over: a partition from its card, and what is there from what is gone.
+        // Where two devices have one name, the later wins. So a partition comes after its card, and a present device after
+        // a lost one.
         devices.sort_by_cached_key(|device| {
             let data = device.lock();
             (data.state != DeviceState::Lost, data.identity.parent.is_some())

@@ -34,7 +34,7 @@ pub enum Pods {
     Unknown(String),
 }
 
-/// Copies, so that a reader waits for neither the disk nor the kubelet.
+/// The node keeps its own copies of these, so that a reader waits for neither the disk nor the kubelet.
 #[derive(Default)]
 pub(crate) struct Holdings {
     /// By device id, since a job may be resumed before its devices are found.
@@ -43,12 +43,15 @@ pub(crate) struct Holdings {
 }
 
 impl Node {
-    /// In order of device, each pair once. Users are left out unless the config shows them.
+    /// Every owner of every device, in order of device. Users are left out unless the config shows them.
     pub fn owners(&self) -> BTreeSet<(DeviceIndex, Owner)> {
-        let (jobs, mut owners) = {
-            let holdings = self.holdings.lock();
-            (holdings.jobs.clone(), if let Pods::Known(pods) = &holdings.pods { pods.clone() } else { BTreeSet::new() })
+        let holdings = self.holdings.lock();
+        let jobs = holdings.jobs.clone();
+        let mut owners = match &holdings.pods {
+            Pods::Known(pods) => pods.clone(),
+            Pods::NoKubelet | Pods::Unknown(_) => BTreeSet::new(),
         };
+        drop(holdings);
         if jobs.is_empty() {
             return owners;
         }

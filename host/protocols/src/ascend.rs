@@ -1,4 +1,4 @@
-//! What the daemon and an Ascend worker say to each other. `wit/ascend.wit` describes the same things to plugins.
+//! What the daemon and an Ascend worker say to each other. `wit/ascend.wit` describes the same calls to plugins.
 
 use crate::compute::{self, Span};
 use accelmon_worker::{Reply, ReplyTo, Service};
@@ -10,39 +10,39 @@ impl Service for AscendService {
     type Start = Start;
     /// The name of the API that the worker has found.
     type Hello = String;
-    type Refusal = Fault;
+    type Refusal = AscendError;
     type Request = AscendRequest;
 }
 
-pub type Result<T, E = Fault> = std::result::Result<T, E>;
+pub type Result<T, E = AscendError> = std::result::Result<T, E>;
 
-/// The worker's number for something that it holds. None is used twice.
+/// The worker's number for a resource that it holds. No number is used twice.
 pub type Id = u32;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Fault {
-    pub kind: FaultKind,
+pub struct AscendError {
+    pub kind: AscendErrorKind,
     pub code: Option<i32>,
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum FaultKind {
+pub enum AscendErrorKind {
     /// One that `compute` has too.
     Common(compute::ErrorKind),
     Timeout,
     Hardware,
 }
 
-impl From<compute::Error> for Fault {
+impl From<compute::Error> for AscendError {
     fn from(error: compute::Error) -> Self {
-        Self { kind: FaultKind::Common(error.kind), code: None, message: error.message }
+        Self { kind: AscendErrorKind::Common(error.kind), code: None, message: error.message }
     }
 }
 
-impl From<Fault> for compute::Error {
-    fn from(fault: Fault) -> Self {
-        let kind = if let FaultKind::Common(kind) = fault.kind { kind } else { compute::ErrorKind::Failed };
+impl From<AscendError> for compute::Error {
+    fn from(fault: AscendError) -> Self {
+        let kind = if let AscendErrorKind::Common(kind) = fault.kind { kind } else { compute::ErrorKind::Failed };
         kind.because(fault.message)
     }
 }
@@ -58,7 +58,7 @@ pub enum Start {
 #[derive(Serialize, Deserialize)]
 pub enum AscendRequest {
     Allocate(compute::Place, u64, ReplyTo<Result<Id>>),
-    Create(Thing, ReplyTo<Result<Id>>),
+    Create(ResourceKind, ReplyTo<Result<Id>>),
     Release(Id, ReplyTo<Result<()>>),
     Write(Id, u64, Vec<u8>, ReplyTo<Result<()>>),
     Read(Span, ReplyTo<Result<Vec<u8>>>),
@@ -88,7 +88,7 @@ pub enum AscendRequest {
 impl AscendRequest {
     /// Answers with an error, for a request that is meant for the other kind of worker.
     pub fn refuse(self, why: &str) -> Reply {
-        let error = Fault::from(compute::ErrorKind::Invalid.because(why));
+        let error = AscendError::from(compute::ErrorKind::Invalid.because(why));
         match self {
             Self::Allocate(.., reply) | Self::Create(_, reply) | Self::ModelId(_, reply) => reply.with(Err(error)),
             Self::Release(_, reply)
@@ -109,7 +109,7 @@ impl AscendRequest {
 
 /// In the order in which they are destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Thing {
+pub enum ResourceKind {
     Model,
     Label,
     Stream,
@@ -125,7 +125,7 @@ pub enum Work {
     Signal(Signal, Id),
 }
 
-/// A task about one other thing.
+/// A task that concerns one other resource.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Signal {
     RecordEvent,

@@ -4,7 +4,7 @@ use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
 use accelmon_core::DeviceIndex;
 use accelmon_protocols::counters::{
-    CounterId, Data, Dispatch, Kind, Options, PipePoint, Properties, Request, STATISTICS, Sample,
+    CounterId, Data, Dispatch, Kind, Options, PipePoint, Properties, STATISTICS, Sample, SampleRequest,
 };
 use accelmon_server::api::counters::{CountersQuery, CountersReply};
 use anyhow::Context;
@@ -54,7 +54,7 @@ impl Counters {
                     Kind::Cumulative(counters.clone())
                 };
                 let dispatch = Dispatch { spirv: None, groups: [groups, 1, 1], buffer_bytes: 0 };
-                let request = Request { kind, options: Options::default(), dispatch };
+                let request = SampleRequest { kind, options: Options::default(), dispatch };
                 let counters_query = CountersQuery { device: DeviceIndex(device), force, request: Some(request) };
                 ask(&counters_query, &counters, &options).await
             }

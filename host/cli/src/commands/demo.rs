@@ -3,7 +3,7 @@
 use crate::client::{Client, ClientOptions};
 use crate::output;
 use accelmon_core::DeviceIndex;
-use accelmon_drivers::simulator::Fault;
+use accelmon_drivers::simulator::SimulatedFault;
 use accelmon_server::api::inject::Injection;
 use std::process::ExitCode;
 
@@ -23,7 +23,7 @@ pub enum Demo {
 impl Demo {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let Self::Inject { device, fault, options } = self;
-        let injection = Injection { device: DeviceIndex(device), fault: Fault::named(&fault)?.to_string() };
+        let injection = Injection { device: DeviceIndex(device), fault: SimulatedFault::named(&fault)?.to_string() };
         let done: Injection = Client::daemon(&options.common).await?.post("/api/v1/demo/inject", &injection).await?;
         if options.json {
             output::json(&done)?;

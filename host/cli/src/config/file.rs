@@ -74,7 +74,7 @@ pub struct Sampling {
     pub history: Duration,
     #[serde(deserialize_with = "units::size")]
     pub history_memory: ByteSize,
-    pub watch: Vec<Watch>,
+    pub watch: Vec<WatchConfig>,
 }
 
 impl Default for Sampling {
@@ -100,7 +100,7 @@ impl Default for Health {
 /// Fields to sample more often than the rest.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Watch {
+pub struct WatchConfig {
     pub fields: Vec<HardwareFields>,
     pub every: Period,
     #[serde(default)]

@@ -11,39 +11,39 @@ use std::sync::Arc;
 use std::time::Duration;
 use tempfile::NamedTempFile;
 
-/// The last holder's worker may still be ending.
+/// A lock is waited for this long, since the last holder's worker may still be ending.
 const TIMEOUT: Duration = Duration::from_millis(2500);
 const RETRY: Duration = Duration::from_millis(5);
 
 /// Each device that this process holds.
-type Held = Arc<Mutex<Vec<Holding>>>;
+type HeldDevices = Arc<Mutex<Vec<HeldDevice>>>;
 
-struct Holding {
+struct HeldDevice {
     device: DeviceIndex,
     parent: Option<DeviceIndex>,
     files: Vec<NamedTempFile>,
 }
 
-pub(super) struct Locks {
+pub(super) struct DeviceLocks {
     folder: Option<PathBuf>,
-    held: Held,
+    held: HeldDevices,
 }
 
 pub(super) struct Lock {
     device: DeviceIndex,
-    held: Held,
+    held: HeldDevices,
 }
 
-impl Locks {
+impl DeviceLocks {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder, held: Held::default() }
+        Self { folder, held: HeldDevices::default() }
     }
 
     pub fn take(&self, node: &Node, device: &Device) -> Result<Lock, Refusal> {
         let deadline = Moment::now() + TIMEOUT;
         loop {
             match self.try_take(node, device) {
-                // Two processes that have both stepped back must not return at the same moment.
+                // The delay varies, so that two processes that have both backed off do not collide again.
                 Err(Refusal::Locked) if Moment::now() < deadline => {
                     std::thread::sleep(RETRY * (1 + Moment::now().0.rem_euclid(4) as u32));
                 }
@@ -60,14 +60,14 @@ impl Locks {
     }
 
     pub fn is_held(&self, device: DeviceIndex) -> bool {
-        self.held.lock().iter().any(|holding| holding.device == device)
+        self.held.lock().iter().any(|other| other.device == device)
     }
 
     fn try_take(&self, node: &Node, device: &Device) -> Result<Lock, Refusal> {
         let index = device.index;
         let identity = device.identity();
         let mut held = self.held.lock();
-        let overlaps = |other: &Holding| {
+        let overlaps = |other: &HeldDevice| {
             other.device == index || other.parent == Some(index) || identity.parent == Some(other.device)
         };
         if held.iter().any(overlaps) {
@@ -80,28 +80,28 @@ impl Locks {
                 files.extend(lock_file(folder, &parent.identity().id, Share::Part, &held)?);
             }
         }
-        held.push(Holding { device: index, parent: identity.parent, files });
+        held.push(HeldDevice { device: index, parent: identity.parent, files });
         Ok(Lock { device: index, held: self.held.clone() })
     }
 }
 
 impl Drop for Lock {
     fn drop(&mut self) {
-        self.held.lock().retain(|holding| holding.device != self.device);
+        self.held.lock().retain(|other| other.device != self.device);
     }
 }
 
-fn lock_file(folder: &Path, id: &str, share: Share, held: &[Holding]) -> Result<Option<NamedTempFile>, Refusal> {
+fn lock_file(folder: &Path, id: &str, share: Share, held: &[HeldDevice]) -> Result<Option<NamedTempFile>, Refusal> {
     let unusable = |error: io::Error| {
         Refusal::Unavailable(format!("cannot lock in {}: {error}; see locks under [diagnostics]", folder.display()))
     };
-    let file = match lock_files::announce(folder, id, share) {
+    let file = match lock_files::create_locked(folder, id, share) {
         Ok(file) => Some(file),
-        // Any user can fill the folder. Other processes then go by the busy rule alone.
+        // Any user can fill the folder, and that must not block tests. Other processes then have only the busy rule.
         Err(error) if error.kind() == ErrorKind::StorageFull => None,
         Err(error) => return Err(unusable(error)),
     };
-    let own_files = || held.iter().flat_map(|holding| &holding.files).chain(&file);
+    let own_files = || held.iter().flat_map(|other| &other.files).chain(&file);
     let is_own = |path: &Path| own_files().any(|own| own.path().file_name() == path.file_name());
     if lock_files::is_contested(folder, id, share, is_own).map_err(unusable)? {
         return Err(Refusal::Locked);

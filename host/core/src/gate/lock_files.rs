@@ -28,7 +28,7 @@ pub enum Share {
 }
 
 /// Tells other processes that a device is held, until the file is dropped or this process ends.
-pub fn announce(folder: &Path, id: &str, share: Share) -> io::Result<NamedTempFile> {
+pub fn create_locked(folder: &Path, id: &str, share: Share) -> io::Result<NamedTempFile> {
     let file =
         tempfile::Builder::new().prefix(&prefix(id, share)).rand_bytes(12).suffix(".lock").tempfile_in(folder)?;
     fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
@@ -40,7 +40,7 @@ pub fn announce(folder: &Path, id: &str, share: Share) -> io::Result<NamedTempFi
 ///
 /// `is_own` must know every file of this process, since closing any descriptor of a file ends our lock on it.
 pub fn is_contested(folder: &Path, id: &str, share: Share, is_own: impl Fn(&Path) -> bool) -> io::Result<bool> {
-    let rivals = match share {
+    let conflicting = match share {
         Share::Whole => vec![prefix(id, Share::Whole), prefix(id, Share::Part)],
         Share::Part => vec![prefix(id, Share::Whole)],
     };
@@ -49,8 +49,9 @@ pub fn is_contested(folder: &Path, id: &str, share: Share, is_own: impl Fn(&Path
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let path = entry.path();
-        let is_rival = rivals.iter().any(|rival| entry.file_name().as_encoded_bytes().starts_with(rival.as_bytes()));
-        if !is_rival || is_own(&path) || !entry.metadata().is_ok_and(|file| counts(&file)) {
+        let conflicts =
+            conflicting.iter().any(|prefix| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
+        if !conflicts || is_own(&path) || !entry.metadata().is_ok_and(|file| counts(&file)) {
             continue;
         }
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;

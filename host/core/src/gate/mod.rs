@@ -9,14 +9,14 @@ use crate::node::Watch;
 use crate::own_workers::{self, OwnWorker};
 use crate::watch::{Retention, WatchSpec};
 use crate::{DeviceIndex, Moment, Node, catalog};
-use lock::{Lock, Locks};
+use lock::{DeviceLocks, Lock};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 /// How often a claimed device is looked at. A driver whose list of processes is costly keeps its own slower pace.
 const MONITOR_PERIOD: Duration = Duration::from_millis(200);
-/// A driver answers late while it pins or clears gigabytes, and the work that causes that must not end for it.
+/// Late readings are tolerated for this long, since a driver answers late while our own work pins or clears gigabytes.
 const LATE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -34,7 +34,7 @@ pub enum Refusal {
 pub struct Gate {
     node: Arc<Node>,
     jobs: Arc<Jobs>,
-    locks: Locks,
+    locks: DeviceLocks,
 }
 
 /// The right to load one device, until this is dropped.
@@ -55,12 +55,13 @@ pub struct BusyMonitor {
 impl Gate {
     /// Processes that share the folder `locks` keep out of each other's way. With `None`, locks hold only in this one.
     pub fn new(node: Arc<Node>, jobs: Arc<Jobs>, locks: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { node, jobs, locks: Locks::new(locks) })
+        Arc::new(Self { node, jobs, locks: DeviceLocks::new(locks) })
     }
 
     /// Blocks for the lock and for a fresh list of processes, a few seconds at most. `force` never overrides the lock.
     pub fn claim(self: &Arc<Self>, device: DeviceIndex, force: bool) -> Result<Claim, Refusal> {
-        let lock = self.locks.take(&self.node, &*self.reachable(device)?)?;
+        let target = self.reachable(device)?;
+        let lock = self.locks.take(&self.node, &target)?;
         let sampling = self.node.watch(WatchSpec {
             devices: Some(self.relatives(device).iter().map(|relative| relative.index).collect()),
             fields: vec![catalog::PROCESSES],
@@ -72,7 +73,7 @@ impl Gate {
         claim.check().map(|()| claim)
     }
 
-    /// Waits a little for every claim to end. To the next command, a worker that outlasts this process is a stranger.
+    /// Waits a little for every claim to end. The next command would take a worker that outlasts us for a user.
     pub fn close(&self) {
         self.locks.wait_until_free();
     }
@@ -93,15 +94,17 @@ impl Claim {
     /// Call once a worker has opened the device. Blocks for fresh readings.
     ///
     /// In a container the driver names processes by the host's numbers. So if the worker is not listed, and just one
-    /// process has come to a device that was idle, that is taken to be the worker. Elsewhere it is a stranger.
+    /// process has come to a device that was idle, that is taken to be the worker. Elsewhere it is somebody else's.
     pub fn identify_worker(&self, worker: &OwnWorker) {
         self.gate.refresh_processes(self.device);
         if self.force || own_workers::sees_host_pids() {
             return;
         }
         let Some(device) = self.gate.node.device(self.device) else { return };
-        let is_listed = device.lock().processes(Moment::now()).is_ok_and(|listed| worker.is_among(listed));
-        if let (false, Ok([newcomer])) = (is_listed, self.gate.foreign_processes(&device).as_deref()) {
+        let data = device.lock();
+        let is_listed = data.processes(Moment::now()).is_ok_and(|listed| worker.is_among(listed));
+        drop(data);
+        if !is_listed && let Ok([newcomer]) = self.gate.foreign_processes(&device).as_deref() {
             worker.also_known_as(newcomer.pid);
         }
     }

@@ -27,7 +27,7 @@ impl Node {
         let parent = others().rfind(|other| info.partition.is_some() && is_parent(&other.identity().info, info));
         let mut id = natural_id(info, parent.map(|parent| parent.identity()).as_deref());
         if others().any(|other| other.identity().id == id) {
-            // Some boards ship with a placeholder for a serial number.
+            // Some boards ship with a placeholder for a UUID, so the address must tell two of them apart.
             id = format!("{id}@{}", info.pci.unwrap_or_default());
         }
         let identity = Identity { id, parent: parent.map(|parent| parent.index), info: info.clone() };
@@ -61,7 +61,7 @@ impl Node {
 fn is_same(device: &Device, new: &DeviceInfo) -> bool {
     let data = device.lock();
     let old = &data.identity.info;
-    // Without an address, the chip's number is its place.
+    // A device without a PCI address is located by its chip number alone.
     let same_place = old.pci == new.pci && (old.pci.is_some() || old.chip.is_some());
     (&old.vendor, old.chip, old.partition) == (&new.vendor, new.chip, new.partition)
         && match (&old.uuid, &new.uuid) {
@@ -71,7 +71,7 @@ fn is_same(device: &Device, new: &DeviceInfo) -> bool {
         }
 }
 
-/// A card that fails to open again must not lose what was known of it.
+/// Whether `new` is only the outline of a card that has failed to open. That must not replace what was known of it.
 fn is_outline_of(new: &DeviceInfo, old: &DeviceInfo) -> bool {
     new.attributes.is_empty() && !old.attributes.is_empty()
 }

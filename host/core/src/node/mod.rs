@@ -72,7 +72,7 @@ pub struct Node {
 #[derive(Default)]
 struct Sampling {
     drivers: drivers::Drivers,
-    watches: watches::Watches,
+    watches: watches::WatchRegistry,
 }
 
 impl Node {

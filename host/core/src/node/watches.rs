@@ -10,7 +10,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 #[derive(Default)]
-pub(super) struct Watches {
+pub(super) struct WatchRegistry {
     specs: BTreeMap<u64, WatchSpec>,
     /// Those of `specs` that come from the config or a sidecar.
     configured: BTreeSet<u64>,
@@ -75,7 +75,8 @@ impl Node {
 
     fn watches_changed(&self, sampling: &mut Sampling, spec: &WatchSpec) {
         self.devices().iter().filter(|device| spec.has_device(device)).for_each(|device| self.replan(sampling, device));
-        if let (Some(listener), true) = (&sampling.watches.listener, spec.fields.iter().any(|id| id.is_derived())) {
+        let has_derived = spec.fields.iter().any(|id| id.is_derived());
+        if has_derived && let Some(listener) = &sampling.watches.listener {
             listener();
         }
     }

@@ -250,8 +250,8 @@ impl Supervisor {
         if let Some(interruption) = &scan.interruption {
             self.forget_cards(interruption);
         }
-        // A driver that had no cards discovers them afresh, and must then account for those that a release left down.
-        if self.cards.is_empty() && !scan.cards.is_empty() {
+        // After a fresh start, the driver must account for the devices that a release has left down.
+        if scan.is_fresh_start {
             self.has_finished_discovery = false;
         }
         self.context.card_count.store(scan.cards.len() as u32, SeqCst);

@@ -1,7 +1,7 @@
 //! What can be written to an AMD GPU.
 
 use super::hwmon;
-use super::sysfs::{self, Probe};
+use super::sysfs::{self, SysfsProbe};
 use accelmon_core::controls::{Controls, Knob};
 use accelmon_core::device::attribute::HIVE;
 use accelmon_core::store::Device;
@@ -41,7 +41,9 @@ impl AmdControls {
         let (folder, _) = self.card(device)?;
         Ok(match knob {
             Knob::PerformanceLevel => folder.join("power_dpm_force_performance_level"),
-            Knob::PowerCap => hwmon::folder(&folder, &Probe::default()).context("it has no hwmon")?.join("power1_cap"),
+            Knob::PowerCap => {
+                hwmon::folder(&folder, &SysfsProbe::default()).context("it has no hwmon")?.join("power1_cap")
+            }
             Knob::CoreClockLimit | Knob::MemoryClockLimit => folder.join("pp_od_clk_voltage"),
         })
     }

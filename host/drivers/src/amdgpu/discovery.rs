@@ -2,7 +2,7 @@
 
 use super::identity::{self, PARTITION_MODES, Uevent};
 use super::models::Models;
-use super::sysfs::{self, Probe};
+use super::sysfs::{self, SysfsProbe};
 use super::topology::{self, Topology};
 use super::unbound::Unbound;
 use super::{hwmon, sleep};
@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 /// Where a card is, and what a scan knows of it.
 #[derive(Clone)]
-pub struct Site {
+pub struct CardLocation {
     pub root: PathBuf,
     pub device: PathBuf,
     pub address: PciAddress,
@@ -28,22 +28,22 @@ pub struct Site {
 }
 
 #[derive(Clone)]
-struct Known {
-    site: Site,
+struct KnownCard {
+    location: CardLocation,
     revision: u64,
-    binding: Binding,
+    binding: DriverBinding,
     partition_modes: [Option<String>; 2],
-    retry: Retry,
+    retry: ReopenSchedule,
 }
 
 /// Paces the reopening of a card that was asleep or resetting, so that one which always refuses costs little.
 #[derive(Clone, Copy, Default)]
-struct Retry {
+struct ReopenSchedule {
     is_needed: bool,
     scans: u32,
 }
 
-impl Retry {
+impl ReopenSchedule {
     /// Counts a scan that found the card awake. The 1st, 2nd, 4th and so on try again, then every 64th.
     fn is_due(&mut self) -> bool {
         self.scans = if self.is_needed { self.scans.wrapping_add(1) } else { 0 };
@@ -53,7 +53,7 @@ impl Retry {
 
 /// Differs once the driver has let go of a card and taken it again.
 #[derive(Clone, PartialEq)]
-struct Binding {
+struct DriverBinding {
     /// Each folder that the driver makes, with its inode: names are used again, and sysfs inodes are not.
     folders: [Option<(PathBuf, u64)>; 2],
     /// It moves on when any card or partition comes or goes, which changes the links of the others.
@@ -62,7 +62,7 @@ struct Binding {
 
 pub struct Discovery {
     root: PathBuf,
-    cards: BTreeMap<String, Known>,
+    cards: BTreeMap<String, KnownCard>,
     last_revision: u64,
     /// Read by the first `locate` after a scan.
     topology: Option<Arc<Topology>>,
@@ -82,7 +82,7 @@ impl Discovery {
         let mut findings = Vec::new();
         match self.find_cards(&mut findings) {
             Ok(cards) => self.cards = cards,
-            // Failing to look is no evidence that the cards are gone.
+            // A failed scan is no evidence that the cards are gone, so they stay listed.
             Err(error) => findings.push(Finding::problem(
                 format!("cannot look for AMD GPUs: {error:#}"),
                 "let this user read /sys, and give it enough open files",
@@ -97,18 +97,19 @@ impl Discovery {
         let cards = self.cards.iter().map(|(key, known)| Card {
             key: key.clone(),
             revision: known.revision,
-            outline: known.site.outline.clone(),
+            outline: known.location.outline.clone(),
         });
         Scan::new(cards.collect(), findings)
     }
 
-    pub fn locate(&mut self, key: &str) -> anyhow::Result<(Site, Arc<Topology>)> {
-        let site = self.cards.get(key).context("the last scan did not find it")?.site.clone();
+    pub fn locate(&mut self, key: &str) -> anyhow::Result<(CardLocation, Arc<Topology>)> {
+        let location = self.cards.get(key).context("the last scan did not find it")?.location.clone();
         let topology = match self.topology.take() {
             Some(topology) => topology,
             None => Arc::new(Topology::read(&self.root, |address| self.cards.contains_key(&address.to_string()))?),
         };
-        Ok((site, self.topology.insert(topology).clone()))
+        self.topology = Some(topology.clone());
+        Ok((location, topology))
     }
 
     pub fn reopen_when_awake(&mut self, key: &str) {
@@ -119,11 +120,11 @@ impl Discovery {
 
     pub fn note_answer(&mut self, key: &str) {
         if let Some(known) = self.cards.get_mut(key) {
-            known.site.has_answered = true;
+            known.location.has_answered = true;
         }
     }
 
-    fn find_cards(&mut self, findings: &mut Vec<Finding>) -> anyhow::Result<BTreeMap<String, Known>> {
+    fn find_cards(&mut self, findings: &mut Vec<Finding>) -> anyhow::Result<BTreeMap<String, KnownCard>> {
         let drm = self.root.join("sys/class/drm");
         let mut cards = BTreeMap::new();
         let names = match sysfs::list(&drm) {
@@ -137,13 +138,13 @@ impl Discovery {
             }
             Err(errno) => bail!("cannot list {}: {errno}", drm.display()),
         };
-        let generation_probe = Probe::default();
+        let generation_probe = SysfsProbe::default();
         let generation = generation_probe.number(&self.root.join(topology::FOLDER).join("generation_id"));
         generation_probe.check()?;
         // Connectors, such as card1-DP-1, are listed beside the cards.
         for name in names.iter().filter(|name| name.strip_prefix("card").is_some_and(|n| n.parse::<u32>().is_ok())) {
             let card = drm.join(name);
-            let probe = Probe::default();
+            let probe = SysfsProbe::default();
             match Uevent::read(&card.join("device"), &probe) {
                 Ok(uevent @ Uevent { address: Some(address), .. }) if uevent.is_bound_to_amdgpu() => {
                     cards.insert(address.to_string(), self.examine(&card, address, &uevent, generation, &probe));
@@ -165,33 +166,39 @@ impl Discovery {
         address: PciAddress,
         uevent: &Uevent,
         generation: Option<u64>,
-        probe: &Probe,
-    ) -> Known {
+        probe: &SysfsProbe,
+    ) -> KnownCard {
         let device = card.join("device");
         let with_inode = |folder: PathBuf| folder.metadata().ok().map(|metadata| (folder, metadata.ino()));
         let folders = [Some(card.to_owned()), hwmon::folder(&device, probe)].map(|folder| folder.and_then(with_inode));
-        let binding = Binding { folders, topology_generation: generation };
+        let binding = DriverBinding { folders, topology_generation: generation };
         if sleep::is_asleep(&device, probe) {
-            probe.let_sleep();
+            probe.assume_asleep();
         }
         let partition_modes = PARTITION_MODES.map(|(file, _)| probe.text_if_awake(&device.join(file)));
         let before = self.cards.get(&address.to_string()).filter(|known| known.binding == binding);
         let mut retry = before.map(|known| known.retry).unwrap_or_default();
         if let Some(known) = before
-            && (probe.was_put_off() || (!retry.is_due() && known.partition_modes == partition_modes))
+            && (probe.is_incomplete() || (!retry.is_due() && known.partition_modes == partition_modes))
         {
-            return Known { retry, ..known.clone() };
+            return KnownCard { retry, ..known.clone() };
         }
         let mut outline = identity::outline(&device, uevent, &mut self.models, probe);
-        // A card that is resetting refuses to state its id.
-        outline.uuid = outline.uuid.or_else(|| before?.site.outline.uuid.clone());
+        // A card that is resetting refuses to state its id, so it keeps the one that it had.
+        outline.uuid = outline.uuid.or_else(|| before?.location.outline.uuid.clone());
         let has_answered = (self.cards.get(&address.to_string()))
-            .is_some_and(|known| known.binding.folders == binding.folders && known.site.has_answered);
+            .is_some_and(|known| known.binding.folders == binding.folders && known.location.has_answered);
         self.last_revision += 1;
-        let site =
-            Site { root: self.root.clone(), device, address, device_id: uevent.device_id, outline, has_answered };
-        retry.is_needed = probe.was_put_off();
-        Known { site, revision: self.last_revision, binding, partition_modes, retry }
+        let location = CardLocation {
+            root: self.root.clone(),
+            device,
+            address,
+            device_id: uevent.device_id,
+            outline,
+            has_answered,
+        };
+        retry.is_needed = probe.is_incomplete();
+        KnownCard { location, revision: self.last_revision, binding, partition_modes, retry }
     }
 
     fn summary(&self) -> Vec<Finding> {

@@ -24,12 +24,12 @@ const SILENT: Outage = Outage::silent("its firmware does not answer");
 /// The kernel's `amdgpu_ras_submit_cmd` waits this long for a reset. One that fails gives EBUSY for good.
 const RESETTING: Outage = Outage::resetting("the driver is resetting it", Duration::from_secs(60));
 
-/// The card's fast source decides it, and those of its partitions follow.
+/// The card's fast source decides whether there is an outage, and its partitions' sources report the same.
 pub type SharedOutage = Arc<Mutex<Option<Outage>>>;
 
 /// What is known of a card's firmware before it is read.
 #[derive(Clone, Copy, PartialEq)]
-pub enum History {
+pub enum FirmwareHistory {
     HasAnswered,
     Unknown,
     /// The host of a virtual function may withhold every sensor, so their failing says nothing until one has answered.
@@ -41,17 +41,17 @@ pub struct CardSource {
     router: Router,
     /// One vital field from each file that gives any.
     vital: Vec<FieldId>,
-    history: History,
+    history: FirmwareHistory,
     outage: SharedOutage,
 }
 
 impl CardSource {
     /// Fails if the firmware does not answer, since the card would then seem to lack most of its fields.
-    pub fn open(router: Router, history: History, outage: SharedOutage) -> Result<Self, Outage> {
+    pub fn open(router: Router, history: FirmwareHistory, outage: SharedOutage) -> Result<Self, Outage> {
         let vital = router.one_for_each_file(&VITAL_FIELDS);
         let mut source = Self { router, vital, history, outage };
         let found = source.examine();
-        // The first tick may be a while in coming.
+        // The card may fall asleep before its first read, so that read must check again.
         source.router.guard.forget();
         match found {
             Ok(Some(outage)) => Err(outage),
@@ -60,7 +60,7 @@ impl CardSource {
     }
 
     pub fn has_answered(&self) -> bool {
-        self.history == History::HasAnswered
+        self.history == FirmwareHistory::HasAnswered
     }
 
     /// Reads every vital file. Fails for a card that is asleep or gone.
@@ -69,16 +69,16 @@ impl CardSource {
         self.router.read(&self.vital, &mut readings)?;
         // A table that could not be read when the card was opened is stale once it can be.
         if readings.values.iter().any(|(_, reading)| matches!(reading, Ok(_) | Err(Absence::Stale))) {
-            self.history = History::HasAnswered;
+            self.history = FirmwareHistory::HasAnswered;
             return Ok(None);
         }
         let failures = || readings.values.iter().filter(|(_, reading)| *reading != Err(Absence::Permission));
         let is_out = match self.history {
             // With its power management stopped, the driver calls every sensor unsupported.
-            History::HasAnswered => failures().count() > 0 || self.vital.is_empty(),
-            // One file may just be a sensor that this card lacks.
-            History::Unknown => failures().filter(|(field, _)| !self.router.was_declined(*field)).count() > 1,
-            History::MayBeWithheld => false,
+            FirmwareHistory::HasAnswered => failures().count() > 0 || self.vital.is_empty(),
+            // A single failing file may just be a sensor that this card lacks.
+            FirmwareHistory::Unknown => failures().filter(|(field, _)| !self.router.was_declined(*field)).count() > 1,
+            FirmwareHistory::MayBeWithheld => false,
         };
         let is_resetting = failures().any(|(_, reading)| *reading == Err(Absence::Suspended));
         Ok(is_out.then_some(if is_resetting { RESETTING } else { SILENT }))
@@ -93,7 +93,7 @@ impl Source for CardSource {
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         self.router.read(wanted, readings)?;
         if readings.has_value(&VITAL_FIELDS) {
-            self.history = History::HasAnswered;
+            self.history = FirmwareHistory::HasAnswered;
             *self.outage.lock() = None;
         } else if wanted.iter().any(|field| VITAL_FIELDS.contains(field)) {
             let outage = self.examine()?;
@@ -130,16 +130,16 @@ impl Source for PartitionSource {
 #[cfg(test)]
 mod tests {
     use super::super::sleep::SleepGuard;
-    use super::super::sysfs::Probe;
+    use super::super::sysfs::SysfsProbe;
     use super::*;
     use rustix::io::Errno;
 
     /// Opens a synthetic card whose two sensors fail in this way.
-    fn open(errno: Errno, runtime_status: &str, history: History) -> Option<Outage> {
+    fn open(errno: Errno, runtime_status: &str, history: FirmwareHistory) -> Option<Outage> {
         let device = tempfile::tempdir().unwrap();
         std::fs::create_dir(device.path().join("power")).unwrap();
         std::fs::write(device.path().join("power/runtime_status"), runtime_status).unwrap();
-        let mut router = Router::fast(SleepGuard::new(device.path(), &Probe::default()));
+        let mut router = Router::fast(SleepGuard::new(device.path(), &SysfsProbe::default()));
         router.offer_failing(POWER, errno);
         router.offer_failing(UTILIZATION, errno);
         CardSource::open(router, history, SharedOutage::default()).err()
@@ -149,25 +149,25 @@ mod tests {
     fn any_error_of_a_card_that_is_awake_is_an_outage() {
         for status in ["active", "unsupported", "error"] {
             for errno in [Errno::REMOTEIO, Errno::HWPOISON, Errno::TIME, Errno::IO] {
-                assert_eq!(open(errno, status, History::Unknown), Some(SILENT), "{errno}");
+                assert_eq!(open(errno, status, FirmwareHistory::Unknown), Some(SILENT), "{errno}");
             }
             for errno in [Errno::BUSY, Errno::PERM] {
-                assert_eq!(open(errno, status, History::Unknown), Some(RESETTING), "{errno}");
+                assert_eq!(open(errno, status, FirmwareHistory::Unknown), Some(RESETTING), "{errno}");
             }
         }
     }
 
     #[test]
     fn sleep_and_a_lack_of_permission_are_no_outage() {
-        assert_eq!(open(Errno::PERM, "suspended", History::HasAnswered), None);
-        assert_eq!(open(Errno::ACCESS, "active", History::HasAnswered), None);
+        assert_eq!(open(Errno::PERM, "suspended", FirmwareHistory::HasAnswered), None);
+        assert_eq!(open(Errno::ACCESS, "active", FirmwareHistory::HasAnswered), None);
     }
 
     #[test]
     fn sensors_that_a_card_may_lack_count_only_once_it_has_answered() {
-        assert_eq!(open(Errno::INVAL, "active", History::Unknown), None);
-        assert_eq!(open(Errno::IO, "active", History::MayBeWithheld), None);
-        assert_eq!(open(Errno::INVAL, "active", History::HasAnswered), Some(SILENT));
-        assert_eq!(open(Errno::OPNOTSUPP, "active", History::HasAnswered), Some(SILENT));
+        assert_eq!(open(Errno::INVAL, "active", FirmwareHistory::Unknown), None);
+        assert_eq!(open(Errno::IO, "active", FirmwareHistory::MayBeWithheld), None);
+        assert_eq!(open(Errno::INVAL, "active", FirmwareHistory::HasAnswered), Some(SILENT));
+        assert_eq!(open(Errno::OPNOTSUPP, "active", FirmwareHistory::HasAnswered), Some(SILENT));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::router::Router;
 use super::sensor::Format;
-use super::sysfs::Probe;
+use super::sysfs::SysfsProbe;
 use super::unit::Unit;
 use accelmon_core::catalog::*;
 use accelmon_core::device::{Limit, LimitKind, attribute};
@@ -45,13 +45,13 @@ const LIMITS: [(&str, LimitKind); 13] = [
 
 const USUAL_DUTY_SCALE: u32 = 255;
 
-pub fn folder(device: &Path, probe: &Probe) -> Option<PathBuf> {
+pub fn folder(device: &Path, probe: &SysfsProbe) -> Option<PathBuf> {
     let parent = device.join("hwmon");
     probe.list(&parent).iter().find(|name| name.starts_with("hwmon")).map(|name| parent.join(name))
 }
 
 /// Gives the card's sensors to `source`, and their limits to `info`.
-pub fn add(device: &Path, probe: &Probe, source: &mut Router, info: &mut DeviceInfo) {
+pub fn add(device: &Path, probe: &SysfsProbe, source: &mut Router, info: &mut DeviceInfo) {
     let Some(folder) = folder(device, probe) else { return };
     let mut hwmon = Hwmon { names: probe.list(&folder), folder, probe, source, info };
     hwmon.add_labelled();
@@ -60,7 +60,7 @@ pub fn add(device: &Path, probe: &Probe, source: &mut Router, info: &mut DeviceI
 }
 
 /// The cap is apart from the sensors, since the driver asks the firmware for it at every read.
-pub fn add_power_cap(device: &Path, probe: &Probe, source: &mut Router, info: &mut DeviceInfo) {
+pub fn add_power_cap(device: &Path, probe: &SysfsProbe, source: &mut Router, info: &mut DeviceInfo) {
     let Some(folder) = folder(device, probe) else { return };
     let mut hwmon = Hwmon { names: probe.list(&folder), folder, probe, source, info };
     hwmon.add_sensor(POWER_LIMIT, "power1_cap", Unit::MICROWATTS.nonzero());
@@ -70,7 +70,7 @@ pub fn add_power_cap(device: &Path, probe: &Probe, source: &mut Router, info: &m
 struct Hwmon<'a> {
     folder: PathBuf,
     names: Vec<String>,
-    probe: &'a Probe,
+    probe: &'a SysfsProbe,
     source: &'a mut Router,
     info: &'a mut DeviceInfo,
 }

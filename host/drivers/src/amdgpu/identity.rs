@@ -1,7 +1,7 @@
 //! What a card is: its PCI identity, serial numbers, versions and modes.
 
 use super::models::Models;
-use super::sysfs::{self, Probe};
+use super::sysfs::{self, SysfsProbe};
 use accelmon_core::device::attribute;
 use accelmon_core::{DeviceInfo, PciAddress};
 use rustix::io::Errno;
@@ -39,7 +39,7 @@ pub struct Uevent {
 }
 
 impl Uevent {
-    pub fn read(device: &Path, probe: &Probe) -> Result<Self, Errno> {
+    pub fn read(device: &Path, probe: &SysfsProbe) -> Result<Self, Errno> {
         let path = device.join("uevent");
         let text = probe.note(&path, sysfs::read_text(&path))?;
         let value = |key| sysfs::value_of(&text, key, '=');
@@ -69,7 +69,7 @@ impl Uevent {
     }
 }
 
-pub fn outline(device: &Path, uevent: &Uevent, models: &mut Models, probe: &Probe) -> DeviceInfo {
+pub fn outline(device: &Path, uevent: &Uevent, models: &mut Models, probe: &SysfsProbe) -> DeviceInfo {
     let model = probe.text(&device.join("product_name")).unwrap_or_else(|| {
         let revision = probe.text(&device.join("revision"));
         let revision = revision.and_then(|text| u8::from_str_radix(text.trim_start_matches("0x"), 16).ok());
@@ -81,11 +81,11 @@ pub fn outline(device: &Path, uevent: &Uevent, models: &mut Models, probe: &Prob
 }
 
 /// The out-of-tree module states a version; the one in the kernel goes by the kernel's.
-pub fn driver_version(root: &Path, probe: &Probe) -> Option<String> {
+pub fn driver_version(root: &Path, probe: &SysfsProbe) -> Option<String> {
     ["sys/module/amdgpu/version", "proc/sys/kernel/osrelease"].iter().find_map(|file| probe.text(&root.join(file)))
 }
 
-pub fn add_attributes(device: &Path, device_id: u16, probe: &Probe, info: &mut DeviceInfo) {
+pub fn add_attributes(device: &Path, device_id: u16, probe: &SysfsProbe, info: &mut DeviceInfo) {
     let mut set = |name: &str, value: Option<String>| info.attributes.extend(value.map(|value| (name.into(), value)));
     set(attribute::PCI_DEVICE_ID, Some(format!("{device_id:#06x}")));
     for (file, name) in PLAIN_ATTRIBUTES {

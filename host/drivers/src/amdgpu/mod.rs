@@ -25,43 +25,43 @@ pub(crate) use sleep::SleepGuard;
 
 use accelmon_core::driver::{Card, Driver, OpenDevice, Scan};
 use anyhow::Context;
-use assembly::{Assembled, Assembly};
+use assembly::{BuiltCard, CardBuilder};
 use discovery::Discovery;
 use parking_lot::Mutex;
-use processes::Census;
+use processes::ProcessLister;
 use std::path::Path;
-use sysfs::Probe;
+use sysfs::SysfsProbe;
 
 pub struct Amdgpu {
     discovery: Mutex<Discovery>,
-    census: Census,
+    processes: ProcessLister,
 }
 
 impl Amdgpu {
     /// `root` stands for `/`: it has `sys/` and `proc/` below it.
     pub fn new(root: &Path) -> Self {
-        Self { discovery: Mutex::new(Discovery::new(root)), census: Census::new(root) }
+        Self { discovery: Mutex::new(Discovery::new(root)), processes: ProcessLister::new(root) }
     }
 }
 
 impl Driver for Amdgpu {
     fn scan(&self) -> Scan {
         let mut scan = self.discovery.lock().scan();
-        scan.findings.extend(self.census.finding());
+        scan.findings.extend(self.processes.finding());
         scan
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
         let open = || {
             // The lock is let go before any sensor is read, so a card that hangs holds up no other.
-            let (site, topology) = self.discovery.lock().locate(&card.key)?;
-            let probe = Probe::default();
-            let Assembled { devices, has_answered } =
-                Assembly::new(&site, &topology, &self.census, &probe)?.assemble()?;
+            let (location, topology) = self.discovery.lock().locate(&card.key)?;
+            let probe = SysfsProbe::default();
+            let BuiltCard { devices, has_answered } =
+                CardBuilder::new(&location, &topology, &self.processes, &probe)?.build()?;
             if has_answered {
                 self.discovery.lock().note_answer(&card.key);
             }
-            if probe.was_put_off() {
+            if probe.is_incomplete() {
                 self.discovery.lock().reopen_when_awake(&card.key);
             }
             anyhow::Ok(devices)

@@ -4,7 +4,7 @@ use super::identity::Uevent;
 use super::router::Router;
 use super::sensor::Format;
 use super::sleep::SleepGuard;
-use super::sysfs::{self, Attribute, Probe};
+use super::sysfs::{self, Attribute, SysfsProbe};
 use super::unit::Unit;
 use accelmon_core::catalog::*;
 use accelmon_core::driver::{Readings, Source};
@@ -27,7 +27,7 @@ pub struct Port {
 
 impl Port {
     /// Newer GPUs sit behind a switch on their package, whose upstream port is the one that faces the slot.
-    pub fn find(device: &Path, probe: &Probe) -> Self {
+    pub fn find(device: &Path, probe: &SysfsProbe) -> Self {
         let device = device.canonicalize().unwrap_or_else(|_| device.into());
         let is_instinct = Uevent::read(&device, probe).is_ok_and(|uevent| uevent.is_instinct());
         // Above any other card, that second id is a CPU's or a chipset's.
@@ -40,7 +40,7 @@ impl Port {
         }
     }
 
-    pub fn offer(&self, probe: &Probe, source: &mut Router) {
+    pub fn offer(&self, probe: &SysfsProbe, source: &mut Router) {
         for (name, format, [current, max, allowed]) in LINK_FILES {
             let max_file = format!("max_link_{name}");
             source.offer_file(probe, current, &self.folder.join(format!("current_link_{name}")), format);
@@ -61,7 +61,7 @@ pub struct Throughput {
 }
 
 impl Throughput {
-    pub fn open(device: &Path, probe: &Probe) -> Option<Self> {
+    pub fn open(device: &Path, probe: &SysfsProbe) -> Option<Self> {
         Some(Self { file: probe.open(&device.join("pcie_bw"))?, guard: SleepGuard::new(device, probe) })
     }
 }

@@ -1,6 +1,6 @@
 //! ECC counts, error events and faulty memory pages, from a card's `ras` folder.
 
-use super::sysfs::{self, Attribute, PAGE, Probe};
+use super::sysfs::{self, Attribute, PAGE, SysfsProbe};
 use accelmon_core::catalog::{BAD_PAGES, ECC_CORRECTED, ECC_ERRORS, ECC_UNCORRECTED, RAS_EVENTS};
 use accelmon_core::driver::{Readings, Source};
 use accelmon_core::{Absence, FieldId};
@@ -26,7 +26,7 @@ struct Block {
 }
 
 impl Ecc {
-    pub fn open(device: &Path, probe: &Probe) -> Option<Self> {
+    pub fn open(device: &Path, probe: &SysfsProbe) -> Option<Self> {
         let folder = device.join("ras");
         let names = probe.list(&folder);
         let mut ecc = Self { blocks: Vec::new(), counts_deferred: false };
@@ -37,7 +37,7 @@ impl Ecc {
             if taken.contains(&block) {
                 continue;
             }
-            let Some((file, content)) = probe.try_out(&folder.join(name)) else { continue };
+            let Some((file, content)) = probe.open_and_read(&folder.join(name)) else { continue };
             match content.as_deref().map(sysfs::text) {
                 // The block has no counters, and would spoil the totals for good.
                 Err(&Errno::INVAL) => continue,
@@ -106,7 +106,7 @@ pub struct BadPages {
 }
 
 impl BadPages {
-    pub fn open(device: &Path, probe: &Probe) -> Option<Self> {
+    pub fn open(device: &Path, probe: &SysfsProbe) -> Option<Self> {
         Some(Self { file: probe.open(&device.join("ras/gpu_vram_bad_pages"))?, counts: Default::default() })
     }
 }
@@ -152,16 +152,16 @@ const EVENTS: [(&str, FieldId); 3] = [
 ];
 
 /// The kernel keeps one set of these counts for a whole hive, and shows it on each member.
-pub struct Events(Attribute);
+pub struct RasEvents(Attribute);
 
-impl Events {
-    pub fn open(device: &Path, probe: &Probe) -> Option<Self> {
-        let (file, content) = probe.try_out(&device.join("ras/event_state"))?;
+impl RasEvents {
+    pub fn open(device: &Path, probe: &SysfsProbe) -> Option<Self> {
+        let (file, content) = probe.open_and_read(&device.join("ras/event_state"))?;
         (content != Err(Errno::INVAL)).then_some(Self(file))
     }
 }
 
-impl Source for Events {
+impl Source for RasEvents {
     fn fields(&self) -> Vec<FieldId> {
         EVENTS.map(|(_, field)| field).into()
     }

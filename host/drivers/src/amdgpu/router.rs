@@ -2,7 +2,7 @@
 
 use super::sensor::{self, Format, Sensor};
 use super::sleep::SleepGuard;
-use super::sysfs::Probe;
+use super::sysfs::SysfsProbe;
 use accelmon_core::driver::{Readings, Source};
 use accelmon_core::{Absence, FieldId, catalog};
 use rustix::io::Errno;
@@ -24,7 +24,7 @@ struct Group {
     wanted: Vec<FieldId>,
 }
 
-/// The first origin that is offered for a field and can give it keeps it.
+/// Several origins may be offered for a field. The first one that can give the field is used.
 pub struct Router {
     pub guard: SleepGuard,
     /// Indexed by field.
@@ -55,11 +55,11 @@ impl Router {
     }
 
     /// Returns the file's first reading, if it was taken up and gave one.
-    pub fn offer_file(&mut self, probe: &Probe, field: FieldId, path: &Path, format: Format) -> Option<f64> {
+    pub fn offer_file(&mut self, probe: &SysfsProbe, field: FieldId, path: &Path, format: Format) -> Option<f64> {
         if self.has(field) {
             return None;
         }
-        let (file, content) = probe.try_out(path)?;
+        let (file, content) = probe.open_and_read(path)?;
         if content == Err(Errno::INVAL) {
             self.declined.push(field);
         }
@@ -71,7 +71,7 @@ impl Router {
     }
 
     /// For a value that never changes. The file stays in use only if it cannot be read now.
-    pub fn offer_fixed_file(&mut self, probe: &Probe, field: FieldId, path: &Path, format: Format) {
+    pub fn offer_fixed_file(&mut self, probe: &SysfsProbe, field: FieldId, path: &Path, format: Format) {
         if let Some(value) = self.offer_file(probe, field, path, format) {
             self.routes[field.index()] = Some(Route::Constant(value));
         }
@@ -132,26 +132,26 @@ impl Source for Router {
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         self.guard.ensure_awake()?;
         let mut buffer = [0; sensor::BUFFER];
-        let mut answers = Answers::default();
+        let mut summary = ReadSummary::default();
         for &field in wanted {
             match self.routes.get(field.index()).and_then(Option::as_ref) {
                 Some(Route::Constant(value)) => readings.number(field, Ok(*value)),
-                Some(Route::Sensor(sensor)) => readings.number(field, answers.count(sensor.read(&mut buffer))),
+                Some(Route::Sensor(sensor)) => readings.number(field, summary.count(sensor.read(&mut buffer))),
                 Some(Route::Group(group)) => self.groups[*group].wanted.push(field),
                 None => readings.number(field, Err(Absence::Unsupported)),
             }
         }
         for group in self.groups.iter_mut().filter(|group| !group.wanted.is_empty()) {
-            if let Err(absence) = answers.count(group.source.read(&group.wanted, readings)) {
+            if let Err(absence) = summary.count(group.source.read(&group.wanted, readings)) {
                 group.wanted.iter().for_each(|&field| readings.number(field, Err(absence)));
             }
             group.wanted.clear();
         }
-        match answers {
-            Answers { lost: true, .. } => Err(Absence::Lost),
-            Answers { refused: true, given: false, .. } if self.guard.is_blind() => Err(Absence::Suspended),
-            // A card refuses in the same way while it sleeps and while it resets.
-            Answers { refused: true, .. } => self.guard.recheck(),
+        match summary {
+            ReadSummary { lost: true, .. } => Err(Absence::Lost),
+            ReadSummary { refused: true, given: false, .. } if self.guard.cannot_see_sleep() => Err(Absence::Suspended),
+            // A card gives the same errors while it sleeps and while it resets, and only its power state tells which.
+            ReadSummary { refused: true, .. } => self.guard.recheck(),
             _ => Ok(()),
         }
     }
@@ -159,13 +159,13 @@ impl Source for Router {
 
 /// What the reads of one tick say about the device as a whole.
 #[derive(Default)]
-struct Answers {
+struct ReadSummary {
     given: bool,
     refused: bool,
     lost: bool,
 }
 
-impl Answers {
+impl ReadSummary {
     #[inline]
     fn count<T>(&mut self, result: Result<T, Absence>) -> Result<T, Absence> {
         match result {
@@ -191,7 +191,7 @@ mod tests {
         let format = Format::Integer(Unit::COUNT);
         std::fs::write(&file, "7\n").unwrap();
         let mut source = Router::fast(SleepGuard::default());
-        source.offer_file(&Probe::default(), MEMORY_USED, file.path(), format);
+        source.offer_file(&SysfsProbe::default(), MEMORY_USED, file.path(), format);
         source.offer_failing(POWER, errno);
         let mut readings = Readings::default();
         source.read(wanted, &mut readings)?;

@@ -1,6 +1,6 @@
 //! Keeps reads away from a runtime-suspended card, which older kernels would wake to answer.
 
-use super::sysfs::{self, Attribute, Probe};
+use super::sysfs::{self, Attribute, SysfsProbe};
 use accelmon_core::{Absence, Moment, PciAddress};
 use std::path::Path;
 use std::time::Duration;
@@ -9,7 +9,7 @@ const STATUS: &str = "power/runtime_status";
 /// Far below the 5 s that amdgpu stays awake after it was last used.
 const TRUSTED_FOR: Duration = Duration::from_millis(500);
 
-pub fn is_asleep(device: &Path, probe: &Probe) -> bool {
+pub fn is_asleep(device: &Path, probe: &SysfsProbe) -> bool {
     probe.text(&device.join(STATUS)).is_some_and(|status| means_asleep(&status))
 }
 
@@ -26,7 +26,7 @@ pub struct SleepGuard {
 }
 
 impl SleepGuard {
-    pub fn new(device: &Path, probe: &Probe) -> Self {
+    pub fn new(device: &Path, probe: &SysfsProbe) -> Self {
         let path = device.join(STATUS);
         let first = probe.text(&path);
         let can_sleep = first.as_ref().is_some_and(|status| status != "unsupported");
@@ -35,12 +35,12 @@ impl SleepGuard {
     }
 
     /// Whether the card could sleep without this guard knowing.
-    pub fn is_blind(&self) -> bool {
+    pub fn cannot_see_sleep(&self) -> bool {
         !self.is_status_readable
     }
 
     pub fn at(root: &Path, address: PciAddress) -> Self {
-        Self::new(&root.join(format!("sys/bus/pci/devices/{address}")), &Probe::default())
+        Self::new(&root.join(format!("sys/bus/pci/devices/{address}")), &SysfsProbe::default())
     }
 
     #[inline]

@@ -14,7 +14,7 @@ pub const PAGE: usize = 4096;
 pub fn absence(errno: Errno) -> Absence {
     match errno {
         Errno::ACCESS => Absence::Permission,
-        // amdgpu answers so while the card sleeps or resets.
+        // amdgpu gives these errors while the card sleeps or resets.
         Errno::PERM | Errno::BUSY => Absence::Suspended,
         Errno::NODEV => Absence::Lost,
         Errno::NOENT | Errno::NOTDIR | Errno::OPNOTSUPP | Errno::NODATA => Absence::Unsupported,
@@ -87,17 +87,17 @@ impl Attribute {
 
 /// Looks at files that may not exist, and remembers the failures that must not pass for "this card has none".
 #[derive(Default)]
-pub struct Probe {
+pub struct SysfsProbe {
     failure: RefCell<Option<(PathBuf, Errno)>>,
-    put_off: Cell<bool>,
+    incomplete: Cell<bool>,
     asleep: Cell<bool>,
 }
 
-impl Probe {
+impl SysfsProbe {
     /// From now on, nothing that reaches the hardware is read.
-    pub fn let_sleep(&self) {
+    pub fn assume_asleep(&self) {
         self.asleep.set(true);
-        self.put_off();
+        self.mark_incomplete();
     }
 
     pub fn is_asleep(&self) -> bool {
@@ -105,12 +105,12 @@ impl Probe {
     }
 
     /// Notes that something could not be learnt now, and may be later.
-    pub fn put_off(&self) {
-        self.put_off.set(true);
+    pub fn mark_incomplete(&self) {
+        self.incomplete.set(true);
     }
 
-    pub fn was_put_off(&self) -> bool {
-        self.put_off.get()
+    pub fn is_incomplete(&self) -> bool {
+        self.incomplete.get()
     }
 
     /// Fails if what was learnt cannot be trusted, because descriptors ran out or the device went away.
@@ -123,7 +123,7 @@ impl Probe {
 
     pub fn note<T>(&self, path: &Path, result: Result<T, Errno>) -> Result<T, Errno> {
         result.inspect_err(|&errno| match absence(errno) {
-            Absence::Suspended => self.put_off(),
+            Absence::Suspended => self.mark_incomplete(),
             reason if reason == Absence::Lost || is_exhaustion(errno) => {
                 self.failure.borrow_mut().get_or_insert((path.into(), errno));
             }
@@ -161,7 +161,7 @@ impl Probe {
     }
 
     /// Opens a file and reads it once, unless that would wake the card. `None` if the card cannot give it.
-    pub fn try_out(&self, path: &Path) -> Option<(Attribute, Result<Vec<u8>, Errno>)> {
+    pub fn open_and_read(&self, path: &Path) -> Option<(Attribute, Result<Vec<u8>, Errno>)> {
         let file = self.open(path)?;
         let content = if self.is_asleep() { Err(Errno::BUSY) } else { file.read(&mut [0; PAGE]).map(<[u8]>::to_vec) };
         match self.note(path, content) {
@@ -184,7 +184,7 @@ mod tests {
 
     #[test]
     fn exhaustion_and_loss_fail_a_probe_and_a_refusal_puts_it_off() {
-        for (errno, fails, put_off) in [
+        for (errno, fails, mark_incomplete) in [
             (Errno::MFILE, true, false),
             (Errno::NFILE, true, false),
             (Errno::NODEV, true, false),
@@ -193,9 +193,9 @@ mod tests {
             (Errno::NOENT, false, false),
             (Errno::ACCESS, false, false),
         ] {
-            let probe = Probe::default();
+            let probe = SysfsProbe::default();
             probe.note::<()>(Path::new("file"), Err(errno)).unwrap_err();
-            assert_eq!((probe.check().is_err(), probe.was_put_off()), (fails, put_off), "{errno}");
+            assert_eq!((probe.check().is_err(), probe.is_incomplete()), (fails, mark_incomplete), "{errno}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The KFD topology: each card's compute nodes (one per partition), and the links between cards.
 
-use super::sysfs::{self, Probe};
+use super::sysfs::{self, SysfsProbe};
 use accelmon_core::device::{Link, Peer, attribute};
 use accelmon_core::{DeviceInfo, PciAddress};
 use std::collections::HashMap;
@@ -27,7 +27,7 @@ pub struct ComputeNode {
 struct Properties(String);
 
 impl Properties {
-    fn read(folder: &Path, probe: &Probe) -> Option<Self> {
+    fn read(folder: &Path, probe: &SysfsProbe) -> Option<Self> {
         probe.text(&folder.join("properties")).map(Self)
     }
 
@@ -49,7 +49,7 @@ impl Properties {
 impl Topology {
     pub fn read(root: &Path, is_card: impl Fn(PciAddress) -> bool) -> anyhow::Result<Self> {
         let nodes = root.join(FOLDER).join("nodes");
-        let probe = Probe::default();
+        let probe = SysfsProbe::default();
         let mut topology = Self::default();
         for name in probe.list(&nodes) {
             let folder = nodes.join(&name);
@@ -76,7 +76,7 @@ impl Topology {
     }
 
     /// One link per peer, the direct one where there is one. A card's partitions all have the same.
-    pub fn links(&self, card: PciAddress, probe: &Probe) -> Vec<Link> {
+    pub fn links(&self, card: PciAddress, probe: &SysfsProbe) -> Vec<Link> {
         let mut links: Vec<Link> = Vec::new();
         let Some(node) = self.nodes(card).first() else { return links };
         for folder in ["io_links", "p2p_links"].map(|name| node.folder.join(name)) {
@@ -111,7 +111,7 @@ impl ComputeNode {
         self.properties.known("num_xcc")?.try_into().ok()
     }
 
-    pub fn memory(&self, probe: &Probe) -> Option<u64> {
+    pub fn memory(&self, probe: &SysfsProbe) -> Option<u64> {
         Properties::read(&self.folder.join("mem_banks/0"), probe)?.known("size_in_bytes")
     }
 

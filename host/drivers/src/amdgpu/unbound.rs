@@ -1,7 +1,7 @@
 //! Explains the AMD GPUs on the PCI bus that amdgpu does not drive.
 
 use super::identity::Uevent;
-use super::sysfs::Probe;
+use super::sysfs::SysfsProbe;
 use accelmon_core::driver::Finding;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -15,7 +15,7 @@ pub struct Unbound {
 impl Unbound {
     pub fn findings(&mut self, root: &Path, is_listed: impl Fn(&str) -> bool) -> Vec<Finding> {
         let bus = root.join("sys/bus/pci/devices");
-        let probe = Probe::default();
+        let probe = SysfsProbe::default();
         let addresses = probe.list(&bus);
         self.not_gpus.retain(|address| addresses.binary_search(address).is_ok());
         let mut by_driver = BTreeMap::<_, Vec<_>>::new();
@@ -23,7 +23,9 @@ impl Unbound {
             if !is_listed(&address) && !self.not_gpus.contains(&address) {
                 match Uevent::read(&bus.join(&address), &probe) {
                     Ok(uevent) if uevent.is_amd_gpu() => by_driver.entry(uevent.driver).or_default().push(address),
-                    Ok(_) => _ = self.not_gpus.insert(address),
+                    Ok(_) => {
+                        self.not_gpus.insert(address);
+                    }
                     Err(_) => {}
                 }
             }

@@ -38,7 +38,7 @@ struct Hashed {
 
 /// # Safety
 /// `argument` is null, or `length` bytes of the structure that goes with `kind`.
-pub unsafe extern "C" fn hear(module: u32, kind: u32, argument: *mut c_void, length: u32) -> i32 {
+pub unsafe extern "C" fn on_report(module: u32, kind: u32, argument: *mut c_void, length: u32) -> i32 {
     let mut report = ProfilerReport { module, kind, tag: String::new(), data: Vec::new() };
     let holds = |bytes| !argument.is_null() && length as usize >= bytes;
     // SAFETY: each structure is used only for its kind and if it fits, and a payload describes its own data.

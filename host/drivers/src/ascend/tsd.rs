@@ -3,7 +3,7 @@
 
 use super::{profiler, toolkit};
 use crate::ffi::{Library, foreign};
-use accelmon_protocols::ascend::{AscendRequest, Fault, FaultKind, Result, TsdCall};
+use accelmon_protocols::ascend::{AscendError, AscendErrorKind, AscendRequest, Result, TsdCall};
 use accelmon_protocols::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unsupported};
 use accelmon_protocols::compute::Opening;
 use accelmon_worker::Reply;
@@ -96,7 +96,9 @@ impl Tsd {
             }
             // SAFETY: the callback has the header's type, and lives as long as the process.
             TsdCall::Listen => {
-                return unsafe { call!(self, "TsdSetMsprofReporterCallback", profiler::hear => profiler::Callback) };
+                return unsafe {
+                    call!(self, "TsdSetMsprofReporterCallback", profiler::on_report => profiler::Callback)
+                };
             }
         };
         self.is_open = self.is_open || opened.is_ok();
@@ -111,7 +113,7 @@ fn c_text(text: String) -> Result<CString> {
 }
 
 fn check(function: &str, status: Option<i32>) -> Result<()> {
-    use FaultKind::{Common, Hardware};
+    use AscendErrorKind::{Common, Hardware};
     let (kind, meaning) = match status {
         None => return Err(Unsupported.because(format!("the library has no {function}")).into()),
         Some(0) => return Ok(()),
@@ -123,7 +125,7 @@ fn check(function: &str, status: Option<i32>) -> Result<()> {
         Some(200) => (Common(Unsupported), "not supported on this platform"),
         Some(_) => (Common(Failed), "an internal error"),
     };
-    Err(Fault {
+    Err(AscendError {
         kind,
         code: status,
         message: format!("{function} fails with {} ({meaning})", status.unwrap_or_default()),

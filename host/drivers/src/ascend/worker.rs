@@ -1,6 +1,6 @@
 //! The workers that load the CANN toolkit. A route's options are the toolkit's folder, if the config names one.
 
-use super::runtime::{self, Session};
+use super::runtime::{self, RuntimeSession};
 use super::tsd::Tsd;
 use accelmon_protocols::ascend::{AscendService, Start};
 use accelmon_protocols::compute::{self, ComputeService};
@@ -14,7 +14,7 @@ pub const COMPUTE_ROLE: Role<ComputeService> =
 fn start(start: Start) -> Started<AscendService> {
     match start {
         Start::Runtime { opening, host_memory } => {
-            let mut session = Session::open(&opening, host_memory)?;
+            let mut session = RuntimeSession::open(&opening, host_memory)?;
             Ok((session.api_name().into(), Handler::serial(move |request| session.handle(request))))
         }
         Start::Tsd(opening) => {

@@ -7,7 +7,7 @@ use crate::pci_bus::PciBus;
 use accelmon_core::health::{Journal, KERNEL, KernelCursor, Line};
 use accelmon_core::{Absence, Moment, Node};
 use parking_lot::Mutex;
-use placing::Placing;
+use placing::DeviceLocator;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::OFlags;
 use std::fs::{self, File};
@@ -53,15 +53,19 @@ pub fn follow(root: &Path, node: Arc<Node>, bus: Arc<PciBus>, journal: &Arc<Jour
     let is_device = file.metadata()?.file_type().is_char_device();
     let waitable = file.try_clone()?;
     let log = BufReader::with_capacity(RECORD_BYTES, file);
-    let reader = Arc::new(Mutex::new(Reader { log, is_device, record: Vec::new(), cursor, age, node, bus }));
+    let reader = Arc::new(Mutex::new(KernelLogReader { log, is_device, record: Vec::new(), cursor, age, node, bus }));
     if reader.lock().drain(journal).is_err() {
         journal.set_kernel_log(Err(Absence::Error));
         return Ok(());
     }
     let weak_journal = Arc::downgrade(journal);
     let shared_reader = reader.clone();
-    // The thread meets the same error, and reports it.
-    journal.on_flush(move || drop(weak_journal.upgrade().map(|journal| shared_reader.lock().drain(&journal))));
+    journal.on_flush(move || {
+        if let Some(journal) = weak_journal.upgrade() {
+            // An error is ignored here, since the following thread meets it too and reports it.
+            shared_reader.lock().drain(&journal).ok();
+        }
+    });
     let journal = journal.clone();
     std::thread::Builder::new().name("kernel-log".into()).spawn(move || {
         let Err(error) = keep_reading(&reader, &waitable, &journal);
@@ -71,7 +75,11 @@ pub fn follow(root: &Path, node: Arc<Node>, bus: Arc<PciBus>, journal: &Arc<Jour
     Ok(())
 }
 
-fn keep_reading(reader: &Mutex<Reader>, log: &File, journal: &Journal) -> io::Result<std::convert::Infallible> {
+fn keep_reading(
+    reader: &Mutex<KernelLogReader>,
+    log: &File,
+    journal: &Journal,
+) -> io::Result<std::convert::Infallible> {
     loop {
         let pause = reader.lock().drain(journal)?;
         match pause {
@@ -95,7 +103,7 @@ enum Age {
     Live,
 }
 
-struct Reader {
+struct KernelLogReader {
     log: BufReader<File>,
     is_device: bool,
     /// The record being read, which in a plain file may arrive in pieces.
@@ -106,14 +114,14 @@ struct Reader {
     bus: Arc<PciBus>,
 }
 
-impl Reader {
+impl KernelLogReader {
     /// Reads until the log ends, or the journal holds as many lines as it should.
     fn drain(&mut self, journal: &Journal) -> io::Result<Pause> {
         while journal.has_room() {
             let mut lines = Vec::new();
             let pause = self.read_batch(journal, &mut lines);
             if !lines.is_empty() {
-                let placing = Placing::new(&self.node, &self.bus);
+                let placing = DeviceLocator::new(&self.node, &self.bus);
                 lines.iter_mut().for_each(|line| line.place = placing.place(&line.text));
             }
             journal.add_kernel_lines(lines, self.cursor.clone(), matches!(pause, Ok(None)));

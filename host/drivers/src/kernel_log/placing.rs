@@ -6,12 +6,12 @@ use accelmon_core::{DeviceState, Node, PciAddress};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Where each address leads, as the node is now. It is made for one batch of lines.
-pub struct Placing {
+pub struct DeviceLocator {
     by_address: HashMap<PciAddress, Place>,
     cards: HashSet<PciAddress>,
 }
 
-impl Placing {
+impl DeviceLocator {
     pub fn new(node: &Node, bus: &PciBus) -> Self {
         let mut chips: BTreeMap<PciAddress, BTreeMap<Option<u32>, String>> = BTreeMap::new();
         let devices = node.devices();

@@ -1,7 +1,7 @@
 //! What is fixed about a GPU or a MIG instance: its attributes, limits and links.
 
 use super::call::nonzero;
-use super::survey::{Instance, Sighting, address};
+use super::survey::{FoundGpu, MigInstance, address};
 use super::{Gpu, raw};
 use accelmon_core::DeviceInfo;
 use accelmon_core::catalog::{FABRIC_UP, POWER_LIMIT, TEMPERATURE_EDGE, TEMPERATURE_MEMORY};
@@ -11,8 +11,8 @@ use nvml_wrapper_sys::bindings::NVML_AFFINITY_SCOPE_NODE;
 use nvml_wrapper_sys::bindings::field_id::{NVML_FI_DEV_NVLINK_GET_SPEED, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON};
 use std::collections::BTreeMap;
 
-pub fn gpu(sighting: &Sighting) -> DeviceInfo {
-    let gpu = &*sighting.gpu;
+pub fn gpu(found: &FoundGpu) -> DeviceInfo {
+    let gpu = &*found.gpu;
     let numa_node = numa_node(gpu);
     let capability = gpu.cuda_compute_capability().ok();
     let is_virtual = matches!(gpu.virtualization_mode(), Ok(GpuVirtualizationMode::Vgpu));
@@ -26,7 +26,7 @@ pub fn gpu(sighting: &Sighting) -> DeviceInfo {
         // The low half is the vendor.
         (attribute::PCI_DEVICE_ID, gpu.pci_info().ok().map(|pci| format!("{:#06x}", pci.pci_device_id >> 16))),
         (attribute::MODULE_ID, raw::module_id(gpu).ok().map(|id| id.to_string())),
-        (attribute::COMPUTE_PARTITION, sighting.mig_enabled.then(|| "MIG".into())),
+        (attribute::COMPUTE_PARTITION, found.mig_enabled.then(|| "MIG".into())),
         (attribute::VIRTUAL_FUNCTION, is_virtual.then(|| "true".into())),
         (attribute::KERNEL_NAMES, minor.map(|minor| format!("nvidia{minor}"))),
         ("part_number", gpu.board_part_number().ok()),
@@ -34,10 +34,10 @@ pub fn gpu(sighting: &Sighting) -> DeviceInfo {
     ]);
     let mut links = nvlinks(gpu);
     links.extend(numa_node.map(|node| link("pcie", Peer::Cpu(node), None)));
-    DeviceInfo { attributes, limits: limits(gpu), links, ..sighting.card.outline.clone() }
+    DeviceInfo { attributes, limits: limits(gpu), links, ..found.card.outline.clone() }
 }
 
-pub fn instance(instance: &Instance, parent: &DeviceInfo) -> DeviceInfo {
+pub fn instance(instance: &MigInstance, parent: &DeviceInfo) -> DeviceInfo {
     let inherited = |name| (name, parent.attributes.get(name).cloned());
     let ids = raw::instance_ids(&instance.gpu).ok();
     let attributes = known([

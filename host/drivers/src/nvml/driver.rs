@@ -1,6 +1,6 @@
 //! Loads NVML, and turns the GPUs that a survey saw into cards and devices.
 
-use super::survey::Survey;
+use super::survey::GpuSurvey;
 use super::{describe, fields, findings, source};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Scan};
 use accelmon_worker::{Calls, IsolatedDriver};
@@ -14,7 +14,7 @@ const DEFAULT_LIBRARY: &str = "libnvidia-ml.so.1";
 pub struct NvmlDriver {
     /// It is never shut down, since a thread may be stuck inside it.
     nvml: &'static Nvml,
-    survey: Arc<Survey>,
+    survey: Arc<GpuSurvey>,
 }
 
 impl IsolatedDriver for NvmlDriver {
@@ -40,16 +40,16 @@ impl Driver for NvmlDriver {
         };
         let summary = findings::summary(self.nvml, count);
         self.survey.run(self.nvml, count);
-        let cards = self.survey.sightings().iter().map(|sighting| sighting.card.clone()).collect();
+        let cards = self.survey.found_gpus().iter().map(|found| found.card.clone()).collect();
         Scan::new(cards, [summary].into_iter().chain(self.survey.problems()).collect())
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
-        let sighting = self.survey.sightings().into_iter().find(|sighting| sighting.card.key == card.key);
-        let sighting = sighting.context("NVML no longer lists it")?;
-        let sources = source::open(&sighting.gpu, fields::of_gpu(&sighting.gpu), None)?;
-        let mut devices = vec![OpenDevice { info: describe::gpu(&sighting), sources }];
-        for instance in &sighting.instances {
+        let found = self.survey.found_gpus().into_iter().find(|found| found.card.key == card.key);
+        let found = found.context("NVML no longer lists it")?;
+        let sources = source::open(&found.gpu, fields::of_gpu(&found.gpu), None)?;
+        let mut devices = vec![OpenDevice { info: describe::gpu(&found), sources }];
+        for instance in &found.instances {
             // One that has just been destroyed must not keep the GPU itself from opening.
             if let Ok(sources) = source::open(&instance.gpu, fields::of_instance(), Some(&instance.uuid)) {
                 devices.push(OpenDevice { info: describe::instance(instance, &devices[0].info), sources });

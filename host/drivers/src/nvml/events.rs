@@ -7,35 +7,35 @@ use nvml_wrapper::bitmasks::event::EventTypes;
 use nvml_wrapper::enums::event::XidError;
 use std::time::{Duration, Instant};
 
-/// Fast watches need not pay for a look at every tick.
+/// Events are polled no more often than this, so that a fast watch does not pay for a poll at every tick.
 const MIN_PERIOD: Duration = Duration::from_millis(100);
-const MAX_PER_LOOK: usize = 256;
+const MAX_PER_POLL: usize = 256;
 
-pub struct Xids {
+pub struct XidEvents {
     set: EventSet<'static>,
     /// The GPU's address as the kernel's Xid lines give it, which is without the function.
     place: String,
-    looked: Option<Instant>,
+    last_poll: Option<Instant>,
 }
 
-impl Xids {
+impl XidEvents {
     /// `None` where the GPU or the driver has no events.
     pub fn subscribe(gpu: &Gpu) -> Option<Self> {
         let set = gpu.register_events(EventTypes::CRITICAL_XID_ERROR, gpu.nvml().create_event_set().ok()?).ok()?;
         let address = gpu.pci_info().ok().as_ref().and_then(super::survey::address).unwrap_or_default();
         let place = format!("PCI:{:04x}:{:02x}:{:02x}", address.domain, address.bus, address.slot);
-        Some(Self { set, place, looked: None })
+        Some(Self { set, place, last_poll: None })
     }
 
-    /// Never waits.
+    /// Adds a line for each Xid that is waiting. It never blocks.
     pub fn collect(&mut self, readings: &mut Readings) {
-        if self.looked.is_some_and(|looked| looked.elapsed() < MIN_PERIOD) {
+        if self.last_poll.is_some_and(|last_poll| last_poll.elapsed() < MIN_PERIOD) {
             return;
         }
-        self.looked = Some(Instant::now());
-        for event in std::iter::from_fn(|| self.set.wait(0).ok()).take(MAX_PER_LOOK) {
+        self.last_poll = Some(Instant::now());
+        for event in std::iter::from_fn(|| self.set.wait(0).ok()).take(MAX_PER_POLL) {
             if let Some(XidError::Value(code)) = event.event_data {
-                // In the kernel's form, one rule serves for both reports.
+                // The line has the kernel's form, so that one rule classes both reports of an Xid.
                 readings.lines.push(format!("NVRM: Xid ({}): {code}, reported by NVML", self.place));
             }
         }

@@ -50,7 +50,7 @@ pub fn of_library(error: &NvmlError, configured: bool) -> Finding {
 pub fn of_gpu(index: u32, error: &NvmlError) -> Finding {
     let message = format!("NVML cannot reach its GPU {index}: {error}");
     match error {
-        // The second is what a cgroup that withholds the GPU gives.
+        // A cgroup that withholds the GPU causes the operating-system error.
         NvmlError::NoPermission | NvmlError::OperatingSystem => Finding::problem(message, GRANT_ACCESS),
         _ => Finding::missing_device(message, CHECK_LOG),
     }

@@ -18,7 +18,9 @@ pub fn calls(gpu: &Gpu) -> Vec<Call> {
     let last = RefCell::new(None);
     let call = Call::new(&fields, move |gpu, readings| {
         let earlier: Option<(Instant, _)> = last.take();
-        earlier.iter().for_each(|(at, _)| std::thread::sleep(MIN_INTERVAL.saturating_sub(at.elapsed())));
+        if let Some((at, _)) = &earlier {
+            std::thread::sleep(MIN_INTERVAL.saturating_sub(at.elapsed()));
+        }
         let sample = gpu.gpm_sample().map_err(absence)?;
         let wanted = [SmUtil, SmOccupancy, AnyTensorUtil, DramBwUtil];
         let metrics = earlier.map(|(_, earlier)| gpm_metrics_get(gpu.nvml(), &earlier, &sample, &wanted));

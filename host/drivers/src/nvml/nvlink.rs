@@ -27,7 +27,7 @@ fn is_up(gpu: &Gpu, link: u32) -> Result<bool, NvmlError> {
     if gpu.link_wrapper_for(link).is_active()? {
         return Ok(true);
     }
-    // MIG shuts the links down, and the next scan may be the first to hear of MIG.
+    // MIG shuts the links down. It may have been turned on since the last scan, and that is no link failure.
     if gpu.mig_mode().is_ok_and(|mode| mode.current != 0 || mode.pending != 0) {
         return Err(NvmlError::NotSupported);
     }

@@ -49,7 +49,10 @@ pub fn field(gpu: &Gpu, id: u32, scope: u32) -> Result<Option<f64>, NvmlError> {
 
 /// Rows remapped for corrected errors and for uncorrected ones, whether a remap is pending, and whether one failed.
 pub fn remapped_rows(gpu: &Gpu) -> Result<[u32; 4], NvmlError> {
-    let [mut corrected, mut uncorrected, mut pending, mut failed] = [0; 4];
+    let mut corrected = 0;
+    let mut uncorrected = 0;
+    let mut pending = 0;
+    let mut failed = 0;
     // SAFETY: each reference is to the one integer that the function writes there.
     unsafe { call!(gpu, nvmlDeviceGetRemappedRows(&mut corrected, &mut uncorrected, &mut pending, &mut failed)) };
     Ok([corrected, uncorrected, pending.min(1), failed.min(1)])

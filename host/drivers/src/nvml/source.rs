@@ -2,7 +2,7 @@
 
 use super::Gpu;
 use super::call::{Call, Pace};
-use super::events::Xids;
+use super::events::XidEvents;
 use super::liveness::{self, VITAL_FIELDS};
 use accelmon_core::driver::{Outage, Readings, Source};
 use accelmon_core::{Absence, FieldId};
@@ -13,7 +13,9 @@ const SLOW_PERIOD: Duration = Duration::from_secs(5);
 
 /// Tries each call once. `instance` is the UUID of a MIG device.
 pub fn open(gpu: &Arc<Gpu>, calls: Vec<Call>, instance: Option<&str>) -> anyhow::Result<Vec<Box<dyn Source>>> {
-    if let Some(outage) = instance.is_none().then(|| liveness::outage(gpu)).flatten() {
+    if instance.is_none()
+        && let Some(outage) = liveness::outage(gpu)
+    {
         return Err(outage.into());
     }
     let mut fast = Vec::new();
@@ -29,19 +31,21 @@ pub fn open(gpu: &Arc<Gpu>, calls: Vec<Call>, instance: Option<&str>) -> anyhow:
                 Ok(())
             });
         }
-        if !call.fields.is_empty() {
-            if call.pace == Pace::Slow { &mut slow } else { &mut fast }.push(call);
+        match call.pace {
+            _ if call.fields.is_empty() => {}
+            Pace::Slow => slow.push(call),
+            Pace::Fast | Pace::Once => fast.push(call),
         }
     }
     let source = |(calls, slow_period): (Vec<Call>, Option<_>)| -> Box<dyn Source> {
-        let xids = (instance.is_none() && slow_period.is_none()).then(|| Xids::subscribe(gpu)).flatten();
-        Box::new(Calls {
+        let xids = (instance.is_none() && slow_period.is_none()).then(|| XidEvents::subscribe(gpu)).flatten();
+        Box::new(NvmlSource {
             gpu: gpu.clone(),
             instance: instance.map(Into::into),
             calls,
             slow_period,
             xids,
-            lost: false,
+            is_lost: false,
             outage: None,
         })
     };
@@ -62,17 +66,17 @@ fn run(call: &Call, gpu: &Gpu, readings: &mut Readings) -> Result<(), Absence> {
     Ok(())
 }
 
-struct Calls {
+struct NvmlSource {
     gpu: Arc<Gpu>,
     instance: Option<String>,
     calls: Vec<Call>,
     slow_period: Option<Duration>,
-    xids: Option<Xids>,
-    lost: bool,
+    xids: Option<XidEvents>,
+    is_lost: bool,
     outage: Option<Outage>,
 }
 
-impl Source for Calls {
+impl Source for NvmlSource {
     fn fields(&self) -> Vec<FieldId> {
         self.calls.iter().flat_map(|call| &call.fields).copied().collect()
     }
@@ -86,14 +90,17 @@ impl Source for Calls {
         if self.instance.is_some() && self.gpu.uuid().ok() != self.instance {
             return Err(Absence::Lost);
         }
-        self.xids.iter_mut().for_each(|xids| xids.collect(readings));
-        // A lost GPU has to pass every call, or a watch on a constant would bring it back.
-        let is_wanted = |call: &&Call| self.lost || call.fields.iter().any(|field| wanted.binary_search(field).is_ok());
+        if let Some(xids) = &mut self.xids {
+            xids.collect(readings);
+        }
+        // A lost GPU must answer every call. Otherwise a watch on a cached constant would make it look up again.
+        let is_wanted =
+            |call: &&Call| self.is_lost || call.fields.iter().any(|field| wanted.binary_search(field).is_ok());
         let outcome = self.calls.iter().filter(is_wanted).try_for_each(|call| run(call, &self.gpu, readings));
-        self.lost = outcome.is_err();
+        self.is_lost = outcome.is_err();
         if readings.has_value(&VITAL_FIELDS) {
             self.outage = None;
-        } else if !self.lost && wanted.iter().any(|field| VITAL_FIELDS.contains(field)) {
+        } else if !self.is_lost && wanted.iter().any(|field| VITAL_FIELDS.contains(field)) {
             self.outage = liveness::outage(&self.gpu);
         }
         outcome

@@ -15,99 +15,99 @@ use std::time::Duration;
 
 /// A scan goes on without the rest once no GPU has answered for this long.
 const TIMEOUT: Duration = Duration::from_secs(3);
-/// A GPU that is only slow to wake has answered by then.
+/// A silent GPU counts as missing after this long. One that is only slow to wake has answered by then.
 const MISSING_AFTER: Duration = Duration::from_secs(8);
 
-pub struct Sighting {
+pub struct FoundGpu {
     pub gpu: Arc<Gpu>,
     pub card: Card,
     pub mig_enabled: bool,
-    pub instances: Vec<Instance>,
+    pub instances: Vec<MigInstance>,
 }
 
 /// A MIG device.
-pub struct Instance {
+pub struct MigInstance {
     pub gpu: Arc<Gpu>,
     pub index: u32,
     pub uuid: String,
 }
 
 #[derive(Default)]
-pub struct Survey {
+pub struct GpuSurvey {
     /// By NVML's index.
-    slots: Mutex<BTreeMap<u32, Slot>>,
+    slots: Mutex<BTreeMap<u32, GpuSlot>>,
     answered: Condvar,
 }
 
 #[derive(Default)]
-struct Slot {
-    asking: bool,
-    asked_at: Moment,
-    sighting: Option<Arc<Sighting>>,
-    /// Why the last question failed.
+struct GpuSlot {
+    is_querying: bool,
+    queried_at: Moment,
+    found: Option<Arc<FoundGpu>>,
+    /// Why the last query failed.
     problem: Option<Finding>,
-    /// The GPU has an identity on the node, whose state then tells of any trouble.
+    /// A GPU that has been seen is listed on the node, so its state reports any trouble and it does not count as missing.
     was_ever_seen: bool,
 }
 
-impl Slot {
+impl GpuSlot {
     fn finding(&self, index: u32) -> Option<Finding> {
-        let has_answered = self.sighting.is_some() || self.problem.is_some();
-        let is_silent = self.asking || !has_answered;
+        let has_answered = self.found.is_some() || self.problem.is_some();
+        let is_silent = self.is_querying || !has_answered;
         let mut finding = if is_silent { findings::of_silent_gpu(index) } else { self.problem.clone()? };
-        let may_be_waking = !has_answered && Moment::now() < self.asked_at + MISSING_AFTER;
+        let may_be_waking = !has_answered && Moment::now() < self.queried_at + MISSING_AFTER;
         finding.missing_device &= !self.was_ever_seen && !may_be_waking;
         Some(finding)
     }
 }
 
-impl Survey {
+impl GpuSurvey {
     pub fn run(self: &Arc<Self>, nvml: &'static Nvml, count: u32) {
         let mut slots = self.slots.lock();
         slots.retain(|&index, _| index < count);
-        let mut asked = Vec::new();
+        let mut queried = Vec::new();
         for index in 0..count {
             let slot = slots.entry(index).or_default();
-            if !slot.asking {
+            if !slot.is_querying {
                 let survey = self.clone();
-                slot.asking = std::thread::Builder::new().spawn(move || survey.ask(nvml, index)).is_ok();
-                slot.asked_at = Moment::now();
-                asked.push(index);
+                slot.is_querying = std::thread::Builder::new().spawn(move || survey.query(nvml, index)).is_ok();
+                slot.queried_at = Moment::now();
+                queried.push(index);
             }
         }
-        while asked.iter().any(|index| slots[index].asking) {
+        while queried.iter().any(|index| slots[index].is_querying) {
             let timed_out = self.answered.wait_for(&mut slots, TIMEOUT).timed_out();
-            // Waking the first GPU can be slow, and a scan that finds none ends the worker.
-            if timed_out && slots.values().any(|slot| slot.sighting.is_some()) {
+            // The scan waits for at least one GPU, since waking the first can be slow and an empty scan ends the worker.
+            if timed_out && slots.values().any(|slot| slot.found.is_some()) {
                 break;
             }
         }
     }
 
-    fn ask(&self, nvml: &'static Nvml, index: u32) {
-        let answer = sight(nvml, index);
+    fn query(&self, nvml: &'static Nvml, index: u32) {
+        let answer = identify(nvml, index);
         let mut slots = self.slots.lock();
         let slot = slots.entry(index).or_default();
-        slot.asking = false;
+        slot.is_querying = false;
         slot.was_ever_seen |= answer.is_ok();
         slot.problem = answer.as_ref().err().map(|error| findings::of_gpu(index, error));
         match answer.map_err(absence) {
-            Ok(sighting) => slot.sighting = Some(Arc::new(sighting)),
+            Ok(found) => slot.found = Some(Arc::new(found)),
             // One failed call must not lose a GPU. If it is dead, its readings say so.
             Err(Absence::Error) => {}
-            Err(_) => slot.sighting = None,
+            Err(_) => slot.found = None,
         }
         self.answered.notify_all();
     }
 
     /// A GPU that has stopped answering stands as it was last seen, unless another index has taken its address.
-    pub fn sightings(&self) -> Vec<Arc<Sighting>> {
+    pub fn found_gpus(&self) -> Vec<Arc<FoundGpu>> {
         let slots = self.slots.lock();
         let mut freshest_first: Vec<_> = slots.values().collect();
-        freshest_first.sort_by_key(|slot| slot.asking || slot.problem.is_some());
+        freshest_first.sort_by_key(|slot| slot.is_querying || slot.problem.is_some());
         let mut keys = HashSet::new();
-        let sightings = freshest_first.into_iter().filter_map(|slot| slot.sighting.clone());
-        sightings.filter(|sighting| keys.insert(sighting.card.key.clone())).collect()
+        let found_gpus = freshest_first.into_iter().filter_map(|slot| slot.found.clone());
+        found_gpus.filter(|found| keys.insert(found.card.key.clone())).collect()
     }
 
     pub fn problems(&self) -> Vec<Finding> {
@@ -115,7 +115,7 @@ impl Survey {
     }
 }
 
-fn sight(nvml: &'static Nvml, index: u32) -> Result<Sighting, NvmlError> {
+fn identify(nvml: &'static Nvml, index: u32) -> Result<FoundGpu, NvmlError> {
     let gpu = nvml.device_by_index(index)?;
     let uuid = gpu.uuid()?;
     let pci = gpu.pci_info().ok().as_ref().and_then(address);
@@ -129,14 +129,14 @@ fn sight(nvml: &'static Nvml, index: u32) -> Result<Sighting, NvmlError> {
     let model = gpu.name().unwrap_or_else(|_| "NVIDIA GPU".into());
     let outline = DeviceInfo { vendor: "nvidia".into(), model, uuid: Some(uuid), pci, ..DeviceInfo::default() };
     let card = Card { key, revision: layout.finish(), outline };
-    Ok(Sighting { gpu: Arc::new(gpu), card, mig_enabled, instances })
+    Ok(FoundGpu { gpu: Arc::new(gpu), card, mig_enabled, instances })
 }
 
 /// The indexes have gaps, and a container may see only some of the instances.
-fn instances(gpu: &Gpu) -> Vec<Instance> {
+fn instances(gpu: &Gpu) -> Vec<MigInstance> {
     let instance = |index| {
         let gpu = gpu.mig_device_by_index(index).ok()?;
-        Some(Instance { uuid: gpu.uuid().ok()?, index, gpu: Arc::new(gpu) })
+        Some(MigInstance { uuid: gpu.uuid().ok()?, index, gpu: Arc::new(gpu) })
     };
     (0..gpu.mig_device_count().unwrap_or(0)).filter_map(instance).collect()
 }

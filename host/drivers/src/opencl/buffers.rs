@@ -15,7 +15,7 @@ use std::ptr::{null_mut, slice_from_raw_parts_mut};
 use std::time::Duration;
 
 pub struct OpenCl {
-    buffers: HashMap<BufferId, Held>,
+    buffers: HashMap<BufferId, AllocatedBuffer>,
     pub(super) kernels: Vec<Kernel>,
     /// Built at first use, since that takes longer than some whole tests.
     pub(super) patterns: Option<Patterns>,
@@ -24,7 +24,7 @@ pub struct OpenCl {
     capabilities: Capabilities,
 }
 
-struct Held {
+struct AllocatedBuffer {
     buffer: Buffer<u8>,
     /// A host buffer stays mapped. Copies name this memory, which runtimes know to be pinned.
     mapping: Option<*mut [u8]>,
@@ -70,7 +70,7 @@ impl Memory for OpenCl {
         let flags = if place == Place::Host { CL_MEM_ALLOC_HOST_PTR } else { 0 };
         // SAFETY: no host pointer is passed.
         let buffer = unsafe { Buffer::create(&self.context, CL_MEM_READ_WRITE | flags, size, null_mut()) };
-        let mut held = Held { buffer: buffer.map_err(cannot("allocate a buffer"))?, mapping: None };
+        let mut held = AllocatedBuffer { buffer: buffer.map_err(cannot("allocate a buffer"))?, mapping: None };
         if place == Place::Host {
             let mut start = null_mut();
             let access = CL_MAP_READ | CL_MAP_WRITE;
@@ -84,7 +84,7 @@ impl Memory for OpenCl {
     }
 
     fn release(&mut self, id: BufferId) {
-        if let Some(Held { buffer, mapping: Some(mapping) }) = self.buffers.remove(&id) {
+        if let Some(AllocatedBuffer { buffer, mapping: Some(mapping) }) = self.buffers.remove(&id) {
             // SAFETY: this is the buffer's one mapping, and it has just left the table through which it is reached.
             finish(unsafe { self.queue.enqueue_unmap_mem_object(buffer.get(), mapping.cast(), &[]) }, "unmap").ok();
         }

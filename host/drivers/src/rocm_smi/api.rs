@@ -18,7 +18,7 @@ pub struct Rsmi {
 }
 
 #[derive(Clone, Copy)]
-pub struct Gpu {
+pub struct RsmiGpu {
     pub library: Library,
     pub index: u32,
     /// The layouts of ROCm 6 and later.
@@ -66,9 +66,9 @@ impl Rsmi {
     }
 
     /// A card's partitions share its address, and the first of them stands for the card.
-    pub fn gpu(&self, address: PciAddress) -> Option<Gpu> {
+    pub fn gpu(&self, address: PciAddress) -> Option<RsmiGpu> {
         let index = self.addresses.iter().position(|&listed| listed == Some(address))? as u32;
-        Some(Gpu { library: self.library, index, is_new_abi: self.library.has("rsmi_dev_power_get") })
+        Some(RsmiGpu { library: self.library, index, is_new_abi: self.library.has("rsmi_dev_power_get") })
     }
 }
 
@@ -79,7 +79,7 @@ fn address_of(library: Library, index: u32) -> Option<PciAddress> {
     Some(PciAddress { domain: (id >> 32) as u32, bus: (id >> 8) as u8, slot: id as u8 >> 3, function: id as u8 & 7 })
 }
 
-impl Gpu {
+impl RsmiGpu {
     /// Calls one of the many functions that take the GPU, up to two selectors, and one output.
     ///
     /// # Safety

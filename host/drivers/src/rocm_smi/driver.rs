@@ -1,8 +1,8 @@
 //! The library by itself, as a driver in a worker. It knows a GPU only by its address, so it lists no cards of its own.
 
-use super::api::{Gpu, Rsmi};
-use super::counters::Counters;
-use super::events::Events;
+use super::api::{Rsmi, RsmiGpu};
+use super::counters::XgmiCounters;
+use super::events::KfdEvents;
 use super::fields;
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
@@ -41,8 +41,8 @@ pub struct RsmiDriver(Arc<LoadedRsmi>);
 struct LoadedRsmi {
     rsmi: Rsmi,
     settings: RsmiSettings,
-    events: Mutex<Events>,
-    counters: Mutex<Counters>,
+    events: Mutex<KfdEvents>,
+    counters: Mutex<XgmiCounters>,
 }
 
 impl IsolatedDriver for RsmiDriver {
@@ -107,7 +107,7 @@ impl Driver for RsmiDriver {
 }
 
 impl LoadedRsmi {
-    fn read_extras(&self, gpu: Gpu, readings: &mut Readings) {
+    fn read_extras(&self, gpu: RsmiGpu, readings: &mut Readings) {
         self.events.lock().collect(gpu, self.settings.process_events, readings);
         self.counters.lock().read(gpu, readings);
     }

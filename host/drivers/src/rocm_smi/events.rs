@@ -1,7 +1,7 @@
 //! KFD's events. Its own messages name processes, so each kind gets a fixed one.
 #![allow(unsafe_code)]
 
-use super::api::{Gpu, check};
+use super::api::{RsmiGpu, check};
 use crate::ffi::{Out, foreign};
 use accelmon_core::catalog::KFD_EVENTS;
 use accelmon_core::driver::Readings;
@@ -28,22 +28,22 @@ const KINDS: [(&str, EventClass, &str); 13] = [
 const DEVICE_EVENTS: u64 = 0xf;
 /// The top bit asks for other processes' events, and not only our own.
 const ALL_EVENTS: u64 = 1 << 63 | 0x1fff;
-const MAX_PER_LOOK: usize = 1024;
+const MAX_PER_POLL: usize = 1024;
 /// For one GPU between its reads. The field counts those beyond it too.
 const MAX_WAITING: usize = 64;
 
 /// By the library's index; `None` where it refused to subscribe.
 #[derive(Default)]
-pub struct Events(HashMap<u32, Option<Heard>>);
+pub struct KfdEvents(HashMap<u32, Option<GpuEvents>>);
 
 #[derive(Default)]
-struct Heard {
+struct GpuEvents {
     count: u64,
     waiting: Vec<Occurrence>,
 }
 
-impl Events {
-    pub fn collect(&mut self, gpu: Gpu, process_events: bool, readings: &mut Readings) {
+impl KfdEvents {
+    pub fn collect(&mut self, gpu: RsmiGpu, process_events: bool, readings: &mut Readings) {
         let subscribe = || {
             let mask = if process_events { ALL_EVENTS } else { DEVICE_EVENTS };
             // SAFETY: the function takes only an index.
@@ -51,20 +51,20 @@ impl Events {
             // SAFETY: the function takes an index and a mask.
             check(unsafe { foreign!(gpu.library, "rsmi_event_notification_mask_set", gpu.index => u32, mask => u64) })
                 .ok()?;
-            Some(Heard::default())
+            Some(GpuEvents::default())
         };
         if self.0.entry(gpu.index).or_insert_with(subscribe).is_some() {
-            self.look(gpu);
+            self.poll(gpu);
         }
-        if let Some(Some(heard)) = self.0.get_mut(&gpu.index) {
-            readings.number(KFD_EVENTS, Ok(heard.count as f64));
-            readings.events.append(&mut heard.waiting);
+        if let Some(Some(events)) = self.0.get_mut(&gpu.index) {
+            readings.number(KFD_EVENTS, Ok(events.count as f64));
+            readings.events.append(&mut events.waiting);
         }
     }
 
     /// Each call may give any GPU's event. It is asked for one at a time, since the size of a row differs by version.
-    fn look(&mut self, gpu: Gpu) {
-        for _ in 0..MAX_PER_LOOK {
+    fn poll(&mut self, gpu: RsmiGpu) {
+        for _ in 0..MAX_PER_POLL {
             let mut event = Out::new();
             let mut count = 1;
             // SAFETY: `count` allows one row, and an `Out` holds a row of any version.
@@ -76,11 +76,11 @@ impl Events {
                 return;
             }
             let known = KINDS.get((event.u32(4) as usize).wrapping_sub(1));
-            if let (Some(Some(heard)), Some(&(kind, class, message))) = (self.0.get_mut(&event.u32(0)), known) {
-                heard.count += 1;
-                heard
-                    .waiting
-                    .extend((heard.waiting.len() < MAX_WAITING).then(|| Occurrence::new(kind, class, message)));
+            if let (Some(Some(events)), Some(&(kind, class, message))) = (self.0.get_mut(&event.u32(0)), known) {
+                events.count += 1;
+                if events.waiting.len() < MAX_WAITING {
+                    events.waiting.push(Occurrence::new(kind, class, message));
+                }
             }
         }
     }

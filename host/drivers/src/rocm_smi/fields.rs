@@ -1,7 +1,7 @@
 //! Which function gives which field, and in what unit.
 #![allow(unsafe_code)]
 
-use super::api::{Gpu, check};
+use super::api::{RsmiGpu, check};
 use crate::ffi::{Out, foreign};
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
@@ -49,7 +49,7 @@ const PERFORMANCE_LEVELS: [&str; 9] = [
     "perf_determinism",
 ];
 
-pub fn read(gpu: Gpu, wanted: Option<&[FieldId]>, readings: &mut Readings) {
+pub fn read(gpu: RsmiGpu, wanted: Option<&[FieldId]>, readings: &mut Readings) {
     let wants = |field| wanted.is_none_or(|wanted| wanted.contains(&field));
     let mut number = |field, call: &dyn Fn() -> Reading| {
         if wants(field) {
@@ -91,7 +91,7 @@ fn integer(out: Out) -> Reading {
     if [u64::MAX, u32::MAX.into()].contains(&out.u64(0)) { Err(Absence::Error) } else { Ok(out.u64(0) as i64 as f64) }
 }
 
-fn microwatts(gpu: Gpu) -> Reading {
+fn microwatts(gpu: RsmiGpu) -> Reading {
     if !gpu.is_new_abi {
         // SAFETY: the function takes a sensor's number, and writes one `uint64_t`.
         return integer(unsafe { gpu.get("rsmi_dev_power_ave_get", &[0]) }?);
@@ -105,7 +105,7 @@ fn microwatts(gpu: Gpu) -> Reading {
     integer(power)
 }
 
-fn frequency(gpu: Gpu, clock: u32, is_top: bool) -> Reading {
+fn frequency(gpu: RsmiGpu, clock: u32, is_top: bool) -> Reading {
     // SAFETY: the function takes a clock, and writes a table of at most 280 bytes.
     let table = unsafe { gpu.get("rsmi_dev_gpu_clk_freq_get", &[clock]) }?;
     let (count_at, first_at, room) = if gpu.is_new_abi { (4, 16, 33) } else { (0, 8, 32) };

@@ -31,7 +31,7 @@ impl Profiled {
             attributes.get(ARCHITECTURE).filter(|name| INSTINCT.iter().any(|kind| name.starts_with(kind)))?;
         let gpu = attributes.get(KFD_ID)?.parse().ok()?;
         let architecture = architecture.clone();
-        Some(Box::new(Counters { rounds: self.rounds.clone(), gpu, architecture }))
+        Some(Box::new(CounterSource { rounds: self.rounds.clone(), gpu, architecture }))
     }
 }
 
@@ -58,13 +58,13 @@ impl Driver for Profiled {
     }
 }
 
-struct Counters {
+struct CounterSource {
     rounds: Arc<Rounds>,
     gpu: GpuId,
     architecture: String,
 }
 
-impl Source for Counters {
+impl Source for CounterSource {
     fn fields(&self) -> Vec<FieldId> {
         self.rounds.counters.iter().map(|counter| counter.field).collect()
     }

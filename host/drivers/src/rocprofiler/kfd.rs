@@ -1,7 +1,7 @@
 //! Takes the kernel's profiler lock. rocprofiler-sdk only warns if it cannot, and goes on to give wrong counts.
 #![allow(unsafe_code)]
 
-use super::{Failure, GpuId};
+use super::{GpuId, RoundError};
 use rustix::thread::{CapabilitySet, capabilities};
 use std::fs::File;
 use std::io::{Error, ErrorKind};
@@ -26,14 +26,14 @@ struct Arguments {
 }
 
 /// Returns the GPUs that no other profiler holds. They stay ours until this process ends.
-pub fn lock(path: &Path, gpus: &[GpuId]) -> Result<(File, Vec<GpuId>), Failure> {
+pub fn lock(path: &Path, gpus: &[GpuId]) -> Result<(File, Vec<GpuId>), RoundError> {
     let enough = CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN;
     if !capabilities(None).is_ok_and(|sets| sets.effective.intersects(enough)) {
-        return Err(Failure::Permission("counting needs CAP_PERFMON".into()));
+        return Err(RoundError::Permission("counting needs CAP_PERFMON".into()));
     }
     let explain = |error: Error| match error.kind() {
-        ErrorKind::PermissionDenied => Failure::Permission(format!("{}: {error}", path.display())),
-        _ => Failure::Error(format!("{}: {error}", path.display())),
+        ErrorKind::PermissionDenied => RoundError::Permission(format!("{}: {error}", path.display())),
+        _ => RoundError::Error(format!("{}: {error}", path.display())),
     };
     let file = File::options().read(true).write(true).open(path).map_err(explain)?;
     let call = |request: u32, mut arguments: Arguments| {
@@ -43,7 +43,7 @@ pub fn lock(path: &Path, gpus: &[GpuId]) -> Result<(File, Vec<GpuId>), Failure> 
     };
     let is_known = |&request: &u32| call(request, Arguments { operation: VERSION, ..Arguments::default() }).is_ok();
     let lacking =
-        || Failure::Unsupported("this amdgpu driver has no profiler lock, and counts would be partial".into());
+        || RoundError::Unsupported("this amdgpu driver has no profiler lock, and counts would be partial".into());
     let request = REQUESTS.into_iter().find(is_known).ok_or_else(lacking)?;
     let mut locked = Vec::new();
     for &gpu_id in gpus {

@@ -27,7 +27,7 @@ pub struct RoundService;
 impl Service for RoundService {
     type Start = RoundRequest;
     type Hello = CountsByGpu;
-    type Refusal = Failure;
+    type Refusal = RoundError;
     type Request = NoRequests;
 }
 
@@ -76,7 +76,7 @@ pub struct Count {
 type Counts = BTreeMap<String, Count>;
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Failure {
+pub enum RoundError {
     Permission(String),
     Unsupported(String),
     Error(String),
@@ -85,10 +85,10 @@ pub enum Failure {
 /// Leaves out the GPUs that another profiler holds, or that the library does not list.
 type CountsByGpu = BTreeMap<GpuId, Counts>;
 
-fn count(request: RoundRequest) -> Result<CountsByGpu, Failure> {
+fn count(request: RoundRequest) -> Result<CountsByGpu, RoundError> {
     let (_lock, locked) = kfd::lock(Path::new(&request.kfd), &request.gpus)?;
     if locked.is_empty() {
         return Ok(BTreeMap::new());
     }
-    sdk::count(Path::new(&request.library), &locked, &request.passes).map_err(Failure::Error)
+    sdk::count(Path::new(&request.library), &locked, &request.passes).map_err(RoundError::Error)
 }

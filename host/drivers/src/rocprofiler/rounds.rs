@@ -1,7 +1,7 @@
 //! Runs one round of counting for all GPUs, and decides when to leave them alone.
 
 use super::table::{self, CounterName};
-use super::{Counts, CountsByGpu, Failure, GpuId, ROLE, RocprofilerSettings, RoundRequest};
+use super::{Counts, CountsByGpu, GpuId, ROLE, RocprofilerSettings, RoundError, RoundRequest};
 use crate::ffi::{installed_under, locate};
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::Finding;
@@ -21,19 +21,19 @@ pub struct Rounds {
     settings: RocprofilerSettings,
     kfd: PathBuf,
     /// Held for a whole round.
-    state: Mutex<State>,
+    state: Mutex<RoundState>,
     finding: Mutex<Finding>,
 }
 
-struct State {
-    gpus: BTreeMap<GpuId, Gpu>,
+struct RoundState {
+    gpus: BTreeMap<GpuId, GpuRounds>,
     next_round: Moment,
     failures: u32,
-    /// Set once it has given up.
-    off: Option<Absence>,
+    /// It is set once counting has been given up, and is the absence that every field then has.
+    disabled_because: Option<Absence>,
 }
 
-struct Gpu {
+struct GpuRounds {
     /// Each round fills this. If it is still full at the next, the GPU is gone.
     unread: Option<Result<Counts, Absence>>,
     /// While another profiler has it, it is tried less and less often.
@@ -51,7 +51,12 @@ impl Rounds {
             every: settings.every.max(Duration::from_millis(100)),
             settings,
             kfd: root.join("dev/kfd"),
-            state: Mutex::new(State { gpus: BTreeMap::new(), next_round: Moment::DAWN, failures: 0, off: None }),
+            state: Mutex::new(RoundState {
+                gpus: BTreeMap::new(),
+                next_round: Moment::DAWN,
+                failures: 0,
+                disabled_because: None,
+            }),
             finding: Mutex::new(Finding::absent("rocprofiler has counted nothing yet", "it needs an Instinct GPU")),
         }
     }
@@ -62,42 +67,42 @@ impl Rounds {
 
     /// The first GPU to ask in a period runs the round for all. `None` if there is nothing new.
     pub fn take(&self, gpu: GpuId) -> Option<Result<Counts, Absence>> {
-        let state = &mut *self.state.lock();
+        let mut state = self.state.lock();
         let asked = Moment::now();
         let backoff = Backoff::new(self.every * 2, self.every * 30);
-        let is_due = state.off.is_none() && asked >= state.next_round;
+        let is_due = state.disabled_because.is_none() && asked >= state.next_round;
         state.gpus.retain(|_, gpu| !is_due || gpu.unread.is_none());
-        state.gpus.entry(gpu).or_insert(Gpu { unread: None, next_try: Moment::DAWN, backoff });
+        state.gpus.entry(gpu).or_insert(GpuRounds { unread: None, next_try: Moment::DAWN, backoff });
         if is_due {
-            self.run(state);
+            self.run(&mut state);
             state.next_round = Moment::now() + self.every / 2;
         }
-        state.off.map(Err).or_else(|| state.gpus.get_mut(&gpu)?.unread.take())
+        state.disabled_because.map(Err).or_else(|| state.gpus.get_mut(&gpu)?.unread.take())
     }
 
-    fn run(&self, state: &mut State) {
+    fn run(&self, state: &mut RoundState) {
         let now = Moment::now();
         state.gpus.values_mut().for_each(|gpu| gpu.unread = Some(Err(Absence::Error)));
         let due: Vec<_> = state.gpus.iter().filter(|(_, gpu)| now >= gpu.next_try).map(|(&id, _)| id).collect();
         if due.is_empty() {
             return;
         }
-        let (absence, why) = match self.ask(due.clone()) {
-            Ok(counted) => return self.share_out(state, &due, counted),
-            Err(Failure::Permission(why)) => (Some(Absence::Permission), why),
-            Err(Failure::Unsupported(why)) => (Some(Absence::Unsupported), why),
-            Err(Failure::Error(why)) => {
+        let (absence, why) = match self.run_worker(due.clone()) {
+            Ok(counted) => return self.distribute(state, &due, counted),
+            Err(RoundError::Permission(why)) => (Some(Absence::Permission), why),
+            Err(RoundError::Unsupported(why)) => (Some(Absence::Unsupported), why),
+            Err(RoundError::Error(why)) => {
                 state.failures += 1;
                 ((state.failures >= MAX_FAILURES).then_some(Absence::Error), why)
             }
         };
-        state.off = absence;
+        state.disabled_because = absence;
         let message = format!("rocprofiler {}: {why}", if absence.is_some() { "is off" } else { "failed" });
         tracing::warn!("{message}");
         *self.finding.lock() = Finding::problem(message, "once the cause is gone, `accelmon release` starts it afresh");
     }
 
-    fn share_out(&self, state: &mut State, asked: &[GpuId], mut counted: BTreeMap<GpuId, Counts>) {
+    fn distribute(&self, state: &mut RoundState, asked: &[GpuId], mut counted: BTreeMap<GpuId, Counts>) {
         state.failures = 0;
         for (id, gpu) in state.gpus.iter_mut().filter(|(id, _)| asked.contains(id)) {
             match counted.remove(id) {
@@ -114,10 +119,10 @@ impl Rounds {
         };
     }
 
-    fn ask(&self, gpus: Vec<GpuId>) -> Result<CountsByGpu, Failure> {
+    fn run_worker(&self, gpus: Vec<GpuId>) -> Result<CountsByGpu, RoundError> {
         let installed = || locate("librocprofiler-sdk.so", &installed_under("/opt/rocm", &["lib", "lib64"]));
         let library = self.settings.library.clone().or_else(installed);
-        let library = library.ok_or(Failure::Unsupported("there is no librocprofiler-sdk.so".into()))?;
+        let library = library.ok_or(RoundError::Unsupported("there is no librocprofiler-sdk.so".into()))?;
         let passes = table::passes(&self.counters);
         let request = RoundRequest { library: library.into(), kfd: self.kfd.clone().into(), gpus, passes };
         let answer = Worker::spawn(ROLE).and_then(|mut worker| {
@@ -130,6 +135,6 @@ impl Rounds {
             }
             answer
         });
-        answer.map_err(|error| Failure::Error(format!("{error:#}")))?
+        answer.map_err(|error| RoundError::Error(format!("{error:#}")))?
     }
 }

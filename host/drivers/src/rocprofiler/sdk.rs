@@ -35,7 +35,7 @@ struct Agent {
 /// `rocprofiler_counter_record_t`.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Record {
+struct CounterRecord {
     instance: Id,
     value: f64,
     _origin: [u64; 3],
@@ -80,7 +80,7 @@ pub fn count(path: &Path, gpus: &[GpuId], passes: &[Vec<String>]) -> Result<BTre
     let agents = AGENTS.lock().take().ok_or("the library never started its tool")??;
     let offered = agents.iter().map(|agent| counters(library, agent.id)).collect::<Result<Vec<_>, _>>()?;
     let mut counts: BTreeMap<_, _> = agents.iter().map(|agent| (agent.gpu, Counts::new())).collect();
-    let mut records = vec![Record::default(); MAX_RECORDS];
+    let mut records = vec![CounterRecord::default(); MAX_RECORDS];
     for pass in passes {
         let mut started = Vec::new();
         for (agent, offered) in agents.iter().zip(&offered) {
@@ -118,13 +118,18 @@ impl Agent {
     }
 
     /// Each counter's sum, and the seconds that it ran for.
-    fn stop(&self, library: Library, since: Instant, room: &mut [Record]) -> Result<(HashMap<Id, f64>, f64), String> {
+    fn stop(
+        &self,
+        library: Library,
+        since: Instant,
+        room: &mut [CounterRecord],
+    ) -> Result<(HashMap<Id, f64>, f64), String> {
         let mut filled = room.len();
         let seconds = since.elapsed().as_secs_f64();
         let mut sums = HashMap::new();
         // SAFETY: `filled` tells the library how many records `room` holds.
         unsafe {
-            call!(library, "rocprofiler_sample_device_counting_service", self.context => Id, 0 => u64, 0 => u32, room.as_mut_ptr() => *mut Record, &mut filled => &mut usize)
+            call!(library, "rocprofiler_sample_device_counting_service", self.context => Id, 0 => u64, 0 => u32, room.as_mut_ptr() => *mut CounterRecord, &mut filled => &mut usize)
         }?;
         // SAFETY: the library made this context.
         unsafe { call!(library, "rocprofiler_stop_context", self.context => Id) }?;

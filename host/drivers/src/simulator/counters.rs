@@ -1,6 +1,6 @@
 //! Counters of a simulated device. They follow from the size of the dispatch; its shader is not run.
 
-use super::Fault;
+use super::SimulatedFault;
 use accelmon_protocols::compute::{Opening, Result};
 use accelmon_protocols::counters::*;
 use accelmon_worker::Role;
@@ -38,8 +38,8 @@ fn open(opening: &Opening) -> Result<SimulatedCounters> {
         shader_engines: 4,
         blocks: SIMULATED_BLOCKS.map(block).into(),
     };
-    let faults: Vec<Fault> = opening.options()?;
-    Ok(SimulatedCounters { properties, is_frozen: faults.contains(&Fault::FrozenCounters), ticks: 0 })
+    let faults: Vec<SimulatedFault> = opening.options()?;
+    Ok(SimulatedCounters { properties, is_frozen: faults.contains(&SimulatedFault::FrozenCounters), ticks: 0 })
 }
 
 impl Backend for SimulatedCounters {
@@ -47,7 +47,7 @@ impl Backend for SimulatedCounters {
         &self.properties
     }
 
-    fn pass(&mut self, Request { kind, dispatch, .. }: &Request) -> Result<Data> {
+    fn pass(&mut self, SampleRequest { kind, dispatch, .. }: &SampleRequest) -> Result<Data> {
         let groups = if self.is_frozen { 0 } else { dispatch.groups.map(u64::from).iter().product() };
         let begin = self.ticks;
         self.ticks = begin.saturating_add(groups * TICKS_PER_GROUP);

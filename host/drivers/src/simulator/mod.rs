@@ -25,7 +25,7 @@ const HIVE_SIZE: usize = 8;
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, strum::VariantNames,
 )]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-pub enum Fault {
+pub enum SimulatedFault {
     /// Every sensor is past its critical limit.
     Hot,
     /// A burst of corrected errors, and an uncorrected one that retires a page.
@@ -55,7 +55,7 @@ pub enum Fault {
     Clear,
 }
 
-impl Fault {
+impl SimulatedFault {
     pub fn named(name: &str) -> anyhow::Result<Self> {
         let unknown = || format!("there is no fault named {name:?}; there are: {}", Self::VARIANTS.join(", "));
         name.trim().parse().ok().with_context(unknown)
@@ -85,7 +85,7 @@ impl Simulator {
         Self { devices: (0..devices).map(device).collect() }
     }
 
-    pub fn inject(&self, device: DeviceIndex, fault: Fault) -> anyhow::Result<()> {
+    pub fn inject(&self, device: DeviceIndex, fault: SimulatedFault) -> anyhow::Result<()> {
         let simulated = self.devices.get(device.0 as usize);
         let simulated =
             simulated.with_context(|| format!("there is no device {device}; the demo has {}", self.devices.len()))?;
@@ -94,7 +94,7 @@ impl Simulator {
         Ok(())
     }
 
-    pub fn faults(&self, device: DeviceIndex) -> Vec<Fault> {
+    pub fn faults(&self, device: DeviceIndex) -> Vec<SimulatedFault> {
         self.devices.get(device.0 as usize).map(|device| device.model.lock().faults.clone()).unwrap_or_default()
     }
 
@@ -159,7 +159,7 @@ impl Controls for Simulator {
     }
 
     fn reset(&self, device: &Device) -> anyhow::Result<()> {
-        self.inject(device.index, Fault::Clear)
+        self.inject(device.index, SimulatedFault::Clear)
     }
 
     fn setting(&self, device: &Device, knob: Knob) -> anyhow::Result<String> {
@@ -182,7 +182,7 @@ impl Driver for Simulator {
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
         let device = self.devices[card.key.parse::<usize>()?].clone();
-        ensure!(!device.model.lock().has(Fault::Lost), "it has fallen off the bus");
+        ensure!(!device.model.lock().has(SimulatedFault::Lost), "it has fallen off the bus");
         Ok(vec![OpenDevice { info: card.outline.clone(), sources: vec![Box::new(Sensors(device))] }])
     }
 }
@@ -198,8 +198,8 @@ impl Source for Sensors {
 
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
         let mut model = self.0.model.lock();
-        self.0.unhung.wait_while(&mut model, |model| model.has(Fault::Hung));
-        if model.has(Fault::Lost) {
+        self.0.unhung.wait_while(&mut model, |model| model.has(SimulatedFault::Hung));
+        if model.has(SimulatedFault::Lost) {
             return Err(Absence::Lost);
         }
         model.read(Moment::now(), readings);

@@ -1,6 +1,6 @@
 //! One simulated device: a load that changes with time, and the readings that follow from it.
 
-use super::Fault;
+use super::SimulatedFault;
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
 use accelmon_core::health::{EventClass, Occurrence, kind};
@@ -24,7 +24,7 @@ const FIRST_PID: u32 = 5_000_000;
 
 pub struct Model {
     position: usize,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<SimulatedFault>,
     /// While there are any, the device has no load.
     pub pauses: usize,
     pub level: String,
@@ -44,42 +44,48 @@ pub struct Model {
 impl Model {
     pub fn new(position: usize) -> Self {
         let now = Moment::now();
-        let (faults, warmth, joules, fabric_bytes, thermal_throttle_seconds, replays, ecc_bursts) = Default::default();
         let cold = Self {
             position,
-            faults,
+            faults: Vec::new(),
             pauses: 0,
             level: "auto".into(),
             started: now,
             updated: now,
-            warmth,
-            joules,
-            fabric_bytes,
-            thermal_throttle_seconds,
-            replays,
-            ecc_bursts,
+            warmth: 0.0,
+            joules: 0.0,
+            fabric_bytes: 0.0,
+            thermal_throttle_seconds: 0.0,
+            replays: 0.0,
+            ecc_bursts: 0.0,
             events: Vec::new(),
         };
         Self { warmth: cold.load(now), ..cold }
     }
 
-    pub fn has(&self, fault: Fault) -> bool {
+    pub fn has(&self, fault: SimulatedFault) -> bool {
         self.faults.contains(&fault)
     }
 
-    pub fn inject(&mut self, fault: Fault, now: Moment) {
+    pub fn inject(&mut self, fault: SimulatedFault, now: Moment) {
         self.advance(now);
         self.events.extend(match fault {
-            Fault::Ecc => {
+            SimulatedFault::Ecc => {
                 Some(Occurrence::new(kind::RAS, EventClass::Hardware, "uncorrected errors in the umc block: 1"))
             }
-            Fault::Hot => Some(Occurrence::new(kind::THERMAL, EventClass::Notice, "the GPU slows down for heat")),
-            Fault::PcieDowngrade => Some(Occurrence::new(kind::AER, EventClass::Notice, "a corrected PCIe error")),
+            SimulatedFault::Hot => {
+                Some(Occurrence::new(kind::THERMAL, EventClass::Notice, "the GPU slows down for heat"))
+            }
+            SimulatedFault::PcieDowngrade => {
+                Some(Occurrence::new(kind::AER, EventClass::Notice, "a corrected PCIe error"))
+            }
             _ => None,
         });
         match fault {
-            Fault::Clear => (self.faults, self.ecc_bursts) = Default::default(),
-            Fault::Ecc => self.ecc_bursts += 1.0,
+            SimulatedFault::Clear => {
+                self.faults.clear();
+                self.ecc_bursts = 0.0;
+            }
+            SimulatedFault::Ecc => self.ecc_bursts += 1.0,
             _ if self.has(fault) => {}
             _ => self.faults.push(fault),
         }
@@ -101,7 +107,7 @@ impl Model {
     }
 
     fn clock_share(&self) -> f64 {
-        if self.has(Fault::Throttled) || self.has(Fault::Hot) { 0.45 } else { 1.0 }
+        if self.has(SimulatedFault::Throttled) || self.has(SimulatedFault::Hot) { 0.45 } else { 1.0 }
     }
 
     /// The core's and the memory's.
@@ -127,8 +133,8 @@ impl Model {
         self.warmth += (load - self.warmth) * (1.0 - (-seconds / THERMAL_SECONDS).exp());
         self.joules += self.watts(load) * seconds;
         self.fabric_bytes += if self.position % 8 < 4 { 40e9 * load * seconds } else { 0.0 };
-        self.thermal_throttle_seconds += f64::from(self.has(Fault::Hot)) * seconds;
-        self.replays += f64::from(self.has(Fault::PcieDowngrade)) * 25.0 * seconds;
+        self.thermal_throttle_seconds += f64::from(self.has(SimulatedFault::Hot)) * seconds;
+        self.replays += f64::from(self.has(SimulatedFault::PcieDowngrade)) * 25.0 * seconds;
         self.updated = now;
     }
 
@@ -136,8 +142,8 @@ impl Model {
     pub fn read(&mut self, now: Moment, readings: &mut Readings) {
         self.advance(now);
         let load = self.load(now);
-        let hot = self.has(Fault::Hot);
-        let downgraded = self.has(Fault::PcieDowngrade);
+        let hot = self.has(SimulatedFault::Hot);
+        let downgraded = self.has(SimulatedFault::PcieDowngrade);
         let busy = load > 0.0;
         let held = if busy { (20 + 4 * (self.position as u64 % 8)) << 30 } else { 0 };
         let edge = if hot { 103.0 } else { (33.0 + (self.position % 3) as f64 + 34.0 * self.warmth).round() };
@@ -167,7 +173,7 @@ impl Model {
             (MEMORY_TOTAL, MEMORY_BYTES),
             (const { THROTTLED.of("power") }, 0.0),
             (const { THROTTLED.of("thermal") }, hot.into()),
-            (const { THROTTLED.of("hardware") }, self.has(Fault::Throttled).into()),
+            (const { THROTTLED.of("hardware") }, self.has(SimulatedFault::Throttled).into()),
             (const { THROTTLE_TIME.of("thermal") }, self.thermal_throttle_seconds),
             (PCIE_SPEED, if downgraded { 8e9 } else { 16e9 }),
             (PCIE_SPEED_MAX, 16e9),
@@ -188,7 +194,7 @@ impl Model {
         numbers.into_iter().for_each(|(field, value)| readings.number(field, Ok(value)));
         readings.text(PERFORMANCE_LEVEL, Ok(self.level.as_str()));
         let process = Process { pid: FIRST_PID + self.position as u32, memory: Some(held) };
-        readings.processes(Ok((busy || self.has(Fault::Busy)).then_some(process).into_iter().collect()));
+        readings.processes(Ok((busy || self.has(SimulatedFault::Busy)).then_some(process).into_iter().collect()));
     }
 }
 

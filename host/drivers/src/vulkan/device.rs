@@ -10,7 +10,7 @@ use accelmon_protocols::counters::{Properties, Scope};
 use ash::{Device, Entry, Instance, vk};
 use std::ffi::CStr;
 
-pub struct Gpu {
+pub struct VulkanGpu {
     pub device: Device,
     pub queue: vk::Queue,
     pub queue_family: u32,
@@ -21,7 +21,7 @@ pub struct Gpu {
     pub properties: Properties,
 }
 
-impl Gpu {
+impl VulkanGpu {
     pub fn open(opening: &Opening) -> Result<Self> {
         // SAFETY: this process has one thread, and the loader is never unloaded.
         let entry =

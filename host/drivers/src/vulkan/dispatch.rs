@@ -1,6 +1,6 @@
 //! One run of a compute shader: its pipeline, its zeroed buffer, and a command buffer that is recording.
 
-use super::device::Gpu;
+use super::device::VulkanGpu;
 use super::shader;
 use accelmon_protocols::counters::{Dispatch, GROUP_SIZE};
 use ash::prelude::VkResult;
@@ -13,7 +13,7 @@ const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 type Destroy<T> = unsafe fn(&Device, T, Option<&vk::AllocationCallbacks>);
 
 pub struct Work<'a> {
-    gpu: &'a Gpu,
+    gpu: &'a VulkanGpu,
     groups: [u32; 3],
     pub commands: vk::CommandBuffer,
     /// Run from the last to the first.
@@ -21,7 +21,7 @@ pub struct Work<'a> {
 }
 
 impl<'a> Work<'a> {
-    pub fn prepare(gpu: &'a Gpu, dispatch: &Dispatch) -> VkResult<Self> {
+    pub fn prepare(gpu: &'a VulkanGpu, dispatch: &Dispatch) -> VkResult<Self> {
         let mut work =
             Self { gpu, groups: dispatch.groups, commands: vk::CommandBuffer::null(), destructors: RefCell::default() };
         let device = &gpu.device;
@@ -140,7 +140,7 @@ impl<'a> Work<'a> {
 
     /// The daemon ends a worker that waits too long.
     pub fn submit_and_wait(&self) -> VkResult<()> {
-        let Gpu { device, queue, .. } = self.gpu;
+        let VulkanGpu { device, queue, .. } = self.gpu;
         let commands = [self.commands];
         // SAFETY: the buffer is recording, and only this thread uses the queue.
         unsafe {

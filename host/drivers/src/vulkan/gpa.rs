@@ -1,11 +1,13 @@
 //! `VK_AMD_gpa_interface`, which released versions of ash do not have.
 
-use super::device::Gpu;
+use super::device::VulkanGpu;
 use super::dispatch::Work;
 use super::failed;
 use accelmon_protocols::compute::ErrorKind::{Failed, Unsupported};
 use accelmon_protocols::compute::Result;
-use accelmon_protocols::counters::{BLOCKS, BlockProperties, CounterId, Data, Kind, Properties, Request, block_number};
+use accelmon_protocols::counters::{
+    BLOCKS, BlockProperties, CounterId, Data, Kind, Properties, SampleRequest, block_number,
+};
 use ash::{Device, Instance, vk};
 use std::ffi::CStr;
 use std::mem::{offset_of, transmute_copy};
@@ -81,23 +83,23 @@ struct SampleInfo {
 }
 
 #[repr(C)]
-struct SessionInfo(Head, Session);
+struct SessionInfo(Head, GpaSessionHandle);
 
 const _: () = assert!(size_of::<Features>() == 32 && size_of::<DeviceProperties>() == 48 && size_of::<Block>() == 28);
 const _: () =
     assert!(size_of::<SessionInfo>() == 24 && size_of::<SampleInfo>() == 88 && offset_of!(SampleInfo, counters) == 40);
 
-type Session = u64;
+type GpaSessionHandle = u64;
 
 pub struct Gpa {
-    create: unsafe extern "system" fn(vk::Device, &SessionInfo, usize, &mut Session) -> vk::Result,
-    destroy: unsafe extern "system" fn(vk::Device, Session, usize),
-    begin_session: unsafe extern "system" fn(vk::CommandBuffer, Session) -> vk::Result,
-    end_session: unsafe extern "system" fn(vk::CommandBuffer, Session) -> vk::Result,
-    begin_sample: unsafe extern "system" fn(vk::CommandBuffer, Session, &SampleInfo, &mut u32) -> vk::Result,
-    end_sample: unsafe extern "system" fn(vk::CommandBuffer, Session, u32),
-    status: unsafe extern "system" fn(vk::Device, Session) -> vk::Result,
-    results: unsafe extern "system" fn(vk::Device, Session, u32, &mut usize, *mut u8) -> vk::Result,
+    create: unsafe extern "system" fn(vk::Device, &SessionInfo, usize, &mut GpaSessionHandle) -> vk::Result,
+    destroy: unsafe extern "system" fn(vk::Device, GpaSessionHandle, usize),
+    begin_session: unsafe extern "system" fn(vk::CommandBuffer, GpaSessionHandle) -> vk::Result,
+    end_session: unsafe extern "system" fn(vk::CommandBuffer, GpaSessionHandle) -> vk::Result,
+    begin_sample: unsafe extern "system" fn(vk::CommandBuffer, GpaSessionHandle, &SampleInfo, &mut u32) -> vk::Result,
+    end_sample: unsafe extern "system" fn(vk::CommandBuffer, GpaSessionHandle, u32),
+    status: unsafe extern "system" fn(vk::Device, GpaSessionHandle) -> vk::Result,
+    results: unsafe extern "system" fn(vk::Device, GpaSessionHandle, u32, &mut usize, *mut u8) -> vk::Result,
 }
 
 /// Adds what the extension offers to `properties`, and gives the features to enable.
@@ -161,7 +163,7 @@ impl Gpa {
         })
     }
 
-    pub fn sample(&self, gpu: &Gpu, work: &Work, request: &Request) -> Result<Data> {
+    pub fn sample(&self, gpu: &VulkanGpu, work: &Work, request: &SampleRequest) -> Result<Data> {
         let (mut info, counters) = sample_info(request, gpu.properties.shader_engines)?;
         info.counter_count = counters.len() as u32;
         info.counters = counters.as_ptr();
@@ -185,7 +187,7 @@ impl Gpa {
     fn run(
         &self,
         device: vk::Device,
-        session: Session,
+        session: GpaSessionHandle,
         work: &Work,
         info: &SampleInfo,
     ) -> ash::prelude::VkResult<Vec<u8>> {
@@ -215,7 +217,10 @@ impl Gpa {
     }
 }
 
-fn sample_info(Request { kind, options, .. }: &Request, engines: u32) -> Result<(SampleInfo, Vec<[u32; 3]>)> {
+fn sample_info(
+    SampleRequest { kind, options, .. }: &SampleRequest,
+    engines: u32,
+) -> Result<(SampleInfo, Vec<[u32; 3]>)> {
     let mut info = SampleInfo {
         head: Head::numbered(2),
         internal_operations: options.internal_operations.into(),

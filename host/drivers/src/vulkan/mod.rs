@@ -11,26 +11,26 @@ mod shader;
 use accelmon_protocols::compute::ErrorKind::{Failed, OutOfMemory};
 use accelmon_protocols::compute::{Error, Result};
 use accelmon_protocols::counters::{
-    self, Backend, CountersService, Data, Kind, PipePoint, Properties, Request, STATISTICS,
+    self, Backend, CountersService, Data, Kind, PipePoint, Properties, STATISTICS, SampleRequest,
 };
 use accelmon_worker::Role;
 use ash::vk;
-use device::Gpu;
+use device::VulkanGpu;
 use dispatch::Work;
 
-pub const ROLE: Role<CountersService> = Role::new("vulkan", |opening| counters::start(Gpu::open(&opening)?));
+pub const ROLE: Role<CountersService> = Role::new("vulkan", |opening| counters::start(VulkanGpu::open(&opening)?));
 
 fn failed(code: vk::Result) -> Error {
     let is_memory = [vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, vk::Result::ERROR_OUT_OF_HOST_MEMORY].contains(&code);
     if is_memory { OutOfMemory } else { Failed }.because(format!("Vulkan answered {code:?}"))
 }
 
-impl Backend for Gpu {
+impl Backend for VulkanGpu {
     fn properties(&self) -> &Properties {
         &self.properties
     }
 
-    fn pass(&mut self, request: &Request) -> Result<Data> {
+    fn pass(&mut self, request: &SampleRequest) -> Result<Data> {
         let work = Work::prepare(self, &request.dispatch).map_err(failed)?;
         match (&request.kind, &self.gpa) {
             (&Kind::Timing { before, after }, _) => self.time(&work, [before, after]).map_err(failed),
@@ -41,7 +41,7 @@ impl Backend for Gpu {
     }
 }
 
-impl Gpu {
+impl VulkanGpu {
     fn time(&self, work: &Work, points: [PipePoint; 2]) -> ash::prelude::VkResult<Data> {
         let pool = work.query_pool(vk::QueryPoolCreateInfo::default().query_type(vk::QueryType::TIMESTAMP), 2)?;
         let stamp = |query: u32| {

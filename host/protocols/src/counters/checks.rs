@@ -18,7 +18,7 @@ fn supported(lack: &Option<String>) -> Result<()> {
     lack.as_ref().map_or(Ok(()), |why| Err(Unsupported.because(why)))
 }
 
-pub fn check(properties: &Properties, Request { kind, options, dispatch }: &Request) -> Result<()> {
+pub fn check(properties: &Properties, SampleRequest { kind, options, dispatch }: &SampleRequest) -> Result<()> {
     match kind {
         Kind::Cumulative(_) => supported(&properties.no_counters)?,
         Kind::Trace { spm, thread_trace } => check_trace(properties, spm, thread_trace)?,

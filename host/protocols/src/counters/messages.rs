@@ -128,7 +128,7 @@ pub struct Dispatch {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Request {
+pub struct SampleRequest {
     pub kind: Kind,
     pub options: Options,
     pub dispatch: Dispatch,

@@ -21,7 +21,7 @@ impl Service for CountersService {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct TakeSample(pub Request, pub ReplyTo<Result<Sample>>);
+pub struct TakeSample(pub SampleRequest, pub ReplyTo<Result<Sample>>);
 
 /// Starts the service in a worker.
 pub fn start(mut backend: impl Backend + 'static) -> Started<CountersService> {
@@ -33,10 +33,10 @@ pub trait Backend {
     fn properties(&self) -> &Properties;
 
     /// Runs the dispatch once. The request has been checked, its counters fit, and each names its instance.
-    fn pass(&mut self, request: &Request) -> Result<Data>;
+    fn pass(&mut self, request: &SampleRequest) -> Result<Data>;
 }
 
-pub fn sample(backend: &mut dyn Backend, mut request: Request) -> Result<Sample> {
+pub fn sample(backend: &mut dyn Backend, mut request: SampleRequest) -> Result<Sample> {
     let properties = backend.properties().clone();
     checks::check(&properties, &request)?;
     let scope = properties.scope;

@@ -5,7 +5,7 @@ use super::worker::ClaimedWorker;
 use accelmon_core::DeviceIndex;
 use accelmon_protocols::Route;
 use accelmon_protocols::compute::{Opening, Result};
-use accelmon_protocols::counters::{CountersService, Properties, Request, Sample, TakeSample};
+use accelmon_protocols::counters::{CountersService, Properties, Sample, SampleRequest, TakeSample};
 
 pub struct Profiler {
     worker: ClaimedWorker<CountersService>,
@@ -21,7 +21,7 @@ impl Profiler {
         Ok(Self { worker, properties })
     }
 
-    pub(crate) fn sample(&self, request: Request) -> impl Future<Output = Result<Sample>> + use<> {
+    pub(crate) fn sample(&self, request: SampleRequest) -> impl Future<Output = Result<Sample>> + use<> {
         let asking = self.worker.call(|reply| TakeSample(request, reply));
         async { asking.await? }
     }
@@ -33,7 +33,7 @@ impl DeviceAccess {
         &self,
         device: DeviceIndex,
         force: bool,
-        request: Option<Request>,
+        request: Option<SampleRequest>,
     ) -> Result<(Properties, Option<Sample>)> {
         let provider = self.compute.clone();
         let _paused_work = tokio::task::spawn_blocking(move || provider.make_way(&[device])).await;

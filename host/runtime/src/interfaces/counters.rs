@@ -61,8 +61,11 @@ impl HostProfiler for DeviceWorkHost<'_> {
             flush_caches,
             shader_mask: shaders.map(|stages| stages.as_array()[0] as u8),
         };
-        let request =
-            Request { kind: kind.into(), options, dispatch: Dispatch { spirv, groups: groups.into(), buffer_bytes } };
+        let request = SampleRequest {
+            kind: kind.into(),
+            options,
+            dispatch: Dispatch { spirv, groups: groups.into(), buffer_bytes },
+        };
         let sampling = self.table.get(&profiler)?.sample(request);
         Ok(sampling.await.map_err(Into::into).map(|sample| {
             let data = match sample.data {

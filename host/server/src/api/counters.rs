@@ -4,7 +4,7 @@ use super::reply::ApiResult;
 use crate::Host;
 use crate::control::Caller;
 use accelmon_core::DeviceIndex;
-use accelmon_protocols::counters::{Properties, Request, Sample};
+use accelmon_protocols::counters::{Properties, Sample, SampleRequest};
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::{Extension, Json};
@@ -17,7 +17,7 @@ pub struct CountersQuery {
     pub device: DeviceIndex,
     #[serde(default)]
     pub force: bool,
-    pub request: Option<Request>,
+    pub request: Option<SampleRequest>,
 }
 
 #[derive(Serialize, Deserialize)]

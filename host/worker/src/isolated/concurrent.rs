@@ -146,7 +146,7 @@ impl<D: IsolatedDriver> ProbeState<D> {
 impl<D: IsolatedDriver> SupervisorState<D> {
     /// What a scan gives while there is no worker.
     fn idle_scan(&self, interruption: Option<Interruption>) -> Scan {
-        Scan { cards: Vec::new(), findings: self.findings.clone(), interruption, next_scan: Some(self.next_start) }
+        Scan { findings: self.findings.clone(), interruption, next_scan: Some(self.next_start), ..Scan::default() }
     }
 
     fn found_nothing(&mut self, findings: Vec<Finding>) -> Scan {
@@ -208,7 +208,7 @@ impl<D: IsolatedDriver> Supervisor<D> {
                 state.current = None;
                 state.found_nothing(scan.findings)
             }
-            Ok(scan) => self.accept_scan(&running, scan),
+            Ok(scan) => self.accept_scan(&running, Scan { is_fresh_start: true, ..scan }),
             Err(Ended) => self.report_ending(&running),
         }
     }
@@ -232,7 +232,7 @@ impl<D: IsolatedDriver> Supervisor<D> {
         if running.worker.ending().is_some() {
             return self.report_ending(running);
         }
-        Scan { next_scan: Some(next_check), ..scan }
+        Scan { next_scan: Some(next_check), interruption: None, ..scan }
     }
 
     /// Tells the sampler that the worker has ended, and decides when the next one starts.

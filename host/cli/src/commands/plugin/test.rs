@@ -6,7 +6,7 @@ use crate::commands::{UNCHECKED, diag, fields};
 use crate::output;
 use accelmon_core::FieldInfo;
 use accelmon_core::health::Verdict;
-use accelmon_drivers::simulator::Fault;
+use accelmon_drivers::simulator::SimulatedFault;
 use accelmon_runtime::SinkError;
 use accelmon_runtime::{PluginKind, PluginStatus};
 use accelmon_server::Host;
@@ -34,7 +34,7 @@ pub struct Test {
     subject: Subject,
     /// Plant a fault first, such as 3:hot or 0-1:ecc; without devices it goes to all. May be repeated
     #[arg(long = "fault", value_name = "[DEVICES:]FAULT", value_parser = parse_planting)]
-    faults: Vec<(DeviceList, Fault)>,
+    faults: Vec<(DeviceList, SimulatedFault)>,
     /// Read devices and granted paths under this folder instead of simulating
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -126,9 +126,9 @@ impl Test {
     }
 }
 
-fn parse_planting(text: &str) -> anyhow::Result<(DeviceList, Fault)> {
+fn parse_planting(text: &str) -> anyhow::Result<(DeviceList, SimulatedFault)> {
     let (devices, fault) = text.split_once([':', '=']).unwrap_or(("all", text));
-    Ok((devices.parse()?, Fault::named(fault)?))
+    Ok((devices.parse()?, SimulatedFault::named(fault)?))
 }
 
 fn parse_verdict(text: &str) -> anyhow::Result<Verdict> {

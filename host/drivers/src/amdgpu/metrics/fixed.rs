@@ -32,8 +32,18 @@ pub fn every_layout() -> impl Iterator<Item = Layout> {
 }
 
 fn discrete(layout: &mut Layout, content: u8) {
-    let sensors =
-        [EDGE, JUNCTION, MEMORY_HEAT, VR_CORE, VR_SOC, VR_MEMORY, CORE_BUSY, MEMORY_BUSY, VIDEO_BUSY, SOCKET_POWER];
+    let sensors = [
+        EDGE,
+        JUNCTION,
+        MEMORY_TEMPERATURE,
+        VR_CORE,
+        VR_SOC,
+        VR_MEMORY,
+        CORE_BUSY,
+        MEMORY_BUSY,
+        VIDEO_BUSY,
+        SOCKET_POWER,
+    ];
     layout.run(54, 2, &[CORE_CLOCK, SOC_CLOCK, MEMORY_CLOCK, VIDEO_CLOCK]);
     layout.run(72, 2, &[FAN]);
     if content == 0 {
@@ -59,7 +69,7 @@ fn instinct(layout: &mut Layout, content: u8) {
         6 => [16, 60, 96, 128, 264],
         _ => [24, 68, 104, 136, 296],
     };
-    layout.run(4, 2, &[JUNCTION, MEMORY_HEAT, VR_SOC, SOCKET_POWER, CORE_BUSY, MEMORY_BUSY]);
+    layout.run(4, 2, &[JUNCTION, MEMORY_TEMPERATURE, VR_SOC, SOCKET_POWER, CORE_BUSY, MEMORY_BUSY]);
     layout.run(energy, 8, &[ENERGY_USED, TIMESTAMP]);
     layout.run(links, 2, &[LINK_WIDTH, LINK_SPEED, XGMI_WIDTH, XGMI_SPEED]);
     layout.run(recoveries, 8, &[RECOVERIES, REPLAYS]);

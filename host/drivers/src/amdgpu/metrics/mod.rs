@@ -9,7 +9,7 @@ mod throttle;
 
 use super::router::Router;
 use super::shared::SharedRead;
-use super::sysfs::{Attribute, PAGE, Probe};
+use super::sysfs::{Attribute, PAGE, SysfsProbe};
 use super::unit::Unit;
 use accelmon_core::catalog::{CLOCK_CORE, ENERGY, MEMORY_BANDWIDTH_MAX, UTILIZATION};
 use accelmon_core::device::Limit;
@@ -120,8 +120,8 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn open(device: &Path, device_id: u16, probe: &Probe) -> Option<Self> {
-        let (file, content) = probe.try_out(&device.join("gpu_metrics"))?;
+    pub fn open(device: &Path, device_id: u16, probe: &SysfsProbe) -> Option<Self> {
+        let (file, content) = probe.open_and_read(&device.join("gpu_metrics"))?;
         let first = match content {
             Ok(mut bytes) => {
                 let header = Header::parse(&bytes)?;
@@ -130,7 +130,7 @@ impl Table {
             }
             Err(errno) => {
                 if file.absence(errno) != Absence::Permission {
-                    probe.put_off();
+                    probe.mark_incomplete();
                 }
                 None
             }
@@ -187,15 +187,15 @@ impl Table {
         columns.sort_by_key(|column| column.field);
         columns.dedup_by_key(|column| column.field);
         let file = self.file.another_reader();
-        source.offer_group(Reader { file, header: *header, columns, throttle, energy: Energy::default() });
+        source.offer_group(TableSource { file, header: *header, columns, throttle, energy: Energy::default() });
     }
 
     fn offer_unread(&self, fields: impl Iterator<Item = FieldId>, source: &mut Router) {
-        source.offer_group(Unread { file: self.file.another_reader(), fields: fields.collect() });
+        source.offer_group(UnreadTableSource { file: self.file.another_reader(), fields: fields.collect() });
     }
 }
 
-struct Reader {
+struct TableSource {
     file: SharedRead<TableFile>,
     header: Header,
     /// Sorted by field.
@@ -204,7 +204,7 @@ struct Reader {
     energy: Energy,
 }
 
-impl Source for Reader {
+impl Source for TableSource {
     fn fields(&self) -> Vec<FieldId> {
         self.columns.iter().map(|column| column.field).chain(self.throttle.iter().flat_map(Throttle::fields)).collect()
     }
@@ -219,7 +219,8 @@ impl Source for Reader {
             let reading = match (self.columns.binary_search_by_key(&field, |column| column.field), &mut self.throttle) {
                 // The column had a value when the card was opened, so its loss is a fault.
                 (Ok(position), _) => self.columns[position].get(table).ok_or(Absence::Error),
-                // Only here, so that a flag covers the time since it was last wanted, however often others are.
+                // The throttle counters advance only when one of their fields is read, so that a flag covers the whole
+                // time since its last read.
                 (_, Some(throttle)) => {
                     throttle.advance(table);
                     throttle.get(field, table)
@@ -234,18 +235,18 @@ impl Source for Reader {
 }
 
 /// Stands for a table of unknown version, so that what it may hold is absent for the true reason.
-struct Unread {
+struct UnreadTableSource {
     file: SharedRead<TableFile>,
     fields: Vec<FieldId>,
 }
 
-impl Source for Unread {
+impl Source for UnreadTableSource {
     fn fields(&self) -> Vec<FieldId> {
         self.fields.clone()
     }
 
     fn read(&mut self, _: &[FieldId], _: &mut Readings) -> Result<(), Absence> {
-        // Once it can be read, the next scan has the card opened again.
+        // If the table has become readable, its fields are stale until the next scan has the card opened again.
         self.file.get(TableFile::refresh).header.and(Err(Absence::Stale))
     }
 }

@@ -36,7 +36,7 @@ pub const TIMESTAMP: Meaning = &[Role::Timestamp];
 
 pub const EDGE: Meaning = &[Reading(TEMPERATURE_EDGE, Unit::CELSIUS)];
 pub const JUNCTION: Meaning = &[Reading(TEMPERATURE_JUNCTION, Unit::CELSIUS)];
-pub const MEMORY_HEAT: Meaning = &[Reading(TEMPERATURE_MEMORY, Unit::CELSIUS)];
+pub const MEMORY_TEMPERATURE: Meaning = &[Reading(TEMPERATURE_MEMORY, Unit::CELSIUS)];
 pub const VR_CORE: Meaning = &[Reading(TEMPERATURE.of("vr_core"), Unit::CELSIUS)];
 pub const VR_SOC: Meaning = &[Reading(TEMPERATURE.of("vr_soc"), Unit::CELSIUS)];
 pub const VR_MEMORY: Meaning = &[Reading(TEMPERATURE.of("vr_memory"), Unit::CELSIUS)];

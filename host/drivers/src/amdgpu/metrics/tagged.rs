@@ -19,7 +19,7 @@ const PERCENT: u64 = 10;
 /// Id, the unit that the meaning assumes, and the meaning.
 const MEMBERS: [(u64, u64, Meaning); 32] = [
     (0, CELSIUS, JUNCTION),
-    (1, CELSIUS, MEMORY_HEAT),
+    (1, CELSIUS, MEMORY_TEMPERATURE),
     (2, CELSIUS, VR_SOC),
     (3, WATTS, SOCKET_POWER),
     (4, PERCENT, CORE_BUSY),

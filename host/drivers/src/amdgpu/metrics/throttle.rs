@@ -33,7 +33,7 @@ pub struct Throttle {
     residencies: Vec<Residency>,
     /// The timestamp and the cycle count when the residencies were last taken.
     last: Option<(u64, u64)>,
-    reasons: [Progress; REASONS.len()],
+    reasons: [ReasonState; REASONS.len()],
 }
 
 struct Residency {
@@ -43,7 +43,7 @@ struct Residency {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Progress {
+struct ReasonState {
     /// `None` until two tables have been compared.
     is_throttled: Option<bool>,
     seconds: f64,
@@ -100,7 +100,7 @@ impl Throttle {
         for counter in &mut self.residencies {
             let before = std::mem::replace(&mut counter.last, counter.span.value(table));
             let rise = counter.last.zip(before).and_then(|(now, before)| now.checked_sub(before));
-            // Sensors that are hot together throttle the same cycles.
+            // Sensors that are hot together throttle the same cycles, so the largest count is taken and not the sum.
             throttled[counter.reason] = throttled[counter.reason].max(rise);
         }
         // A count that fell has wrapped or been reset, and only starts the next comparison.

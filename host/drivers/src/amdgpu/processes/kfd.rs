@@ -1,6 +1,6 @@
 //! Lists compute processes from KFD's own folder, which any user may read.
 
-use super::super::sysfs::{self, Probe, is_exhaustion};
+use super::super::sysfs::{self, SysfsProbe, is_exhaustion};
 use accelmon_core::Absence;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +12,7 @@ pub type Usage = BTreeMap<u32, BTreeMap<u32, Option<u64>>>;
 
 /// `None` if the folder cannot tell.
 pub fn usage(folder: &Path) -> Result<Option<Usage>, Absence> {
-    let probe = Probe::default();
+    let probe = SysfsProbe::default();
     let mut usage = Usage::new();
     let names = match sysfs::list(folder) {
         Ok(names) => names,

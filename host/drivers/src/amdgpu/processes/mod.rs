@@ -19,14 +19,14 @@ const PERIOD: Duration = Duration::from_secs(5);
 const SHARED_FOR: Duration = Duration::from_secs(1);
 
 /// The names that a card or a partition goes by.
-pub struct Target {
+pub struct DeviceHandles {
     /// `None` for a partition, whose address is its whole card's.
     address: Option<PciAddress>,
     pub drm_nodes: Vec<String>,
     gpu_ids: Vec<u32>,
 }
 
-impl Target {
+impl DeviceHandles {
     pub fn new(address: Option<PciAddress>, nodes: &[ComputeNode]) -> Self {
         let drm_nodes = nodes.iter().filter_map(ComputeNode::render_node).collect();
         Self { address, drm_nodes, gpu_ids: nodes.iter().filter_map(|node| node.gpu_id).collect() }
@@ -40,28 +40,28 @@ impl Target {
     }
 }
 
-pub struct Census {
+pub struct ProcessLister {
     folders: [PathBuf; 2],
-    latest: SharedRead<Survey>,
+    latest: SharedRead<ProcessScan>,
     is_partial: Arc<AtomicBool>,
 }
 
-impl Census {
+impl ProcessLister {
     pub fn new(root: &Path) -> Self {
         let folders = [root.join("proc"), root.join(kfd::FOLDER)];
         let is_partial = Arc::<AtomicBool>::default();
-        let survey = Survey {
+        let scan = ProcessScan {
             folders: folders.clone(),
             walker: Walker::default(),
             found: Err(Absence::Stale),
             is_partial: is_partial.clone(),
         };
-        Self { folders, latest: SharedRead::new(survey, SHARED_FOR), is_partial }
+        Self { folders, latest: SharedRead::new(scan, SHARED_FOR), is_partial }
     }
 
-    pub fn source(&self, target: Target) -> Option<Box<dyn Source>> {
+    pub fn source(&self, target: DeviceHandles) -> Option<Box<dyn Source>> {
         let can_tell = self.folders.iter().any(|folder| folder.exists());
-        can_tell.then(|| Box::new(Holders { survey: self.latest.another_reader(), target }) as _)
+        can_tell.then(|| Box::new(ProcessSource { scan: self.latest.another_reader(), target }) as _)
     }
 
     pub fn finding(&self) -> Option<Finding> {
@@ -74,7 +74,7 @@ impl Census {
     }
 }
 
-struct Survey {
+struct ProcessScan {
     /// `/proc`, and KFD's folder of processes.
     folders: [PathBuf; 2],
     walker: Walker,
@@ -82,24 +82,24 @@ struct Survey {
     is_partial: Arc<AtomicBool>,
 }
 
-impl Survey {
+impl ProcessScan {
     fn refresh(&mut self) {
         let [proc, kfd] = &self.folders;
         self.found = self.walker.walk(proc).and_then(|walk| Ok((walk, kfd::usage(kfd)?)));
         self.is_partial.store(self.found.as_ref().is_ok_and(|(walk, _)| walk.is_partial), Relaxed);
     }
 
-    fn holders(&self, target: &Target) -> Result<Vec<Process>, Absence> {
+    fn holders(&self, target: &DeviceHandles) -> Result<Vec<Process>, Absence> {
         let (walk, usage) = self.found.as_ref().map_err(|&absence| absence)?;
         let usage = usage.as_ref().filter(|_| !target.gpu_ids.is_empty());
         if walk.is_partial && usage.is_none() {
             return Err(Absence::Permission);
         }
-        let mut computing = Memories::new();
+        let mut computing = MemoryByPid::new();
         for (&pid, nodes) in usage.into_iter().flatten() {
             target.gpu_ids.iter().filter_map(|id| nodes.get(id)).for_each(|&memory| add(&mut computing, pid, memory));
         }
-        let mut holders = Memories::new();
+        let mut holders = MemoryByPid::new();
         for client in walk.clients.iter().filter(|client| target.is_opened_by(client)) {
             // ROCm opens every GPU that it can see, so for its processes an open file shows nothing.
             let is_rocm = usage.is_some_and(|usage| usage.contains_key(&client.pid));
@@ -108,7 +108,7 @@ impl Survey {
             }
         }
         for (pid, memory) in computing {
-            // Both tell of the same buffers.
+            // KFD and DRM count the same buffers, so the two figures are not added.
             let known = holders.entry(pid).or_default();
             *known = memory.max(*known);
         }
@@ -117,19 +117,19 @@ impl Survey {
 }
 
 /// Device memory by process.
-type Memories = BTreeMap<u32, Option<u64>>;
+type MemoryByPid = BTreeMap<u32, Option<u64>>;
 
-fn add(memories: &mut Memories, pid: u32, memory: Option<u64>) {
+fn add(memories: &mut MemoryByPid, pid: u32, memory: Option<u64>) {
     let sum = memories.entry(pid).or_default();
     *sum = [*sum, memory].into_iter().flatten().reduce(u64::saturating_add);
 }
 
-struct Holders {
-    survey: SharedRead<Survey>,
-    target: Target,
+struct ProcessSource {
+    scan: SharedRead<ProcessScan>,
+    target: DeviceHandles,
 }
 
-impl Source for Holders {
+impl Source for ProcessSource {
     fn fields(&self) -> Vec<FieldId> {
         vec![catalog::PROCESSES]
     }
@@ -140,7 +140,7 @@ impl Source for Holders {
 
     /// Nothing here reaches the hardware, so a sleeping card needs no guard.
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        readings.processes(self.survey.get(Survey::refresh).holders(&self.target));
+        readings.processes(self.scan.get(ProcessScan::refresh).holders(&self.target));
         Ok(())
     }
 }

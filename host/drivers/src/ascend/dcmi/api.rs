@@ -3,7 +3,7 @@
 
 use super::chip::Chip;
 use super::faults;
-use super::status::{self, Status};
+use super::status::{self, DcmiStatus};
 use crate::ascend::driver_folders;
 use crate::ffi::{Library, Out, foreign};
 use accelmon_core::PciAddress;
@@ -19,7 +19,7 @@ const PROCESS_BYTES: usize = 16;
 const HCCS_COMMAND: i32 = 16;
 const NOT_IN_V2: &str = "";
 
-type Result<T> = std::result::Result<T, Status>;
+type Result<T> = std::result::Result<T, DcmiStatus>;
 
 #[derive(Clone, Copy)]
 pub struct Dcmi {
@@ -38,7 +38,7 @@ pub struct Npu {
 /// Like [`foreign!`], it needs an `unsafe` block.
 macro_rules! about {
     ($npu:expr, $v1:expr, $v2:expr $(, $argument:expr => $type:ty)*) => {
-        Status::check(match $npu.chip.slot {
+        DcmiStatus::check(match $npu.chip.slot {
             Some((card, device)) => foreign!($npu.library, $v1, card => i32, device => i32 $(, $argument => $type)*),
             None => foreign!($npu.library, $v2, $npu.chip.logic => i32 $(, $argument => $type)*),
         })
@@ -70,10 +70,10 @@ impl Dcmi {
     pub fn start(path: &Path) -> std::result::Result<Self, String> {
         let library = Library::load(path, &driver_folders())?;
         // SAFETY: the function takes no arguments.
-        let first = Status::check(unsafe { foreign!(library, "dcmi_init") });
-        let is_v2 = first == Err(Status::UNSUPPORTED);
+        let first = DcmiStatus::check(unsafe { foreign!(library, "dcmi_init") });
+        let is_v2 = first == Err(DcmiStatus::UNSUPPORTED);
         // SAFETY: the function takes no arguments.
-        let started = if is_v2 { Status::check(unsafe { foreign!(library, "dcmiv2_init") }) } else { first };
+        let started = if is_v2 { DcmiStatus::check(unsafe { foreign!(library, "dcmiv2_init") }) } else { first };
         started.map_err(|status| format!("DCMI does not start: {status}"))?;
         faults::subscribe(library, is_v2);
         Ok(Self { library, is_v2 })
@@ -99,7 +99,7 @@ impl Dcmi {
                 }
             }
         };
-        if let Err(status) = Status::check(listed) {
+        if let Err(status) = DcmiStatus::check(listed) {
             return vec![Err(status::finding(format!("DCMI cannot list its cards: {status}")))];
         }
         let chips = clamped(count, MAX_CARDS).map(|position| ids.i32(4 * position)).flat_map(|id| match id {
@@ -116,7 +116,7 @@ impl Dcmi {
         // SAFETY: the function takes a card, and writes one `int`.
         let counted =
             unsafe { foreign!(self.library, "dcmi_get_device_num_in_card", card => i32, &mut count => &mut i32) };
-        if let Err(status) = Status::check(counted) {
+        if let Err(status) = DcmiStatus::check(counted) {
             return vec![Err(unreachable(status))];
         }
         let chip = |device| {
@@ -125,7 +125,7 @@ impl Dcmi {
             let found = unsafe {
                 foreign!(self.library, "dcmi_get_device_logic_id", &mut logic => &mut i32, card => i32, device => i32)
             };
-            Status::check(found).map_err(unreachable)?;
+            DcmiStatus::check(found).map_err(unreachable)?;
             Ok(Chip { slot: Some((card, device)), logic, pci: None, shares_card: count > 1 })
         };
         (0..count.min(MAX_CHIPS_ON_CARD)).map(chip).collect()
@@ -162,10 +162,12 @@ impl Npu {
     }
 
     pub fn card_power(self) -> Result<Out> {
-        let (card, _) = self.chip.slot.ok_or(Status::UNSUPPORTED)?;
+        let (card, _) = self.chip.slot.ok_or(DcmiStatus::UNSUPPORTED)?;
         // SAFETY: the function takes a card, and writes one `int`.
         filled(|out| {
-            Status::check(unsafe { foreign!(self.library, "dcmi_mcu_get_power_info", card => i32, out => &mut Out) })
+            DcmiStatus::check(unsafe {
+                foreign!(self.library, "dcmi_mcu_get_power_info", card => i32, out => &mut Out)
+            })
         })
     }
 
@@ -174,13 +176,14 @@ impl Npu {
         let name = if v1 { "dcmi_get_device_phyid_from_logicid" } else { "dcmiv2_get_chip_phy_id_by_dev_id" };
         let mut id = 0;
         // SAFETY: both functions take a logic id, and write one `unsigned int`.
-        Status::check(unsafe { foreign!(self.library, name, self.chip.logic => i32, &mut id => &mut u32) }).map(|()| id)
+        DcmiStatus::check(unsafe { foreign!(self.library, name, self.chip.logic => i32, &mut id => &mut u32) })
+            .map(|()| id)
     }
 
     pub fn driver_version(self) -> Option<String> {
         let name = if self.chip.slot.is_some() { "dcmi_get_driver_version" } else { "dcmiv2_get_driver_version" };
         // SAFETY: both functions write at most the 255 bytes that they are told of.
-        filled(|out| Status::check(unsafe { foreign!(self.library, name, out => &mut Out, 255 => u32) }))
+        filled(|out| DcmiStatus::check(unsafe { foreign!(self.library, name, out => &mut Out, 255 => u32) }))
             .ok()?
             .text(0, 255)
     }

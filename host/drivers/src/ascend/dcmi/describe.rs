@@ -3,7 +3,7 @@
 use super::api::Npu;
 use super::chip::Family;
 use super::fields;
-use super::status::{Down, Status};
+use super::status::{DcmiStatus, DownReason};
 use accelmon_core::catalog::HARDWARE_FIELDS;
 use accelmon_core::device::attribute;
 use accelmon_core::driver::Readings;
@@ -24,17 +24,20 @@ pub fn describe(npu: Npu) -> anyhow::Result<Description> {
     let board = npu.board().ok();
     let names = npu.chip_info().or_else(|_| npu.older_chip_info());
     let names = names.map_err(|status| match fields::health(npu) {
-        // A chip that another container holds gives internal errors too.
-        Err(down) if down != Down::Silent || status != Status::INTERNAL => anyhow!(down.outage()),
+        // A chip that another container holds gives internal errors too, so those alone are no outage.
+        Err(down) if down != DownReason::Silent || status != DcmiStatus::INTERNAL => anyhow!(down.outage()),
         _ => anyhow!("DCMI cannot say what it is: {status}"),
     })?;
-    let [kind, name, version] = [0, 32, 64].map(|offset| names.text(offset, 32).unwrap_or_default());
+    let text_at = |offset| names.text(offset, 32).unwrap_or_default();
+    let kind = text_at(0);
+    let name = text_at(32);
+    let version = text_at(64);
     let board_fact = |offset| board.as_ref().map(|board| board.u32(offset)).filter(|&id| id != u32::MAX);
     let family = if chip.slot.is_some() { Family::of(&name, board_fact(0)) } else { Family::A950 };
 
     let everything: Vec<_> = (0..HARDWARE_FIELDS as u16).map(FieldId).collect();
     let mut trial = Readings::default();
-    fields::read(npu, family, &everything, &mut trial).map_err(Down::outage)?;
+    fields::read(npu, family, &everything, &mut trial).map_err(DownReason::outage)?;
     let supported = trial.values.iter().filter(|(_, reading)| *reading != Err(Absence::Unsupported));
 
     // A 950 has no VDIE id, and Huawei's own tools name it by its DDIE id.
@@ -43,7 +46,7 @@ pub fn describe(npu: Npu) -> anyhow::Result<Description> {
     let words = words.filter(|words| *words != [0; 5] && *words != [u32::MAX; 5]);
     let vdie = words.map(|words| words.map(|word| format!("{word:08X}")).join("-"));
     let decimal = |number: Option<u32>| number.map(|number| number.to_string());
-    let memory = if fields::fitted(npu.hbm()).err() == Some(Absence::Unsupported) { "ddr" } else { "hbm" };
+    let memory = if fields::installed_memory(npu.hbm()).err() == Some(Absence::Unsupported) { "ddr" } else { "hbm" };
     let physical_id = npu.physical_id().ok();
     let attributes = [
         (attribute::DRIVER_VERSION, npu.driver_version()),
@@ -56,7 +59,7 @@ pub fn describe(npu: Npu) -> anyhow::Result<Description> {
         ("device_id", chip.slot.map(|(_, device)| device.to_string())),
         ("logic_id", Some(chip.logic.to_string())),
         ("physical_id", decimal(physical_id)),
-        // Our workers clear the variable that would make the two differ.
+        // It equals the logic id, since our workers clear ASCEND_RT_VISIBLE_DEVICES.
         ("user_id", Some(chip.logic.to_string())),
         ("vdie_id", vdie.clone()),
         ("chip_name", Some(format!("{name}-{kind}-{version}"))),

@@ -2,8 +2,8 @@
 
 use super::api::Npu;
 use super::chip::Family;
-use super::faults::Fault;
-use super::status::{Down, Status};
+use super::faults::ChipFault;
+use super::status::{DcmiStatus, DownReason};
 use crate::ffi::Out;
 use accelmon_core::catalog::*;
 use accelmon_core::driver::Readings;
@@ -38,7 +38,7 @@ const ECC_COUNTS: [(FieldId, usize); 6] = [
 
 type Reading = Result<f64, Absence>;
 
-struct Reader<'a> {
+struct FieldReader<'a> {
     npu: Npu,
     family: Family,
     wanted: &'a [FieldId],
@@ -46,15 +46,15 @@ struct Reader<'a> {
 }
 
 /// The health level, unless the chip is down. The library goes on listing such a chip, and only this tells.
-pub fn health(npu: Npu) -> Result<Result<u32, Absence>, Down> {
-    let has_failed = |status| Down::of(status).is_some();
+pub fn health(npu: Npu) -> Result<Result<u32, Absence>, DownReason> {
+    let has_failed = |status| DownReason::of(status).is_some();
     match npu.health().map(|out| out.u32(0)) {
-        Ok(u32::MAX) => Err(Down::Gone),
+        Ok(u32::MAX) => Err(DownReason::Gone),
         Ok(4..) => Ok(Err(Absence::Error)),
         Ok(level) => Ok(Ok(level)),
-        Err(status) => match Down::of(status) {
+        Err(status) => match DownReason::of(status) {
             // The chip is there as long as its sensors answer.
-            Some(Down::Silent) if !npu.temperature().is_err_and(has_failed) => Ok(Err(status.into())),
+            Some(DownReason::Silent) if !npu.temperature().is_err_and(has_failed) => Ok(Err(status.into())),
             Some(down) => Err(down),
             None => Ok(Err(status.into())),
         },
@@ -64,10 +64,15 @@ pub fn health(npu: Npu) -> Result<Result<u32, Absence>, Down> {
 /// Reads `wanted`, which is sorted, and returns the faults that stand if they were among it.
 ///
 /// It fails only for a chip that is down. Any other error costs just its own fields.
-pub fn read(npu: Npu, family: Family, wanted: &[FieldId], readings: &mut Readings) -> Result<Option<Vec<Fault>>, Down> {
+pub fn read(
+    npu: Npu,
+    family: Family,
+    wanted: &[FieldId],
+    readings: &mut Readings,
+) -> Result<Option<Vec<ChipFault>>, DownReason> {
     let level = health(npu)?;
     readings.number(HEALTH_LEVEL, level.map(f64::from));
-    let mut reader = Reader { npu, family, wanted, readings };
+    let mut reader = FieldReader { npu, family, wanted, readings };
     reader.sensors();
     reader.memory();
     reader.ecc();
@@ -118,7 +123,7 @@ fn ddr_capacity(ddr: &Out) -> [Reading; 2] {
 }
 
 /// A chip without that kind of memory may also answer with a size of zero.
-pub fn fitted(memory: Result<Out, Status>) -> Result<Out, Absence> {
+pub fn installed_memory(memory: Result<Out, DcmiStatus>) -> Result<Out, Absence> {
     Some(memory?).filter(|memory| memory.u64(0) > 0).ok_or(Absence::Unsupported)
 }
 
@@ -136,7 +141,7 @@ fn hccs_lanes(info: &Out<2048>) -> [Option<u32>; HCCS_PORTS] {
     })
 }
 
-impl Reader<'_> {
+impl FieldReader<'_> {
     fn wants(&self, fields: &[FieldId]) -> bool {
         fields.iter().any(|field| self.wanted.binary_search(field).is_ok())
     }
@@ -179,37 +184,42 @@ impl Reader<'_> {
     }
 
     fn memory(&mut self) {
-        self.several(
-            [MEMORY_TOTAL, MEMORY_USED, CLOCK_MEMORY, MEMORY_ACTIVITY, TEMPERATURE_MEMORY],
-            |npu| match fitted(npu.hbm()) {
+        self.several([MEMORY_TOTAL, MEMORY_USED, CLOCK_MEMORY, MEMORY_ACTIVITY, TEMPERATURE_MEMORY], |npu| {
+            match installed_memory(npu.hbm()) {
                 Ok(hbm) => {
                     let [total, used] = capacity(hbm.u64(0), Some(hbm.u64(16)));
                     Ok([total, used, hertz(hbm.u32(8)), ratio(hbm.u32(28)), celsius(hbm.i32(24))])
                 }
                 Err(Absence::Unsupported) => {
-                    let ddr = fitted(npu.ddr())?;
+                    let ddr = installed_memory(npu.ddr())?;
                     let [total, used] = ddr_capacity(&ddr);
                     let activity = npu.utilization(5).map_err(Into::into).and_then(|out| ratio(out.u32(0)));
                     Ok([total, used, hertz(ddr.u32(16)), activity, Err(Absence::Unsupported)])
                 }
                 Err(why) => Err(why),
-            },
-        );
+            }
+        });
         if self.family == Family::A910 {
-            self.several([DDR_TOTAL, DDR_USED], |npu| Ok(ddr_capacity(&fitted(npu.ddr())?)));
+            self.several([DDR_TOTAL, DDR_USED], |npu| Ok(ddr_capacity(&installed_memory(npu.ddr())?)));
         }
     }
 
     fn ecc(&mut self) {
         let kind = if matches!(self.family, Family::A310 | Family::A310P) { 0 } else { 2 };
-        let [a, b, c, d, e, f] = ECC_COUNTS.map(|(field, _)| field);
-        self.several([a, b, c, d, e, f, BAD_PAGES.of("retired"), ECC_ENABLED], |npu| {
+        let mut fields = [ECC_ENABLED; ECC_COUNTS.len() + 2];
+        fields[..ECC_COUNTS.len()].copy_from_slice(&ECC_COUNTS.map(|(field, _)| field));
+        fields[ECC_COUNTS.len()] = BAD_PAGES.of("retired");
+        self.several(fields, |npu| {
             let ecc = npu.ecc(kind)?;
             let is_enabled = ecc.i32(0) != 0;
             // With ECC off, a count of zero would claim what nobody has checked.
             let counted = |(_, offset)| if is_enabled { count(ecc.u32(offset)) } else { Err(Absence::Unsupported) };
-            let [a, b, c, d, single, double] = ECC_COUNTS.map(counted);
-            Ok([a, b, c, d, single, double, single.and_then(|single| Ok(single + double?)), Ok(is_enabled.into())])
+            let counts = ECC_COUNTS.map(counted);
+            let [.., isolated_corrected, isolated_uncorrected] = counts;
+            let mut values = [Ok(is_enabled.into()); ECC_COUNTS.len() + 2];
+            values[..ECC_COUNTS.len()].copy_from_slice(&counts);
+            values[ECC_COUNTS.len()] = isolated_corrected.and_then(|corrected| Ok(corrected + isolated_uncorrected?));
+            Ok(values)
         });
     }
 
@@ -248,7 +258,7 @@ impl Reader<'_> {
         }
     }
 
-    fn error_codes(&mut self, severity: u32) -> Option<Vec<Fault>> {
+    fn error_codes(&mut self, severity: u32) -> Option<Vec<ChipFault>> {
         let codes = self.wants(&[ACTIVE_FAULTS, FAULT_CODES]).then(|| self.npu.error_codes().map_err(Absence::from))?;
         let listed = codes.clone().map(|codes| match codes.as_slice() {
             [] => "none".into(),
@@ -256,7 +266,7 @@ impl Reader<'_> {
         });
         self.readings.text(FAULT_CODES, listed.as_deref().map_err(|&why| why));
         self.readings.number(ACTIVE_FAULTS, codes.clone().map(|codes| codes.len() as f64));
-        let fault = |code| Fault { code, severity, is_cleared: false, text: self.npu.error_text(code) };
+        let fault = |code| ChipFault { code, severity, is_cleared: false, text: self.npu.error_text(code) };
         Some(codes.ok()?.into_iter().map(fault).collect())
     }
 }

@@ -2,9 +2,9 @@
 
 use super::api::Npu;
 use super::chip::{Chip, Family};
-use super::faults::{self, Fault};
+use super::faults::{self, ChipFault};
 use super::fields;
-use super::status::Down;
+use super::status::DownReason;
 use accelmon_core::catalog::NETWORK_UP;
 use accelmon_core::driver::{Outage, Readings, Source};
 use accelmon_core::{Absence, FieldId};
@@ -27,7 +27,7 @@ pub struct ChipSource {
     /// The standing error codes that have had their line, so that a new worker does not report them again. It is `None`
     /// until the codes have been read.
     reported_codes: Option<Vec<u32>>,
-    down: Option<Down>,
+    down: Option<DownReason>,
 }
 
 impl ChipSource {
@@ -48,13 +48,13 @@ impl Source for ChipSource {
         readings.lines = fault_lines(&faults::take(self.npu), standing.as_deref(), &mut self.reported_codes);
         match self.down {
             None => Ok(()),
-            Some(Down::Gone) => Err(Absence::Lost),
+            Some(DownReason::Gone) => Err(Absence::Lost),
             Some(_) => Err(Absence::Error),
         }
     }
 
     fn outage(&self) -> Option<Outage> {
-        self.down.map(Down::outage)
+        self.down.map(DownReason::outage)
     }
 
     fn snapshot(&self) -> Option<Vec<u8>> {
@@ -68,8 +68,8 @@ impl Source for ChipSource {
 }
 
 /// Gives a line for each event since the last read, and for each standing fault that has had none.
-fn fault_lines(events: &[Fault], standing: Option<&[Fault]>, reported: &mut Option<Vec<u32>>) -> Vec<String> {
-    let event_line = |fault: &Fault| line(fault, if fault.is_cleared { "cleared" } else { "raised" });
+fn fault_lines(events: &[ChipFault], standing: Option<&[ChipFault]>, reported: &mut Option<Vec<u32>>) -> Vec<String> {
+    let event_line = |fault: &ChipFault| line(fault, if fault.is_cleared { "cleared" } else { "raised" });
     let mut lines: Vec<_> = events.iter().map(event_line).collect();
     if let Some(reported) = reported {
         for event in events {
@@ -91,7 +91,7 @@ fn fault_lines(events: &[Fault], standing: Option<&[Fault]>, reported: &mut Opti
     lines
 }
 
-fn line(fault: &Fault, change: &str) -> String {
+fn line(fault: &ChipFault, change: &str) -> String {
     let text = fault.text.as_deref().unwrap_or("no description").replace(char::is_control, " ");
     format!("dcmi: fault {:#010X} {change}, severity {}: {text}", fault.code, fault.severity)
 }
@@ -121,14 +121,14 @@ impl Source for NetworkSource {
 mod tests {
     use super::*;
 
-    fn fault(code: u32, is_cleared: bool) -> Fault {
-        Fault { code, severity: 1, is_cleared, text: Some("some\ntext".into()) }
+    fn fault(code: u32, is_cleared: bool) -> ChipFault {
+        ChipFault { code, severity: 1, is_cleared, text: Some("some\ntext".into()) }
     }
 
     #[test]
     fn each_change_of_a_code_is_one_line() {
         let mut known = None;
-        let mut read = |faults: Vec<Fault>, standing: &[u32]| {
+        let mut read = |faults: Vec<ChipFault>, standing: &[u32]| {
             let standing: Vec<_> = standing.iter().map(|&code| fault(code, false)).collect();
             fault_lines(&faults, Some(&standing), &mut known)
         };

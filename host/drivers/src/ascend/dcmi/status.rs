@@ -11,19 +11,19 @@ const CHECK_LOG: &str = "see whether `npu-smi info` works, and look for driver e
 
 /// Why a chip gives no readings at all.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Down {
+pub enum DownReason {
     Gone,
     /// A chip that has dropped says the same as one that is being reset.
     NotReady,
     Silent,
 }
 
-impl Down {
+impl DownReason {
     /// What a failure of the health call may mean. `None` if it says nothing of the chip.
-    pub fn of(status: Status) -> Option<Self> {
+    pub fn of(status: DcmiStatus) -> Option<Self> {
         match (status, Absence::from(status)) {
-            (Status::NOT_READY, _) => Some(Self::NotReady),
-            (Status::OCCUPIED, _) => None,
+            (DcmiStatus::NOT_READY, _) => Some(Self::NotReady),
+            (DcmiStatus::OCCUPIED, _) => None,
             (_, Absence::Lost) => Some(Self::Gone),
             (_, Absence::Error) => Some(Self::Silent),
             _ => None,
@@ -40,9 +40,9 @@ impl Down {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Status(pub i32);
+pub struct DcmiStatus(pub i32);
 
-impl Status {
+impl DcmiStatus {
     const BAD_PARAMETER: Self = Self(-8001);
     const NOT_PERMITTED: Self = Self(-8002);
     pub const INTERNAL: Self = Self(-8005);
@@ -62,19 +62,19 @@ impl Status {
     }
 }
 
-impl From<Status> for Absence {
-    fn from(status: Status) -> Self {
+impl From<DcmiStatus> for Absence {
+    fn from(status: DcmiStatus) -> Self {
         match status {
-            // A driver calls a selector bad when it predates it.
-            Status::UNSUPPORTED | Status::BAD_PARAMETER => Self::Unsupported,
-            Status::NOT_PERMITTED | Status::NOT_IN_CONTAINER => Self::Permission,
-            Status::BAD_DEVICE | Status::NO_DEVICE => Self::Lost,
+            // An older driver reports a selector that it does not know as a bad parameter.
+            DcmiStatus::UNSUPPORTED | DcmiStatus::BAD_PARAMETER => Self::Unsupported,
+            DcmiStatus::NOT_PERMITTED | DcmiStatus::NOT_IN_CONTAINER => Self::Permission,
+            DcmiStatus::BAD_DEVICE | DcmiStatus::NO_DEVICE => Self::Lost,
             _ => Self::Error,
         }
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for DcmiStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let meaning = match *self {
             Self::OCCUPIED => "another container has claimed the NPUs",
@@ -92,10 +92,10 @@ impl fmt::Display for Status {
 
 /// For the text of a worker's failure to start the library or to list its chips.
 pub fn finding(failure: String) -> Finding {
-    let names = |status: Status| failure.contains(&status.to_string());
-    let advice = if names(Status::OCCUPIED) || names(Status::INTERNAL) {
+    let names = |status: DcmiStatus| failure.contains(&status.to_string());
+    let advice = if names(DcmiStatus::OCCUPIED) || names(DcmiStatus::INTERNAL) {
         "an NPU belongs to the first container that opens it: run accelmon in the host's mount namespace or privileged"
-    } else if names(Status::NOT_PERMITTED) || names(Status::NOT_IN_CONTAINER) {
+    } else if names(DcmiStatus::NOT_PERMITTED) || names(DcmiStatus::NOT_IN_CONTAINER) {
         "let accelmon's user, and its container, read and write /dev/davinci*, /dev/devmm_svm and /dev/hisi_hdc"
     } else if failure.starts_with("cannot load") {
         "correct dcmi under [ascend], or add the driver's lib64/driver and lib64/common to LD_LIBRARY_PATH"
@@ -109,7 +109,7 @@ pub fn failed_card() -> Finding {
     Finding::missing_device("a card failed while DCMI started", CHECK_LOG)
 }
 
-pub fn unreachable_card(card: i32, status: Status) -> Finding {
-    let missing_device = status != Status::INTERNAL && Down::of(status).is_some();
+pub fn unreachable_card(card: i32, status: DcmiStatus) -> Finding {
+    let missing_device = status != DcmiStatus::INTERNAL && DownReason::of(status).is_some();
     Finding { missing_device, ..finding(format!("DCMI cannot reach card {card}: {status}")) }
 }

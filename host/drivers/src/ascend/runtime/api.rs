@@ -8,7 +8,7 @@ use super::codes::check;
 use super::tasks;
 use crate::ascend::toolkit;
 use crate::ffi::{Library, foreign};
-use accelmon_protocols::ascend::{Result, Signal, Thing};
+use accelmon_protocols::ascend::{ResourceKind, Result, Signal};
 use accelmon_protocols::compute::ErrorKind::{Failed, Unsupported};
 use accelmon_protocols::compute::{Capabilities, Opening, Place};
 
@@ -22,13 +22,13 @@ pub struct Handle(pub usize);
 
 /// Memory that the runtime allocated, or a part of that.
 #[derive(Clone, Copy)]
-pub struct Stretch {
+pub struct Region {
     pub place: Place,
     pub address: usize,
     pub bytes: u64,
 }
 
-impl Stretch {
+impl Region {
     pub fn part(self, offset: u64, bytes: u64) -> Self {
         Self { address: self.address + offset as usize, bytes, ..self }
     }
@@ -39,7 +39,7 @@ pub struct Api {
     library: Library,
     device: i32,
     pub is_acl: bool,
-    pub tells_tasks: bool,
+    pub reports_tasks: bool,
 }
 
 /// With two names, the second is ACL's, and takes the same arguments or fewer. Like [`foreign!`], it needs an `unsafe` block.
@@ -61,7 +61,7 @@ impl Api {
             Ok(_) => (toolkit::load(opening, &ACL_LIBRARIES)?, true),
             Err(error) => (toolkit::load(opening, &ACL_LIBRARIES).map_err(|_| error)?, true),
         };
-        let mut api = Self { library, device, is_acl, tells_tasks: false };
+        let mut api = Self { library, device, is_acl, reports_tasks: false };
         if is_acl {
             // SAFETY: the path of the configuration may be null.
             unsafe { call!(api, "aclInit", 0 => usize) }?;
@@ -69,7 +69,7 @@ impl Api {
         // SAFETY: the function takes only a device number.
         unsafe { call!(api, "rtSetDevice" | "aclrtSetDevice", device => i32) }?;
         // SAFETY: the callback has the header's type, and lives as long as the process.
-        api.tells_tasks = unsafe { call!(api, "rtSetTaskGenCallback", tasks::hear => tasks::Callback) }.is_ok();
+        api.reports_tasks = unsafe { call!(api, "rtSetTaskGenCallback", tasks::on_task => tasks::Callback) }.is_ok();
         Ok(api)
     }
 
@@ -85,7 +85,7 @@ impl Api {
     }
 
     pub fn capabilities(self, host_memory: u64) -> Result<Capabilities> {
-        // HBM, and where there is none DDR.
+        // Kind 1 is HBM. A chip without any has DDR, which is kind 0.
         let free = |kind| {
             let mut free = 0;
             let mut total = 0;
@@ -103,7 +103,7 @@ impl Api {
         })
     }
 
-    pub fn allocate(self, place: Place, bytes: u64) -> Result<Stretch> {
+    pub fn allocate(self, place: Place, bytes: u64) -> Result<Region> {
         let mut address = 0;
         let module = APPLICATION_MODULE;
         // SAFETY: each function writes one address, and otherwise takes integers.
@@ -118,10 +118,10 @@ impl Api {
             }
         }?;
         Failed.unless(address != 0, || "the runtime allocated memory at no address".into())?;
-        Ok(Stretch { place, address, bytes })
+        Ok(Region { place, address, bytes })
     }
 
-    pub fn free(self, buffer: Stretch) -> Result<()> {
+    pub fn free(self, buffer: Region) -> Result<()> {
         // SAFETY: the runtime allocated the buffer, and it is freed only once.
         unsafe {
             match buffer.place {
@@ -132,7 +132,7 @@ impl Api {
     }
 
     /// Without a stream, this and `fill` return when the work is done.
-    pub fn copy(self, source: Stretch, target: Stretch, stream: Option<Handle>) -> Result<()> {
+    pub fn copy(self, source: Region, target: Region, stream: Option<Handle>) -> Result<()> {
         let kind = i32::from(target.place == Place::Device) + 2 * i32::from(source.place == Place::Device);
         let to = target.address;
         let room = target.bytes;
@@ -151,7 +151,7 @@ impl Api {
         }
     }
 
-    pub fn fill(self, target: Stretch, byte: u8, stream: Option<Handle>) -> Result<()> {
+    pub fn fill(self, target: Region, byte: u8, stream: Option<Handle>) -> Result<()> {
         let at = target.address;
         let bytes = target.bytes;
         let value = byte.into();
@@ -166,38 +166,42 @@ impl Api {
         }
     }
 
-    pub fn create(self, thing: Thing) -> Result<Handle> {
+    pub fn create(self, kind: ResourceKind) -> Result<Handle> {
         let mut made = Handle(0);
         let out = &mut made;
         // SAFETY: each function writes one handle, and otherwise takes integers.
         unsafe {
-            match thing {
-                Thing::Model => call!(self, "rtModelCreate" | "aclmdlRIBuildBegin", out => &mut Handle, 0 => u32),
-                Thing::Stream => call!(self, "rtStreamCreate" | "aclrtCreateStream", out => &mut Handle, 0 => i32),
-                Thing::PersistentStream => {
+            match kind {
+                ResourceKind::Model => {
+                    call!(self, "rtModelCreate" | "aclmdlRIBuildBegin", out => &mut Handle, 0 => u32)
+                }
+                ResourceKind::Stream => {
+                    call!(self, "rtStreamCreate" | "aclrtCreateStream", out => &mut Handle, 0 => i32)
+                }
+                ResourceKind::PersistentStream => {
                     let flags = if self.is_acl { 4 } else { 1 };
                     call!(self, "rtStreamCreateWithFlags" | "aclrtCreateStreamWithConfig", out => &mut Handle, 0 => i32, flags => u32)
                 }
-                Thing::Event => call!(self, "rtEventCreate" | "aclrtCreateEvent", out => &mut Handle),
-                Thing::Label => call!(self, "rtLabelCreate" | "aclrtCreateLabel", out => &mut Handle),
-                Thing::Notify if self.is_acl => call!(self, "aclrtCreateNotify", out => &mut Handle, 0 => u64),
-                Thing::Notify => call!(self, "rtNotifyCreate", self.device => i32, out => &mut Handle),
+                ResourceKind::Event => call!(self, "rtEventCreate" | "aclrtCreateEvent", out => &mut Handle),
+                ResourceKind::Label => call!(self, "rtLabelCreate" | "aclrtCreateLabel", out => &mut Handle),
+                ResourceKind::Notify if self.is_acl => call!(self, "aclrtCreateNotify", out => &mut Handle, 0 => u64),
+                ResourceKind::Notify => call!(self, "rtNotifyCreate", self.device => i32, out => &mut Handle),
             }
         }?;
         Ok(made)
     }
 
-    pub fn destroy(self, thing: Thing, it: Handle) -> Result<()> {
+    pub fn destroy(self, kind: ResourceKind, it: Handle) -> Result<()> {
         // SAFETY: the handle is of this kind, and is destroyed only once.
         unsafe {
-            match thing {
-                Thing::Model => call!(self, "rtModelDestroy" | "aclmdlRIDestroy", it => Handle),
-                Thing::Stream | Thing::PersistentStream => {
+            match kind {
+                ResourceKind::Model => call!(self, "rtModelDestroy" | "aclmdlRIDestroy", it => Handle),
+                ResourceKind::Stream | ResourceKind::PersistentStream => {
                     call!(self, "rtStreamDestroy" | "aclrtDestroyStream", it => Handle)
                 }
-                Thing::Event => call!(self, "rtEventDestroy" | "aclrtDestroyEvent", it => Handle),
-                Thing::Label => call!(self, "rtLabelDestroy" | "aclrtDestroyLabel", it => Handle),
-                Thing::Notify => call!(self, "rtNotifyDestroy" | "aclrtDestroyNotify", it => Handle),
+                ResourceKind::Event => call!(self, "rtEventDestroy" | "aclrtDestroyEvent", it => Handle),
+                ResourceKind::Label => call!(self, "rtLabelDestroy" | "aclrtDestroyLabel", it => Handle),
+                ResourceKind::Notify => call!(self, "rtNotifyDestroy" | "aclrtDestroyNotify", it => Handle),
             }
         }
     }
@@ -222,7 +226,7 @@ impl Api {
         }
     }
 
-    /// Before 2022 there is no timeout, and then the daemon's limit on a call stands in.
+    /// Before 2022 there is no timeout, so the daemon's limit on a call is the only one.
     pub fn synchronize(self, stream: Handle, timeout_ms: i32) -> Result<()> {
         // SAFETY: the stream is alive.
         let waited = unsafe {

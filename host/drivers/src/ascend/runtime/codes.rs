@@ -1,7 +1,7 @@
 //! Whose fault each of the runtime's error codes is.
 
-use accelmon_protocols::ascend::FaultKind::{Common, Hardware, Timeout};
-use accelmon_protocols::ascend::{Fault, Result};
+use accelmon_protocols::ascend::AscendErrorKind::{Common, Hardware, Timeout};
+use accelmon_protocols::ascend::{AscendError, Result};
 use accelmon_protocols::compute::ErrorKind::{Failed, Invalid, OutOfMemory, Unavailable, Unsupported};
 
 pub fn check(function: &str, status: Option<i32>) -> Result<()> {
@@ -26,5 +26,5 @@ pub fn check(function: &str, status: Option<i32>) -> Result<()> {
         507013 => (Common(Failed), "a DMA error"),
         _ => (Common(Failed), "see CANN's list of error codes"),
     };
-    Err(Fault { kind, code: status, message: format!("{function} fails with {code} ({meaning})") })
+    Err(AscendError { kind, code: status, message: format!("{function} fails with {code} ({meaning})") })
 }

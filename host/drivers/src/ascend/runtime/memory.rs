@@ -1,8 +1,8 @@
 //! The memory half of `compute`: fills and copies on one stream, timed by the device's events.
 #![allow(unsafe_code)]
 
-use super::api::{Api, Handle, Stretch};
-use accelmon_protocols::ascend::{self, Signal, Thing};
+use super::api::{Api, Handle, Region};
+use accelmon_protocols::ascend::{self, ResourceKind, Signal};
 use accelmon_protocols::compute::{BufferId, Capabilities, ErrorKind, Memory, Opening, Place, Result, Span};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -15,18 +15,18 @@ struct NpuMemory {
     capabilities: Capabilities,
     stream: Handle,
     events: [Handle; 2],
-    buffers: HashMap<BufferId, Stretch>,
+    buffers: HashMap<BufferId, Region>,
 }
 
 pub fn open(opening: Opening) -> Result<Box<dyn Memory>> {
     let api = Api::open(&opening)?;
-    let stream = api.create(Thing::Stream)?;
-    let events = [api.create(Thing::Event)?, api.create(Thing::Event)?];
+    let stream = api.create(ResourceKind::Stream)?;
+    let events = [api.create(ResourceKind::Event)?, api.create(ResourceKind::Event)?];
     Ok(Box::new(NpuMemory { api, capabilities: api.capabilities(u64::MAX)?, stream, events, buffers: HashMap::new() }))
 }
 
 impl NpuMemory {
-    fn stretch(&self, span: Span) -> Stretch {
+    fn region(&self, span: Span) -> Region {
         self.buffers[&span.buffer].part(span.offset, span.length)
     }
 
@@ -56,17 +56,17 @@ impl Memory for NpuMemory {
     }
 
     fn host_bytes(&mut self, buffer: BufferId) -> &mut [u8] {
-        let Stretch { place, address, bytes } = self.buffers[&buffer];
+        let Region { place, address, bytes } = self.buffers[&buffer];
         assert!(place == Place::Host, "the session asks only for host buffers");
         // SAFETY: it is host memory of this size until it is released, and the device has finished with it.
         unsafe { std::slice::from_raw_parts_mut(std::ptr::with_exposed_provenance_mut(address), bytes as usize) }
     }
 
     fn fill(&mut self, span: Span, byte: u8) -> Result<Duration> {
-        self.timed(|stream| self.api.fill(self.stretch(span), byte, stream))
+        self.timed(|stream| self.api.fill(self.region(span), byte, stream))
     }
 
     fn copy(&mut self, source: Span, target: Span) -> Result<Duration> {
-        self.timed(|stream| self.api.copy(self.stretch(source), self.stretch(target), stream))
+        self.timed(|stream| self.api.copy(self.region(source), self.region(target), stream))
     }
 }

@@ -4,9 +4,9 @@ mod api;
 mod codes;
 mod memory;
 mod model;
+mod resources;
 mod session;
 mod tasks;
-mod things;
 
 pub use memory::open as open_memory;
-pub use session::Session;
+pub use session::RuntimeSession;

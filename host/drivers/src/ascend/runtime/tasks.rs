@@ -13,7 +13,7 @@ static TASKS: Mutex<BTreeMap<usize, Vec<Task>>> = Mutex::new(BTreeMap::new());
 
 pub type Callback = extern "C" fn(Handle, Option<&[u8; 48]>) -> i32;
 
-pub extern "C" fn hear(model: Handle, record: Option<&[u8; 48]>) -> i32 {
+pub extern "C" fn on_task(model: Handle, record: Option<&[u8; 48]>) -> i32 {
     let Some(record) = record.copied().map(Out::copy_of) else { return 0 };
     let kind = record.u32(0);
     let subject = match kind {
@@ -38,7 +38,7 @@ pub fn of(model: Handle) -> Vec<Task> {
     TASKS.lock().get(&model.0).cloned().unwrap_or_default()
 }
 
-/// The next model may get the same handle.
+/// Drops a destroyed model's tasks, since the next model may get the same handle.
 pub fn forget(model: Handle) {
     TASKS.lock().remove(&model.0);
 }

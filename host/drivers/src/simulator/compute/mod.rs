@@ -3,7 +3,7 @@
 mod heap;
 mod planted;
 
-use super::Fault;
+use super::SimulatedFault;
 use crate::opencl::{OpenCl, find_pocl};
 use accelmon_protocols::compute::{self, ComputeService, Memory, Opening, Result};
 use accelmon_worker::Role;
@@ -12,7 +12,7 @@ use accelmon_worker::Role;
 pub const ROLE: Role<ComputeService> = Role::new("simulation", |opening| compute::start(|| open(&opening)));
 
 fn open(opening: &Opening) -> Result<Box<dyn Memory>> {
-    let faults: Vec<Fault> = opening.options()?;
+    let faults: Vec<SimulatedFault> = opening.options()?;
     let backend: Box<dyn Memory> = match find_pocl() {
         Some(cpu) => Box::new(OpenCl::open(cpu)?),
         None => Box::new(heap::Heap::default()),

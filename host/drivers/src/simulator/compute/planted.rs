@@ -2,7 +2,7 @@
 //!
 //! The data is real. The times of copies and kernels are modelled, so that a busy CPU does not look like a slow device.
 
-use super::Fault;
+use super::SimulatedFault;
 use accelmon_protocols::compute::*;
 use std::collections::HashMap;
 use std::time::Duration;
@@ -27,18 +27,18 @@ const SCRATCH: Span = Span { buffer: BufferId(u32::MAX), offset: 0, length: 4 };
 
 pub struct Planted {
     backend: Box<dyn Memory>,
-    faults: Vec<Fault>,
+    faults: Vec<SimulatedFault>,
     device_buffers: HashMap<BufferId, u64>,
     launches: u32,
 }
 
 impl Planted {
-    pub fn new(mut backend: Box<dyn Memory>, faults: Vec<Fault>) -> Result<Self> {
+    pub fn new(mut backend: Box<dyn Memory>, faults: Vec<SimulatedFault>) -> Result<Self> {
         backend.allocate(SCRATCH.buffer, Place::Host, SCRATCH.length)?;
         Ok(Self { backend, faults, device_buffers: HashMap::new(), launches: 0 })
     }
 
-    fn afflicts(&self, fault: Fault, buffer: BufferId) -> bool {
+    fn afflicts(&self, fault: SimulatedFault, buffer: BufferId) -> bool {
         self.faults.contains(&fault) && self.device_buffers.get(&buffer).is_some_and(|&size| size >= FAULTY_BYTES)
     }
 
@@ -52,13 +52,13 @@ impl Planted {
 
     /// Follows every write.
     fn spoil(&mut self, buffer: BufferId) -> Result<()> {
-        while self.faults.contains(&Fault::ComputeHang) {
+        while self.faults.contains(&SimulatedFault::ComputeHang) {
             std::thread::park();
         }
-        if self.afflicts(Fault::StuckBit, buffer) {
+        if self.afflicts(SimulatedFault::StuckBit, buffer) {
             self.change_word(buffer, STUCK_OFFSET, |word| word | STUCK_BIT)?;
         }
-        if self.afflicts(Fault::AliasedAddresses, buffer) {
+        if self.afflicts(SimulatedFault::AliasedAddresses, buffer) {
             let [lower, upper] = ALIASED_PAGES.map(|offset| Span { buffer, offset, length: PAGE });
             self.backend.copy(upper, lower)?;
         }
@@ -107,7 +107,11 @@ impl Memory for Planted {
         self.spoil(target.buffer)?;
         let rate = if [source, target].iter().all(|span| self.device_buffers.contains_key(&span.buffer)) {
             MEMORY_BYTES_PER_SECOND
-        } else if self.faults.iter().any(|fault| matches!(fault, Fault::SlowLink | Fault::PcieDowngrade)) {
+        } else if self
+            .faults
+            .iter()
+            .any(|fault| matches!(fault, SimulatedFault::SlowLink | SimulatedFault::PcieDowngrade))
+        {
             SLOW_LINK_BYTES_PER_SECOND
         } else {
             LINK_BYTES_PER_SECOND
@@ -132,12 +136,12 @@ impl Kernels for Planted {
         // By custom, a kernel's last buffer is its result.
         if let Some(result) = launch.arguments.iter().rev().find_map(buffer) {
             self.spoil(result)?;
-            if self.afflicts(Fault::WrongProduct, result) {
+            if self.afflicts(SimulatedFault::WrongProduct, result) {
                 self.change_word(result, WRONG_OFFSET, |word| word ^ WRONG_BIT)?;
             }
         }
         // A throttled device gets slower the longer it works.
-        self.launches += u32::from(self.faults.contains(&Fault::Throttled));
+        self.launches += u32::from(self.faults.contains(&SimulatedFault::Throttled));
         let items = launch.grid.iter().fold(1, |items: u32, &size| items.saturating_mul(size));
         Ok(TIME_PER_WORK_ITEM.saturating_mul(items).saturating_mul(1 + self.launches))
     }

@@ -2,7 +2,7 @@
 
 use crate::bindings::ascend::{self as wit, TaskKind::*};
 use accelmon_core::text::clip;
-use accelmon_protocols::ascend::{Fault, FaultKind, ProfilerReport, Task};
+use accelmon_protocols::ascend::{AscendError, AscendErrorKind, ProfilerReport, Task};
 use accelmon_protocols::compute::ErrorKind;
 
 const MAX_MESSAGE_BYTES: usize = 1 << 10;
@@ -15,18 +15,18 @@ const TASK_KINDS: [wit::TaskKind; 22] = [
     ModelEndGraph, StreamSwitchN, RdmaDbSend,
 ];
 
-impl From<Fault> for wit::Fault {
-    fn from(Fault { kind, code, message }: Fault) -> Self {
+impl From<AscendError> for wit::Fault {
+    fn from(AscendError { kind, code, message }: AscendError) -> Self {
         let kind = match kind {
-            FaultKind::Common(ErrorKind::Denied) => wit::FaultKind::Denied,
-            FaultKind::Common(ErrorKind::Busy) => wit::FaultKind::Busy,
-            FaultKind::Common(ErrorKind::Unavailable) => wit::FaultKind::Unavailable,
-            FaultKind::Common(ErrorKind::Unsupported) => wit::FaultKind::Unsupported,
-            FaultKind::Common(ErrorKind::Invalid) => wit::FaultKind::Invalid,
-            FaultKind::Common(ErrorKind::OutOfMemory) => wit::FaultKind::Exhausted,
-            FaultKind::Common(ErrorKind::Failed) => wit::FaultKind::Failed,
-            FaultKind::Timeout => wit::FaultKind::Timeout,
-            FaultKind::Hardware => wit::FaultKind::Hardware,
+            AscendErrorKind::Common(ErrorKind::Denied) => wit::FaultKind::Denied,
+            AscendErrorKind::Common(ErrorKind::Busy) => wit::FaultKind::Busy,
+            AscendErrorKind::Common(ErrorKind::Unavailable) => wit::FaultKind::Unavailable,
+            AscendErrorKind::Common(ErrorKind::Unsupported) => wit::FaultKind::Unsupported,
+            AscendErrorKind::Common(ErrorKind::Invalid) => wit::FaultKind::Invalid,
+            AscendErrorKind::Common(ErrorKind::OutOfMemory) => wit::FaultKind::Exhausted,
+            AscendErrorKind::Common(ErrorKind::Failed) => wit::FaultKind::Failed,
+            AscendErrorKind::Timeout => wit::FaultKind::Timeout,
+            AscendErrorKind::Hardware => wit::FaultKind::Hardware,
         };
         Self { kind, code, message: clip(&message, MAX_MESSAGE_BYTES) }
     }

@@ -3,7 +3,7 @@
 use super::{Answer, Handle};
 use crate::bindings::ascend::{HostBuffer, HostEvent, HostLabel, HostNotify, HostRuntime};
 use crate::interfaces::device_work::DeviceWorkHost;
-use accelmon_protocols::ascend::{AscendRequest, Start, Thing};
+use accelmon_protocols::ascend::{AscendRequest, ResourceKind, Start};
 use accelmon_protocols::compute::{BufferId, Place, Span};
 
 impl HostRuntime for DeviceWorkHost<'_> {
@@ -25,24 +25,24 @@ impl HostRuntime for DeviceWorkHost<'_> {
     }
 
     async fn create_stream(&mut self, runtime: Handle, persistent: bool) -> Answer<Handle> {
-        let kind = if persistent { Thing::PersistentStream } else { Thing::Stream };
+        let kind = if persistent { ResourceKind::PersistentStream } else { ResourceKind::Stream };
         self.make(runtime, move |reply| AscendRequest::Create(kind, reply)).await
     }
 
     async fn create_event(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, move |reply| AscendRequest::Create(Thing::Event, reply)).await
+        self.make(runtime, move |reply| AscendRequest::Create(ResourceKind::Event, reply)).await
     }
 
     async fn create_notify(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, move |reply| AscendRequest::Create(Thing::Notify, reply)).await
+        self.make(runtime, move |reply| AscendRequest::Create(ResourceKind::Notify, reply)).await
     }
 
     async fn create_label(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, move |reply| AscendRequest::Create(Thing::Label, reply)).await
+        self.make(runtime, move |reply| AscendRequest::Create(ResourceKind::Label, reply)).await
     }
 
     async fn create_model(&mut self, runtime: Handle) -> Answer<Handle> {
-        self.make(runtime, move |reply| AscendRequest::Create(Thing::Model, reply)).await
+        self.make(runtime, move |reply| AscendRequest::Create(ResourceKind::Model, reply)).await
     }
 
     released_on_drop!();

@@ -1,22 +1,22 @@
 //! What a session holds, what uses what, and the order in which it is all destroyed.
 
-use super::api::{Api, Handle, Stretch};
+use super::api::{Api, Handle, Region};
 use super::tasks;
-use accelmon_protocols::ascend::{Id, Result, Thing};
+use accelmon_protocols::ascend::{Id, ResourceKind, Result};
 use accelmon_protocols::compute::ErrorKind::{Invalid, OutOfMemory};
 use accelmon_protocols::compute::{ALIGNMENT, BufferId, Capabilities, Ledger, Place, Span};
 use std::collections::{BTreeMap, BTreeSet};
 
-const MAX_THINGS: usize = 4096;
+const MAX_RESOURCES: usize = 4096;
 
 #[derive(Clone, Copy)]
-enum Body {
-    Made(Thing, Handle),
-    Buffer(BufferId, Stretch),
+enum Resource {
+    Object(ResourceKind, Handle),
+    Buffer(BufferId, Region),
 }
 
-pub struct Entry {
-    body: Body,
+pub struct ResourceEntry {
+    body: Resource,
     is_released: bool,
     /// What a model has recorded, or what an ordinary stream has been given since it was last synchronized.
     pub uses: BTreeSet<Id>,
@@ -28,34 +28,37 @@ pub struct Entry {
     pub is_loaded: bool,
 }
 
-pub struct Things {
+pub struct Resources {
     api: Api,
     limits: Capabilities,
     ledger: Ledger,
-    entries: BTreeMap<Id, Entry>,
+    entries: BTreeMap<Id, ResourceEntry>,
     last_id: Id,
 }
 
-impl Things {
+impl Resources {
     pub fn new(api: Api, limits: Capabilities) -> Self {
         Self { api, limits, ledger: Ledger::default(), entries: BTreeMap::new(), last_id: 0 }
     }
 
-    pub fn create(&mut self, thing: Thing) -> Result<Id> {
-        self.add(|things| Ok(Body::Made(thing, things.api.create(thing)?)))
+    pub fn create(&mut self, kind: ResourceKind) -> Result<Id> {
+        self.add(|resources| Ok(Resource::Object(kind, resources.api.create(kind)?)))
     }
 
     pub fn allocate(&mut self, place: Place, bytes: u64) -> Result<Id> {
-        self.add(|things| {
-            let buffer = things.ledger.add(place, bytes, &things.limits)?;
-            Ok(Body::Buffer(buffer, things.api.allocate(place, bytes).inspect_err(|_| things.ledger.remove(buffer))?))
+        self.add(|resources| {
+            let buffer = resources.ledger.add(place, bytes, &resources.limits)?;
+            Ok(Resource::Buffer(
+                buffer,
+                resources.api.allocate(place, bytes).inspect_err(|_| resources.ledger.remove(buffer))?,
+            ))
         })
     }
 
-    fn add(&mut self, make: impl FnOnce(&mut Self) -> Result<Body>) -> Result<Id> {
-        let has_room = self.entries.len() < MAX_THINGS && self.last_id < Id::MAX;
-        OutOfMemory.unless(has_room, || format!("a runtime holds at most {MAX_THINGS} things"))?;
-        let entry = Entry {
+    fn add(&mut self, make: impl FnOnce(&mut Self) -> Result<Resource>) -> Result<Id> {
+        let has_room = self.entries.len() < MAX_RESOURCES && self.last_id < Id::MAX;
+        OutOfMemory.unless(has_room, || format!("a runtime holds at most {MAX_RESOURCES} things"))?;
+        let entry = ResourceEntry {
             body: make(self)?,
             is_released: false,
             uses: BTreeSet::new(),
@@ -69,22 +72,22 @@ impl Things {
         Ok(self.last_id)
     }
 
-    pub fn entry(&mut self, id: Id) -> Result<&mut Entry> {
+    pub fn entry(&mut self, id: Id) -> Result<&mut ResourceEntry> {
         Ok(self.entries.get_mut(&id).ok_or_else(|| Invalid.because("the resource is gone"))?)
     }
 
-    /// Its handle, if it is that kind of thing.
-    pub fn handle(&mut self, id: Id, wanted: Thing) -> Result<Handle> {
+    /// Its handle, if it is that kind of resource.
+    pub fn handle(&mut self, id: Id, wanted: ResourceKind) -> Result<Handle> {
         match (self.entry(id)?.body, wanted) {
-            (Body::Made(thing, handle), _) if thing == wanted => Ok(handle),
-            (_, Thing::Stream) => Err(Invalid.because("this needs a stream that is not persistent").into()),
-            (_, Thing::PersistentStream) => Err(Invalid.because("this needs a persistent stream").into()),
+            (Resource::Object(kind, handle), _) if kind == wanted => Ok(handle),
+            (_, ResourceKind::Stream) => Err(Invalid.because("this needs a stream that is not persistent").into()),
+            (_, ResourceKind::PersistentStream) => Err(Invalid.because("this needs a persistent stream").into()),
             _ => Err(Invalid.because(format!("this needs a resource of the kind {wanted:?}")).into()),
         }
     }
 
-    pub fn stretch(&mut self, span: Span) -> Result<Stretch> {
-        let Body::Buffer(buffer, whole) = self.entry(span.buffer.0)?.body else {
+    pub fn region(&mut self, span: Span) -> Result<Region> {
+        let Resource::Buffer(buffer, whole) = self.entry(span.buffer.0)?.body else {
             return Err(Invalid.because("this needs a buffer").into());
         };
         self.ledger.check(Span { buffer, ..span }, ALIGNMENT)?;
@@ -93,7 +96,9 @@ impl Things {
 
     /// The ordinary streams that may have work in hand.
     pub fn busy_streams(&self) -> Vec<Id> {
-        let is_busy = |entry: &Entry| matches!(entry.body, Body::Made(Thing::Stream, _)) && !entry.uses.is_empty();
+        let is_busy = |entry: &ResourceEntry| {
+            matches!(entry.body, Resource::Object(ResourceKind::Stream, _)) && !entry.uses.is_empty()
+        };
         self.entries.iter().filter(|(_, entry)| is_busy(entry)).map(|(&id, _)| id).collect()
     }
 
@@ -103,27 +108,28 @@ impl Things {
 
     pub fn release(&mut self, id: Id) -> Result<()> {
         self.entry(id)?.is_released = true;
-        self.collect()
+        self.destroy_released()
     }
 
     pub fn release_all(&mut self) -> Result<()> {
         self.entries.values_mut().for_each(|entry| entry.is_released = true);
-        self.collect()
+        self.destroy_released()
     }
 
     /// Destroys what has been released and is no longer used: models first, and buffers last.
-    pub fn collect(&mut self) -> Result<()> {
-        let rank = |entry: &Entry| if let Body::Made(thing, _) = entry.body { Ok(thing) } else { Err(()) };
+    pub fn destroy_released(&mut self) -> Result<()> {
+        let rank = |entry: &ResourceEntry| if let Resource::Object(kind, _) = entry.body { Ok(kind) } else { Err(()) };
         let mut released: Vec<_> =
             self.entries.iter().filter(|(_, it)| it.is_released).map(|(&id, it)| (rank(it), id)).collect();
         released.sort();
-        let in_use =
-            |things: &Self| things.entries.values().flat_map(|entry| &entry.uses).copied().collect::<BTreeSet<_>>();
+        let in_use = |resources: &Self| {
+            resources.entries.values().flat_map(|entry| &entry.uses).copied().collect::<BTreeSet<_>>()
+        };
         let mut used = in_use(self);
         for (kind, id) in released {
             if !used.contains(&id) {
                 self.destroy(id)?;
-                if kind == Ok(Thing::Model) {
+                if kind == Ok(ResourceKind::Model) {
                     used = in_use(self);
                 }
             }
@@ -133,15 +139,15 @@ impl Things {
 
     fn destroy(&mut self, id: Id) -> Result<()> {
         match self.entry(id)?.body {
-            Body::Buffer(buffer, whole) => self.api.free(whole).map(|()| self.ledger.remove(buffer))?,
-            Body::Made(thing, handle) => {
+            Resource::Buffer(buffer, whole) => self.api.free(whole).map(|()| self.ledger.remove(buffer))?,
+            Resource::Object(kind, handle) => {
                 for bound in self.entries.values_mut().filter(|entry| entry.model == Some(id)) {
-                    if let Body::Made(_, stream) = bound.body {
+                    if let Resource::Object(_, stream) = bound.body {
                         self.api.unbind(handle, stream)?;
                     }
                     bound.model = None;
                 }
-                self.api.destroy(thing, handle)?;
+                self.api.destroy(kind, handle)?;
                 tasks::forget(handle);
             }
         }
