@@ -67,3 +67,25 @@ fn cycles_and_clashes_are_refused_by_name() {
     refused("third", "field b clashes with b of plugin second");
     assert!(daemon.latest(0, "b").is_number());
 }
+
+#[test]
+fn a_chain_of_derivations_follows_a_reading_within_its_tick() {
+    let site = Site::new();
+    site.configure("[sampling]\nevery = \"500ms\"");
+    // The names are against the order of the dependencies, and so is the order in which the files are read.
+    for (name, line) in [("d", "d = 'power'"), ("c", "c = 'd'"), ("b", "b = 'c'"), ("a", "a = 'b'")] {
+        site.put(&format!("{name}.toml"), format!("plugin = 'formula'\n[config]\n{line}"));
+    }
+    let daemon = site.serve(&["--demo"]);
+    daemon.await_plugin("a", "running");
+    let last_values = |field: &str| {
+        let history = daemon.json(&format!("/api/v1/history?device=0&field={field}"));
+        let values = history["values"].as_array().unwrap().clone();
+        values.into_iter().rev().take(6).collect::<Vec<_>>()
+    };
+    // The power changes at every tick, so a link that ran before its input would shift the whole list.
+    eventually("six ticks at which the end of the chain has that tick's reading", || {
+        let derived = last_values("a");
+        derived.len() == 6 && derived == last_values("power") && derived == last_values("d")
+    });
+}

@@ -52,90 +52,26 @@ impl Engine {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-        let config = &settings.config;
         let node = Node::new(node_settings(settings), Clock::system()?);
         let watches = configured_watches(&node, settings);
-        let drivers::Attached { controls, compute, simulator } = drivers::attach_all(&node, settings);
-        let injector = simulator.map(|simulator| -> Injector {
-            Box::new(move |device, fault| simulator.inject(device, SimulatedFault::named(fault)?))
-        });
+        let attached = drivers::attach_all(&node, settings);
         node.start(DISCOVERY_TIMEOUT);
         node.refresh(false, FIRST_READ_TIMEOUT);
 
-        let saved = Arc::new(saved);
-        let health = Health::start(&node, saved.clone(), config.health.clear_after).inspect_err(|_| node.stop())?;
-        let bus = (!settings.demo).then(|| PciBus::new(&settings.root, node.clone(), crate::parts().vendors));
-        if let Some(bus) = &bus {
-            kernel_log::follow(&settings.root, node.clone(), bus.clone(), &health.events)
-                .inspect_err(|_| node.stop())?;
-        }
-        let boot_id = kernel_log::boot_id(&settings.root);
-        let jobs =
-            Jobs::open(node.clone(), saved.clone(), boot_id.clone(), config.jobs).inspect_err(|_| node.stop())?;
-        let root = settings.root.clone();
-        let policy = config.plugin_policy.clone();
-        let credentials = settings.credentials.clone();
-        let output = settings.output.clone();
         let runtime = RuntimeSettings {
+            mode,
+            built_ins: BuiltIns::new(crate::parts().built_ins),
             source,
             cache,
-            root,
-            boot_id: boot_id.clone(),
-            policy,
-            credentials,
-            output,
-            built_ins: BuiltIns::new(crate::parts().built_ins),
-            mode,
+            root: settings.root.clone(),
+            boot_id: kernel_log::boot_id(&settings.root),
+            policy: settings.config.plugin_policy.clone(),
+            credentials: settings.credentials.clone(),
+            output: settings.output.clone(),
         };
-        // Simulated devices are this process's alone.
-        let locks = config.diagnostics.locks.clone().or((!settings.demo).then(|| DEFAULT_LOCKS.into()));
-        let gate = Gate::new(node.clone(), jobs.clone(), locks);
-        let forbidden = match config.hardware_writes {
-            false => Some("changing a device needs hardware_writes = true in the config"),
-            true if !runtime.mode.is_daemon() && !settings.demo => {
-                Some("only the daemon changes devices, since it restores them")
-            }
-            true => None,
-        };
-        let leases = Leases::open(node.clone(), saved.clone(), controls.clone(), boot_id, forbidden);
-        let controls = config.hardware_writes.then_some(controls);
-        let access = Arc::new(DeviceAccess {
-            node: node.clone(),
-            gate: gate.clone(),
-            leases: leases.clone(),
-            compute,
-            settings: config.diagnostics.clone(),
-        });
-        let bus = bus.map(|bus| bus as Arc<dyn Bus>);
-        let services = Services {
-            node: node.clone(),
-            saved: saved.clone(),
-            health: health.clone(),
-            bus,
-            jobs: jobs.clone(),
-            access: access.clone(),
-        };
-        let plugins = Plugins::start(runtime, services).inspect_err(|_| {
-            jobs.close();
-            node.stop();
-        })?;
-        Ok(Self {
-            host: Arc::new(Host {
-                node,
-                saved,
-                health,
-                plugins,
-                jobs,
-                access,
-                gate,
-                leases,
-                controls,
-                injector,
-                last_reload: None.into(),
-            }),
-            watches,
-            pods: None,
-        })
+        let host =
+            start_host(settings, runtime, node.clone(), Arc::new(saved), attached).inspect_err(|_| node.stop())?;
+        Ok(Self { host: Arc::new(host), watches, pods: None })
     }
 
     /// Takes up the settings that can change while it runs.
@@ -197,6 +133,62 @@ impl Drop for Engine {
         self.host.node.stop();
         self.host.health.events.flush();
         self.host.saved.close();
+    }
+}
+
+/// Starts everything that builds on a node whose devices have been found.
+fn start_host(
+    settings: &Settings,
+    runtime: RuntimeSettings,
+    node: Arc<Node>,
+    saved: Arc<SavedState>,
+    attached: drivers::Attached,
+) -> anyhow::Result<Host> {
+    let config = &settings.config;
+    let drivers::Attached { controls, compute, simulator } = attached;
+    let health = Health::start(&node, saved.clone(), config.health.clear_after)?;
+    let mut bus: Option<Arc<dyn Bus>> = None;
+    if !settings.demo {
+        let pci_bus = PciBus::new(&settings.root, node.clone(), crate::parts().vendors);
+        kernel_log::follow(&settings.root, node.clone(), pci_bus.clone(), &health.events)?;
+        bus = Some(pci_bus);
+    }
+    let jobs = Jobs::open(node.clone(), saved.clone(), runtime.boot_id.clone(), config.jobs)?;
+    // Simulated devices are this process's alone, so they need no lock files.
+    let default_locks = (!settings.demo).then(|| DEFAULT_LOCKS.into());
+    let gate = Gate::new(node.clone(), jobs.clone(), config.diagnostics.locks.clone().or(default_locks));
+    let forbidden = why_settings_cannot_change(settings, &runtime.mode);
+    let leases = Leases::open(node.clone(), saved.clone(), controls.clone(), runtime.boot_id.clone(), forbidden);
+    let access = Arc::new(DeviceAccess {
+        node: node.clone(),
+        gate: gate.clone(),
+        leases: leases.clone(),
+        compute,
+        settings: config.diagnostics.clone(),
+    });
+    let services = Services {
+        node: node.clone(),
+        saved: saved.clone(),
+        health: health.clone(),
+        bus,
+        jobs: jobs.clone(),
+        access: access.clone(),
+    };
+    let plugins = Plugins::start(runtime, services).inspect_err(|_| jobs.close())?;
+    let controls = config.hardware_writes.then_some(controls);
+    let injector = simulator.map(|simulator| -> Injector {
+        Box::new(move |device, fault| simulator.inject(device, SimulatedFault::named(fault)?))
+    });
+    Ok(Host { node, saved, health, plugins, jobs, access, gate, leases, controls, injector, last_reload: None.into() })
+}
+
+fn why_settings_cannot_change(settings: &Settings, mode: &Mode) -> Option<&'static str> {
+    if !settings.config.hardware_writes {
+        Some("changing a device needs hardware_writes = true in the config")
+    } else if !mode.is_daemon() && !settings.demo {
+        Some("only the daemon changes devices, since it restores them")
+    } else {
+        None
     }
 }
 

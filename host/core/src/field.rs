@@ -104,7 +104,8 @@ impl FieldTable {
 
     /// In an order that does not depend on which plugin loaded first, with each family together.
     pub fn listed(&self) -> impl Iterator<Item = (FieldId, &FieldInfo)> {
-        let (mut fields, mut first_of_family): (Vec<_>, _) = (self.iter().collect(), HashMap::new());
+        let mut fields: Vec<_> = self.iter().collect();
+        let mut first_of_family = HashMap::new();
         fields.iter().for_each(|(id, field)| _ = first_of_family.entry(&field.family).or_insert(*id));
         fields.sort_by_key(|(_, field)| (&field.plugin, first_of_family[&field.family]));
         fields.into_iter()

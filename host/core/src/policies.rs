@@ -4,7 +4,7 @@
 use crate::clock::Stage;
 use crate::controls::Controls;
 use crate::gate::Gate;
-use crate::health::{Finding, Health, Observation, Severity, Trouble};
+use crate::health::{CheckOutcome, Health, Observation, Problem, Severity};
 use crate::store::Device;
 use crate::{DeviceIndex, FieldId, Moment, Node};
 use anyhow::Context;
@@ -132,10 +132,10 @@ impl PolicyCheck {
         } else if let Some(last_reset) = last_reset {
             last_reset.breach_has_ended = true;
         }
-        let finding = if breaches.reasons.is_empty() {
-            Finding::Nothing
+        let outcome = if breaches.reasons.is_empty() {
+            CheckOutcome::Nothing
         } else {
-            Finding::Trouble(Trouble {
+            CheckOutcome::Problem(Problem {
                 severity: Severity::Warn,
                 lasting: false,
                 until_tested: false,
@@ -144,7 +144,7 @@ impl PolicyCheck {
             })
         };
         let identity = device.identity();
-        let observation = Observation { check: CHECK, device_id: Some(&identity.id), began, finding, last_event: 0 };
+        let observation = Observation { check: CHECK, device_id: Some(&identity.id), began, outcome, last_event: 0 };
         self.health.incidents.observe(observation);
     }
 

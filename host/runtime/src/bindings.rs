@@ -39,7 +39,7 @@ world!(diagnostic_world "diagnostic-plugin",
         "accelmon:plugin/ascend": async | trappable,
     },
     resources: {
-        "accelmon:plugin/compute.session": crate::active::ComputeSession,
+        "accelmon:plugin/compute.session": crate::active::ClaimedSession,
         "accelmon:plugin/counters.profiler": crate::active::Profiler,
         "accelmon:plugin/ascend.runtime": crate::active::AscendObject,
         "accelmon:plugin/ascend.buffer": crate::active::AscendObject,

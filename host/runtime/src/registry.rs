@@ -4,13 +4,13 @@ use crate::kinds::derivation::Derivation;
 use crate::kinds::diagnostic::Diagnostic;
 use crate::kinds::sink::Sink;
 use crate::plugin::Plugin;
-use crate::status::{ListedPlugin, Listing, LoadState};
+use crate::status::{ListedPlugin, LoadState, PluginListing};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Registry {
-    pub listing: Arc<Listing>,
+    pub listing: Arc<PluginListing>,
     /// The version of each name that takes calls.
     pub serving: BTreeMap<String, Plugin>,
     /// Each comes after those whose fields it reads.

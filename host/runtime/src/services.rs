@@ -21,7 +21,7 @@ pub struct Services {
 impl Services {
     /// Lets go of the events, incidents and job reports that were held only for sinks that have now had them.
     pub(crate) fn release_delivered(&self) {
-        self.health.release_told();
-        self.jobs.release_told();
+        self.health.release_delivered();
+        self.jobs.release_delivered();
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::client::{Client, ClientOptions, EngineNeeds};
 use crate::output;
-use accelmon_core::health::{Event, Incident, Trouble};
+use accelmon_core::health::{Event, Incident, Problem};
 use accelmon_core::units;
 use accelmon_server::api::health::{HealthReport, OnDevice};
 use accelmon_server::device_list::DeviceList;
@@ -78,21 +78,21 @@ fn event_row(OnDevice { device, item: Event { time, device_id, source, what, .. 
 }
 
 fn incident_rows(OnDevice { device, item: incident }: &OnDevice<Incident>) -> impl Iterator<Item = EventRow> {
-    let line = |time, kind: &str, trouble: &Trouble, what: &str| EventRow {
+    let line = |time, kind: &str, problem: &Problem, what: &str| EventRow {
         time,
         device: *device,
         device_id: incident.device_id.clone(),
         source: incident.check.clone(),
         kind: kind.into(),
         code: None,
-        class: trouble.severity.to_string(),
+        class: problem.severity.to_string(),
         message: format!("incident {}: {what}", incident.id),
-        action: trouble.action.clone(),
+        action: problem.action.clone(),
     };
     let ending = if incident.acknowledged { "acknowledged" } else { "over" };
     // Later changes of its severity are events of their own.
-    let first = incident.opened_as.as_ref().unwrap_or(&incident.trouble);
+    let first = incident.opened_as.as_ref().unwrap_or(&incident.problem);
     let opened = line(incident.opened, "incident_opened", first, &first.reason);
-    let closed = incident.closed.map(|time| line(time, "incident_closed", &incident.trouble, ending));
+    let closed = incident.closed.map(|time| line(time, "incident_closed", &incident.problem, ending));
     std::iter::once(opened).chain(closed)
 }

@@ -99,26 +99,26 @@ fn check_row(results: &[TestResult]) -> Vec<String> {
 fn incident_rows(OnDevice { device, item: incident }: &OnDevice<Incident>, checks: &[TestResult]) -> Vec<Vec<String>> {
     // A failure stays when its check or its device has gone.
     let is_gone = device.is_none() && incident.device_id.is_some();
-    let is_checked = incident.trouble.severity == Severity::Warn
+    let is_checked = incident.problem.severity == Severity::Warn
         || !is_gone && checks.iter().any(|result| result.test == incident.check);
-    let closes = match (incident.closed, incident.trouble.lasting) {
+    let closes = match (incident.closed, incident.problem.lasting) {
         (Some(time), _) => format!("{} {}", if incident.acknowledged { "acked" } else { "over" }, output::time(time)),
-        (None, true) if incident.trouble.until_tested => "on ack or diag".into(),
+        (None, true) if incident.problem.until_tested => "on ack or diag".into(),
         (None, true) => "on ack".into(),
         (None, false) if !is_checked => "on ack".into(),
         (None, false) => "by itself".into(),
     };
     let row = vec![
         incident.id.to_string(),
-        incident.trouble.severity.to_string().to_uppercase(),
+        incident.problem.severity.to_string().to_uppercase(),
         output::device(*device, &incident.device_id),
         incident.check.clone(),
         output::time(incident.opened),
         closes,
-        incident.trouble.reason.clone(),
+        incident.problem.reason.clone(),
     ];
     let mut rows = vec![row];
-    if let (Some(action), None) = (&incident.trouble.action, incident.closed) {
+    if let (Some(action), None) = (&incident.problem.action, incident.closed) {
         rows.push([vec![String::new(); 6], vec![format!("-> {action}")]].concat());
     }
     rows

@@ -6,7 +6,7 @@ use accelmon_core::FieldInfo;
 use accelmon_core::text::printable;
 use accelmon_core::units;
 use accelmon_server::api::readings::{LatestReadings, ReadingsQuery};
-use accelmon_server::api::watch::Request;
+use accelmon_server::api::watch::WatchRequest;
 use accelmon_server::device_list::DeviceList;
 use std::process::ExitCode;
 use std::time::{Duration, UNIX_EPOCH};
@@ -39,7 +39,7 @@ impl Watch {
         let mut client = Client::open(&self.options.common, EngineNeeds::Plugins).await?;
         let known: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
         let select = ReadingsQuery { devices: self.devices, fields: Some(self.fields.clone()) };
-        let mut rounds = client.stream("/api/v1/watch", &Request { select, every: self.every.into() }).await?;
+        let mut rounds = client.stream("/api/v1/watch", &WatchRequest { select, every: self.every.into() }).await?;
         let mut columns = Vec::new();
         let mut lines = usize::MAX;
         for round in 0..self.count.unwrap_or(u64::MAX) {

@@ -4,7 +4,7 @@ use super::{Gate, Refusal};
 use crate::owners::Pods;
 use crate::reading::Process;
 use crate::store::Device;
-use crate::{Absence, DeviceIndex, DeviceState, Moment, catalog, own_workers};
+use crate::{Absence, DeviceIndex, DeviceState, catalog, own_workers};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ impl Gate {
     /// The processes that hold a device, apart from our own workers.
     pub fn foreign_processes(&self, device: &Device) -> Result<Vec<Process>, Absence> {
         let data = device.lock();
-        let now = Moment::now();
+        let now = self.node.clock().now();
         let seen = data.latest(catalog::PROCESSES, now)?.at;
         let listed = data.processes(now)?;
         Ok(listed.iter().filter(|process| own_workers::purpose_of(process.pid, seen).is_none()).cloned().collect())
@@ -24,14 +24,14 @@ impl Gate {
 
     /// Waits a little for a list of processes that was read after this call began.
     pub fn refresh_processes(&self, device: DeviceIndex) {
-        let asked = Moment::now();
+        let asked = self.node.clock().now();
         let relatives = self.relatives(device);
         self.node.refresh(true, Duration::ZERO);
         let is_old = |device: &Arc<Device>| match device.latest(catalog::PROCESSES) {
             Ok(sample) => sample.at < asked,
             Err(absence) => absence == Absence::Stale,
         };
-        while relatives.iter().any(is_old) && Moment::now() < asked + READ_TIMEOUT {
+        while relatives.iter().any(is_old) && self.node.clock().now() < asked + READ_TIMEOUT {
             std::thread::sleep(READ_POLL);
         }
     }
@@ -40,7 +40,7 @@ impl Gate {
     pub(super) fn is_late(&self, index: DeviceIndex) -> bool {
         self.node.device(index).is_some_and(|device| {
             let data = device.lock();
-            data.state == DeviceState::Unresponsive || data.processes(Moment::now()) == Err(Absence::Stale)
+            data.state == DeviceState::Unresponsive || data.processes(self.node.clock().now()) == Err(Absence::Stale)
         })
     }
 

@@ -8,7 +8,7 @@ use crate::jobs::Jobs;
 use crate::node::Watch;
 use crate::own_workers::{self, OwnWorker};
 use crate::watch::{Retention, WatchSpec};
-use crate::{DeviceIndex, Moment, Node, catalog};
+use crate::{DeviceIndex, Node, catalog};
 use lock::{DeviceLocks, Lock};
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
@@ -102,7 +102,7 @@ impl Claim {
         }
         let Some(device) = self.gate.node.device(self.device) else { return };
         let data = device.lock();
-        let is_listed = data.processes(Moment::now()).is_ok_and(|listed| worker.is_among(listed));
+        let is_listed = data.processes(self.gate.node.clock().now()).is_ok_and(|listed| worker.is_among(listed));
         drop(data);
         if !is_listed && let Ok([newcomer]) = self.gate.foreign_processes(&device).as_deref() {
             worker.also_known_as(newcomer.pid);
@@ -112,16 +112,17 @@ impl Claim {
     /// Calls `stop` from another thread, once, if the work must end.
     pub fn monitor(self: &Arc<Self>, stop: impl FnOnce(Refusal) + Send + 'static) -> std::io::Result<BusyMonitor> {
         let claim = Arc::downgrade(self);
+        let clock = self.gate.node.clock().clone();
         let (alive, ended) = mpsc::channel();
         std::thread::Builder::new().name("busy-monitor".into()).spawn(move || {
-            let mut last_clear = Moment::now();
+            let mut last_clear = clock.now();
             while ended.recv_timeout(MONITOR_PERIOD) == Err(mpsc::RecvTimeoutError::Timeout) {
                 let Some(claim) = claim.upgrade() else { return };
                 match claim.check() {
-                    Ok(()) => last_clear = Moment::now(),
+                    Ok(()) => last_clear = clock.now(),
                     // The newcomer may be the worker of a test of ours, which has its own monitor.
                     Err(_) if claim.lock.is_none() && claim.gate.locks.is_held(claim.device) => {}
-                    Err(_) if claim.gate.is_late(claim.device) && Moment::now() < last_clear + LATE_TIMEOUT => {}
+                    Err(_) if claim.gate.is_late(claim.device) && clock.now() < last_clear + LATE_TIMEOUT => {}
                     Err(refusal) => return stop(refusal),
                 }
             }

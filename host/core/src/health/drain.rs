@@ -29,6 +29,6 @@ impl DrainRule {
 
 impl Incident {
     pub fn is_open_failure(&self) -> bool {
-        self.closed.is_none() && self.trouble.severity == Severity::Fail
+        self.closed.is_none() && self.problem.severity == Severity::Fail
     }
 }

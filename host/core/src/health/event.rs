@@ -89,7 +89,7 @@ pub struct EventCount {
 }
 
 /// An event that has no id yet.
-pub struct Entry {
+pub struct EventDraft {
     pub time: f64,
     pub at: Moment,
     pub device_id: Option<String>,
@@ -97,7 +97,7 @@ pub struct Entry {
     pub what: Occurrence,
 }
 
-impl Entry {
+impl EventDraft {
     pub fn now(device_id: Option<String>, source: &str, what: Occurrence) -> Self {
         let at = Moment::now();
         Self { time: WallClock::now().unix_seconds(at), at, device_id, source: source.into(), what }

@@ -1,15 +1,15 @@
 //! The recent events, and the counts of all.
 
 use super::saved::{SavedCountKey, SavedEvent};
-use super::{Entry, Event, EventClass, EventCount, KERNEL};
+use super::{Event, EventClass, EventCount, EventDraft, KERNEL};
 use crate::state::{Changes, SavedState, StateTable};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// For each class, so that a program's storm of page faults cannot push out a hardware fault.
+/// This many are kept of each class, so that a program's storm of page faults cannot push out a hardware fault.
 const KEPT_EVENTS: usize = 1000;
-/// So many more wait for a sink that has not had them.
+/// This many evicted events can wait for a sink that has not had them.
 const MAX_HELD_EVENTS: usize = 50_000;
 const MAX_COUNTS: usize = 10_000;
 const MAX_MESSAGE_BYTES: usize = 300;
@@ -27,10 +27,10 @@ pub(super) struct EventLog {
     pub last_id: u64,
     /// Events with a code that the other source has not reported yet.
     unechoed: VecDeque<Arc<Event>>,
-    /// Events that would be gone, had every sink had them.
+    /// Events that have been evicted, and are kept only until every sink has had them.
     held: BTreeMap<u64, Arc<Event>>,
     /// The last event that every sink has had.
-    told: u64,
+    delivered: u64,
     /// How many events some sink has gone without.
     pub dropped: u64,
     pub unsaved: Changes,
@@ -38,7 +38,7 @@ pub(super) struct EventLog {
 
 impl EventLog {
     pub fn load(saved: &SavedState) -> anyhow::Result<Self> {
-        let mut log = Self { told: saved.last_event_sent_to_all(), ..Self::default() };
+        let mut log = Self { delivered: saved.last_event_sent_to_all(), ..Self::default() };
         let mut events: Vec<Event> =
             saved.load::<SavedEvent>(StateTable::Events)?.into_iter().map(Into::into).collect();
         events.sort_by_key(|event| event.id);
@@ -60,9 +60,9 @@ impl EventLog {
         events
     }
 
-    pub fn release_told(&mut self, told: u64) {
-        self.told = told;
-        while let Some(oldest) = self.held.first_entry().filter(|oldest| *oldest.key() <= told) {
+    pub fn release_delivered(&mut self, delivered: u64) {
+        self.delivered = delivered;
+        while let Some(oldest) = self.held.first_entry().filter(|oldest| *oldest.key() <= delivered) {
             self.unsaved.remove(StateTable::Events, &oldest.remove().id);
         }
     }
@@ -81,19 +81,19 @@ impl EventLog {
     }
 
     /// Whether an event after the one with this id says the same of the same device.
-    pub fn has_repeat(&self, entry: &Entry, after: u64) -> bool {
+    pub fn has_repeat(&self, entry: &EventDraft, after: u64) -> bool {
         let message = clip(&entry.what.message);
         let says_the_same = |event: &Event| event.what.kind == entry.what.kind && event.what.message == message;
         self.of_device(&entry.device_id).any(|event| event.id > after && says_the_same(event))
     }
 
     /// Whether this very event is among those up to the one with this id.
-    pub fn has(&self, entry: &Entry, up_to: u64) -> bool {
+    pub fn has(&self, entry: &EventDraft, up_to: u64) -> bool {
         let is_alike = |event: &Event| event.what.kind == entry.what.kind && event.what.class == entry.what.class;
         self.of_device(&entry.device_id).any(|event| event.time == entry.time && event.id <= up_to && is_alike(event))
     }
 
-    pub fn add(&mut self, Entry { time, at, device_id, source, mut what }: Entry) {
+    pub fn add(&mut self, EventDraft { time, at, device_id, source, mut what }: EventDraft) {
         what.message.truncate(clip(&what.message).len());
         let event = Arc::new(Event { id: self.last_id + 1, time, at, device_id, source, what });
         if self.is_echo(&event) {
@@ -133,7 +133,7 @@ impl EventLog {
         groups.entry((class, oldest.what.kind.clone())).or_default().pop_front();
         groups.retain(|_, events| !events.is_empty());
         *self.kept.entry(class).or_default() -= 1;
-        if oldest.id <= self.told {
+        if oldest.id <= self.delivered {
             self.unsaved.remove(StateTable::Events, &oldest.id);
         } else if self.held.len() < MAX_HELD_EVENTS {
             self.held.insert(oldest.id, oldest);
@@ -146,7 +146,7 @@ impl EventLog {
         }
     }
 
-    /// Pairs reports one to one, so that a fault that really repeats is counted each time.
+    /// Whether the other source has already reported this fault. Reports are paired one to one, so that a fault that really repeats is counted each time.
     fn is_echo(&mut self, new: &Arc<Event>) -> bool {
         if new.what.code.is_none() {
             return false;
@@ -177,8 +177,8 @@ mod tests {
     use super::*;
     use crate::health::Occurrence;
 
-    fn entry(device: &str, source: &str, kind: &str, class: EventClass) -> Entry {
-        Entry::now(Some(device.into()), source, Occurrence::new(kind, class, "planted"))
+    fn entry(device: &str, source: &str, kind: &str, class: EventClass) -> EventDraft {
+        EventDraft::now(Some(device.into()), source, Occurrence::new(kind, class, "planted"))
     }
 
     #[test]
@@ -193,7 +193,7 @@ mod tests {
         assert_eq!(log.all().filter(|event| event.id <= 2).count(), 2);
         let ids = |log: &EventLog| log.after(0, usize::MAX).iter().map(|event| event.id).collect::<Vec<_>>();
         assert_eq!(ids(&log), Vec::from_iter(1..=log.last_id), "a sink that has had none gets them all");
-        log.release_told(log.last_id);
+        log.release_delivered(log.last_id);
         assert_eq!(ids(&log).len(), KEPT_EVENTS);
     }
 

@@ -3,9 +3,9 @@
 
 use super::event_log::EventLog;
 use super::lines::LineQueue;
-use super::{Entry, Event, EventClass, EventCount, KERNEL, KernelCursor, Line, Occurrence, Reader, kind};
+use super::{Event, EventClass, EventCount, EventDraft, KERNEL, KernelCursor, Line, Occurrence, Reader, kind};
 use crate::state::{SavedState, Urgency};
-use crate::{Absence, Moment, Node};
+use crate::{Absence, Clock, Moment, Node};
 use anyhow::Context;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::{Arc, OnceLock, Weak, mpsc};
@@ -15,14 +15,14 @@ use std::time::Duration;
 const LOSS_REPORT_PERIOD: Duration = Duration::from_secs(60);
 
 pub enum Submission {
-    Event(Entry),
+    Event(EventDraft),
     Line(Line),
     /// Dropped once everything before it has been recorded.
     Flush(mpsc::Sender<()>),
 }
 
 /// An event that a plugin has made of a line.
-pub struct Classed {
+pub struct ClassifiedLine {
     pub line: Arc<Line>,
     pub device_id: Option<String>,
     pub what: Occurrence,
@@ -35,23 +35,28 @@ type Callback = Box<dyn Fn() + Send + Sync>;
 pub struct Journal {
     saved: Arc<SavedState>,
     inbox: mpsc::SyncSender<Submission>,
-    contents: Mutex<Contents>,
+    contents: Mutex<JournalContents>,
     lines_done: Condvar,
     kernel_log: Mutex<Result<(), Absence>>,
     read_kernel_log: OnceLock<Callback>,
     on_news: OnceLock<Callback>,
 }
 
-struct Contents {
+struct JournalContents {
     events: EventLog,
     lines: LineQueue,
+    clock: Clock,
     loss_reported: Moment,
 }
 
 impl Journal {
     pub(super) fn start(node: &Node, saved: Arc<SavedState>) -> anyhow::Result<Arc<Self>> {
-        let contents =
-            Contents { events: EventLog::load(&saved)?, lines: LineQueue::load(&saved)?, loss_reported: Moment::DAWN };
+        let contents = JournalContents {
+            events: EventLog::load(&saved)?,
+            lines: LineQueue::load(&saved)?,
+            clock: node.clock().clone(),
+            loss_reported: Moment::DAWN,
+        };
         let (inbox, submissions) = node.take_event_channel().context("the node already has a journal")?;
         let journal = Arc::new(Self {
             saved,
@@ -72,7 +77,7 @@ impl Journal {
         self.on_news.get_or_init(|| Box::new(listener));
     }
 
-    pub fn record(&self, entry: Entry) {
+    pub fn record(&self, entry: EventDraft) {
         let mut contents = self.contents.lock();
         contents.events.add(entry);
         self.save(contents, Urgency::Now);
@@ -81,7 +86,9 @@ impl Journal {
 
     /// Takes in what the kernel and the drivers have reported so far.
     pub fn flush(&self) {
-        self.read_kernel_log.get().inspect(|read| read());
+        if let Some(read_kernel_log) = self.read_kernel_log.get() {
+            read_kernel_log();
+        }
         let (done, waiting) = mpsc::channel();
         self.inbox.send(Submission::Flush(done)).ok();
         waiting.recv().ok();
@@ -117,13 +124,14 @@ impl Journal {
         self.contents.lock().events.dropped
     }
 
-    pub(super) fn release_told(&self) {
+    pub(super) fn release_delivered(&self) {
         let mut contents = self.contents.lock();
-        contents.events.release_told(self.saved.last_event_sent_to_all());
+        contents.events.release_delivered(self.saved.last_event_sent_to_all());
         self.save(contents, Urgency::Soon);
     }
 
-    /// An incident may have been saved without its events, and new ones must not pass for those.
+    /// An incident may have been saved without its events. New events get higher ids, so that its acknowledgement
+    /// does not cover them.
     pub(super) fn skip_ids_through(&self, id: u64) {
         let events = &mut self.contents.lock().events;
         events.last_id = events.last_id.max(id);
@@ -134,11 +142,13 @@ impl Journal {
     }
 
     fn announce(&self) {
-        self.on_news.get().inspect(|listener| listener());
+        if let Some(listener) = self.on_news.get() {
+            listener();
+        }
     }
 
-    /// It takes the lock, since changes must reach the writer in the order in which they were made.
-    fn save(&self, mut contents: MutexGuard<Contents>, urgency: Urgency) {
+    /// It takes the lock's guard, since changes must reach the writer in the order in which they were made.
+    fn save(&self, mut contents: MutexGuard<JournalContents>, urgency: Urgency) {
         let mut unsaved = contents.lines.take_unsaved();
         unsaved.append(std::mem::take(&mut contents.events.unsaved));
         if !unsaved.is_empty() {
@@ -181,7 +191,8 @@ impl Journal {
     pub fn add_kernel_lines(&self, lines: Vec<Line>, cursor: KernelCursor, has_more: bool) {
         let mut contents = self.contents.lock();
         let is_news = !lines.is_empty() || contents.lines.kernel_has_more != has_more;
-        // Until it is saved, the next start would take this log for one from before the installation.
+        // The first cursor is saved at once. Without it, the next start would take these lines for ones from before the
+        // installation.
         let urgency = if contents.lines.cursor.is_none() { Urgency::Now } else { Urgency::Soon };
         let last_event = contents.events.last_id;
         contents.lines.set_cursor(cursor, last_event);
@@ -214,15 +225,15 @@ impl Journal {
     }
 
     /// Records the events and, in the same step, that the reader is done with the lines up to `through`.
-    pub fn commit(&self, reader: Reader, through: u64, events: Vec<Classed>) {
+    pub fn commit(&self, reader: Reader, through: u64, events: Vec<ClassifiedLine>) {
         let mut contents = self.contents.lock();
-        let Contents { events: log, lines, .. } = &mut *contents;
+        let JournalContents { events: log, lines, .. } = &mut *contents;
         let last_event = log.last_id;
         // Two instances of a plugin can be given the same lines, and only the first one's events count.
         let done = lines.done(reader);
         let read_by_others = lines.furthest_done();
-        for Classed { line, device_id, what, once } in events.into_iter().filter(|event| event.line.id > done) {
-            let entry = Entry { time: line.time, at: line.at, device_id, source: line.source.clone(), what };
+        for ClassifiedLine { line, device_id, what, once } in events.into_iter().filter(|event| event.line.id > done) {
+            let entry = EventDraft { time: line.time, at: line.at, device_id, source: line.source.clone(), what };
             let is_repeat = once && log.has_repeat(&entry, lines.last_event_of_earlier_boots());
             let is_from_another = line.id <= read_by_others && log.has(&entry, last_event);
             if !is_repeat && !is_from_another {
@@ -246,7 +257,7 @@ impl Journal {
     }
 }
 
-impl Contents {
+impl JournalContents {
     fn push(&mut self, line: Line) {
         if self.lines.push(line) {
             self.report_loss("a plugin is so far behind the kernel log that it has lost lines");
@@ -254,22 +265,27 @@ impl Contents {
     }
 
     fn report_loss(&mut self, message: &str) {
-        if Moment::now().since(self.loss_reported) >= LOSS_REPORT_PERIOD {
-            self.loss_reported = Moment::now();
+        if self.clock.now().since(self.loss_reported) >= LOSS_REPORT_PERIOD {
+            self.loss_reported = self.clock.now();
             tracing::warn!("{message}");
-            self.events.add(Entry::now(None, KERNEL, Occurrence::new(kind::LINES_LOST, EventClass::Notice, message)));
+            self.events.add(EventDraft::now(
+                None,
+                KERNEL,
+                Occurrence::new(kind::LINES_LOST, EventClass::Notice, message),
+            ));
         }
     }
 }
 
 fn take_submissions(journal: &Weak<Journal>, submissions: &mpsc::Receiver<Submission>) {
-    while let (Ok(submission), Some(journal)) = (submissions.recv(), journal.upgrade()) {
+    for submission in submissions {
+        let Some(journal) = journal.upgrade() else { return };
         match submission {
             Submission::Event(entry) => journal.record(entry),
             Submission::Line(line) => {
                 let mut contents = journal.contents.lock();
                 contents.push(line);
-                // Unlike the kernel, a library does not keep its report for a second reading.
+                // This is saved at once, since a library, unlike the kernel, does not repeat its report after a restart.
                 journal.save(contents, Urgency::Now);
                 journal.announce();
             }

@@ -31,14 +31,14 @@ pub struct Line {
     /// [`KERNEL`], or a driver's name.
     pub source: String,
     pub text: String,
-    pub place: Place,
+    pub place: LineSubject,
     /// It was already in the log when accelmon first ran on this node.
     pub before_installation: bool,
 }
 
 /// What a line is about.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Place {
+pub struct LineSubject {
     pub address: Option<PciAddress>,
     /// The listed devices at that address, or below it if it is a bridge.
     pub device_ids: Vec<String>,
@@ -47,7 +47,7 @@ pub struct Place {
 }
 
 impl Line {
-    pub fn new(at: Moment, source: &str, text: &str, place: Place) -> Self {
+    pub fn new(at: Moment, source: &str, text: &str, place: LineSubject) -> Self {
         Self {
             id: 0,
             time: WallClock::now().unix_seconds(at),
@@ -86,9 +86,9 @@ struct Position {
     is_removed: bool,
 }
 
-/// This is its saved form too.
+/// How far each reader has got. This is its saved form too.
 #[derive(Default, Serialize, Deserialize)]
-struct Progress {
+struct ReaderPositions {
     last_id: u64,
     readers: BTreeMap<String, Position>,
     /// The last event before this boot.
@@ -98,13 +98,14 @@ struct Progress {
 #[derive(Default)]
 pub(super) struct LineQueue {
     lines: VecDeque<Arc<Line>>,
-    progress: Progress,
+    progress: ReaderPositions,
     pub cursor: Option<KernelCursor>,
     /// The kernel log holds more than has been read from it.
     pub kernel_has_more: bool,
     /// The lines up to this one are needed by no reader, and so are not saved.
     released: u64,
     unsaved: Changes,
+    /// The positions or the cursor have changed since they were last saved.
     has_moved: bool,
 }
 
@@ -112,7 +113,7 @@ impl LineQueue {
     pub fn load(saved: &SavedState) -> anyhow::Result<Self> {
         let mut lines: Vec<Line> = saved.load::<SavedLine>(StateTable::Lines)?.into_iter().map(Into::into).collect();
         lines.sort_by_key(|line| line.id);
-        let progress: Progress = saved.load(StateTable::LineProgress)?.pop().unwrap_or_default();
+        let progress: ReaderPositions = saved.load(StateTable::LineProgress)?.pop().unwrap_or_default();
         Ok(Self {
             released: lines.first().map_or(progress.last_id, |first| first.id - 1),
             lines: lines.into_iter().map(Arc::new).collect(),
@@ -219,9 +220,12 @@ impl LineQueue {
 
     pub fn take_unsaved(&mut self) -> Changes {
         let mut changes = std::mem::take(&mut self.unsaved);
-        if std::mem::take(&mut self.has_moved) {
+        if self.has_moved {
+            self.has_moved = false;
             changes.put(StateTable::LineProgress, &(), &self.progress);
-            self.cursor.iter().for_each(|cursor| changes.put(StateTable::KernelCursor, &CURSOR_KEY, cursor));
+            if let Some(cursor) = &self.cursor {
+                changes.put(StateTable::KernelCursor, &CURSOR_KEY, cursor);
+            }
         }
         changes
     }
@@ -241,7 +245,7 @@ mod tests {
     const SLOW: Reader = Reader { name: "slow", is_fallback: false };
 
     fn push(queue: &mut LineQueue, count: usize) -> usize {
-        (0..count).filter(|_| queue.push(Line::new(Moment::now(), KERNEL, "text", Place::default()))).count()
+        (0..count).filter(|_| queue.push(Line::new(Moment::now(), KERNEL, "text", LineSubject::default()))).count()
     }
 
     fn ids(lines: Vec<Arc<Line>>) -> Vec<u64> {

@@ -17,10 +17,10 @@ mod verdict;
 pub use bus::{Binding, Bus, BusDevice};
 pub use checks::{CheckStatus, InstalledCheck, InstalledChecks, LastResults};
 pub use drain::DrainRule;
-pub use event::{Entry, Event, EventClass, EventCount, Occurrence, kind};
-pub use incidents::{Finding, Incident, Incidents, Observation, Severity, Trouble};
-pub use journal::{Classed, Journal, Submission};
-pub use lines::{KERNEL, KernelCursor, Line, Place, Reader};
+pub use event::{Event, EventClass, EventCount, EventDraft, Occurrence, kind};
+pub use incidents::{CheckOutcome, Incident, Incidents, Observation, Problem, Severity};
+pub use journal::{ClassifiedLine, Journal, Submission};
+pub use lines::{KERNEL, KernelCursor, Line, LineSubject, Reader};
 pub use summary::{Coverage, HealthSummary};
 pub use verdict::{Measurement, TestResult, Verdict};
 
@@ -75,7 +75,7 @@ impl Health {
 
     /// Opens an incident for a part of the saved state that is gone, since it may have held a fault.
     fn report_loss(&self, loss: &str) {
-        let trouble = Trouble {
+        let problem = Problem {
             severity: Severity::Warn,
             lasting: true,
             until_tested: false,
@@ -84,15 +84,15 @@ impl Health {
                 "check the disk, test the devices with `accelmon diag --level 2`, and acknowledge this".into(),
             ),
         };
-        let finding = Finding::Trouble(trouble);
+        let outcome = CheckOutcome::Problem(problem);
         let observation =
-            Observation { check: STATE_CHECK, device_id: None, began: self.node.clock().now(), finding, last_event: 0 };
+            Observation { check: STATE_CHECK, device_id: None, began: self.node.clock().now(), outcome, last_event: 0 };
         self.incidents.observe(observation);
     }
 
     /// Lets go of what was held only for sinks that have now had it.
-    pub fn release_told(&self) {
-        self.events.release_told();
-        self.incidents.release_told();
+    pub fn release_delivered(&self) {
+        self.events.release_delivered();
+        self.incidents.release_delivered();
     }
 }

@@ -1,7 +1,7 @@
 //! The saved forms of events, lines and incidents. Released state files hold them, so a field here is never renamed or
 //! removed, and a new one has a default.
 
-use super::{Event, EventClass, EventCount, Incident, Line, Occurrence, Place, Severity, Trouble};
+use super::{Event, EventClass, EventCount, Incident, Line, LineSubject, Occurrence, Problem, Severity};
 use crate::clock::WallClock;
 use crate::{Moment, PciAddress};
 use serde::{Deserialize, Serialize};
@@ -45,10 +45,10 @@ pub(super) struct SavedIncident {
     check: String,
     device_id: Option<String>,
     #[serde(flatten)]
-    trouble: SavedTrouble,
+    problem: SavedProblem,
     opened: f64,
     changed: Option<f64>,
-    opened_as: Option<SavedTrouble>,
+    opened_as: Option<SavedProblem>,
     seen: f64,
     #[serde(default)]
     last_event: u64,
@@ -57,7 +57,7 @@ pub(super) struct SavedIncident {
 }
 
 #[derive(Serialize, Deserialize)]
-struct SavedTrouble {
+struct SavedProblem {
     severity: Severity,
     lasting: bool,
     #[serde(default)]
@@ -66,7 +66,7 @@ struct SavedTrouble {
     action: Option<String>,
 }
 
-/// The wall clock may have gone back since, but nothing saved has happened in the future.
+/// The result is never in the future, although the wall clock may have been set back since the time was saved.
 fn moment_of(time: f64) -> Moment {
     WallClock::now().at_unix_seconds(time).min(Moment::now())
 }
@@ -99,7 +99,7 @@ impl From<SavedCountKey> for EventCount {
 
 impl From<Line> for SavedLine {
     fn from(Line { id, time, at: _, source, text, place, before_installation }: Line) -> Self {
-        let Place { address, device_ids, has_unlisted } = place;
+        let LineSubject { address, device_ids, has_unlisted } = place;
         let address = address.as_ref().map(PciAddress::to_string);
         Self { id, time, source, text, address, device_ids, has_unlisted, before_installation }
     }
@@ -108,7 +108,7 @@ impl From<Line> for SavedLine {
 impl From<SavedLine> for Line {
     fn from(saved: SavedLine) -> Self {
         let SavedLine { id, time, source, text, address, device_ids, has_unlisted, before_installation } = saved;
-        let place = Place { address: address.and_then(|address| address.parse().ok()), device_ids, has_unlisted };
+        let place = LineSubject { address: address.and_then(|address| address.parse().ok()), device_ids, has_unlisted };
         Self { id, time, at: moment_of(time), source, text, place, before_installation }
     }
 }
@@ -119,7 +119,7 @@ impl From<Incident> for SavedIncident {
             id: incident.id,
             check: incident.check,
             device_id: incident.device_id,
-            trouble: incident.trouble.into(),
+            problem: incident.problem.into(),
             opened: incident.opened,
             changed: incident.changed,
             opened_as: incident.opened_as.map(Into::into),
@@ -137,7 +137,7 @@ impl From<SavedIncident> for Incident {
             id: saved.id,
             check: saved.check,
             device_id: saved.device_id,
-            trouble: saved.trouble.into(),
+            problem: saved.problem.into(),
             opened: saved.opened,
             changed: saved.changed,
             opened_as: saved.opened_as.map(Into::into),
@@ -149,14 +149,14 @@ impl From<SavedIncident> for Incident {
     }
 }
 
-impl From<Trouble> for SavedTrouble {
-    fn from(Trouble { severity, lasting, until_tested, reason, action }: Trouble) -> Self {
+impl From<Problem> for SavedProblem {
+    fn from(Problem { severity, lasting, until_tested, reason, action }: Problem) -> Self {
         Self { severity, lasting, until_tested, reason, action }
     }
 }
 
-impl From<SavedTrouble> for Trouble {
-    fn from(SavedTrouble { severity, lasting, until_tested, reason, action }: SavedTrouble) -> Self {
+impl From<SavedProblem> for Problem {
+    fn from(SavedProblem { severity, lasting, until_tested, reason, action }: SavedProblem) -> Self {
         Self { severity, lasting, until_tested, reason, action }
     }
 }

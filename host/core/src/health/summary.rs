@@ -34,7 +34,7 @@ impl HealthSummary {
             (result.device, verdict)
         });
         let of_incidents =
-            incidents.iter().map(|incident| (indexes.of(&incident.device_id), incident.trouble.severity.into()));
+            incidents.iter().map(|incident| (indexes.of(&incident.device_id), incident.problem.severity.into()));
         let verdicts: Vec<_> = of_results.chain(of_incidents).collect();
         // A check that has not run might have looked at any device, so no device counts as checked.
         let at_best = if checks.iter().all(CheckStatus::has_run) { Verdict::Skip } else { Verdict::Error };

@@ -8,18 +8,18 @@ use crate::state::{Changes, SavedState, StateTable};
 use std::collections::BTreeMap;
 
 /// So many reports wait in memory for a sink that has not had them.
-const MAX_UNTOLD: usize = 4096;
+const MAX_UNDELIVERED: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct FinishedJobs {
     /// By sequence number, which is the order of their ends.
-    entries: BTreeMap<u64, Entry>,
+    entries: BTreeMap<u64, FinishedJob>,
     /// The reports that some sink has not had yet.
-    untold: BTreeMap<u64, Job>,
+    undelivered: BTreeMap<u64, Job>,
     pub last_sequence: u64,
 }
 
-pub(super) struct Entry {
+pub(super) struct FinishedJob {
     pub heading: Heading,
     pub is_trusted: bool,
     /// It is no longer shown, and is only kept until every sink has had its report.
@@ -36,7 +36,7 @@ impl FinishedJobs {
             if sequence > saved.last_job_sent_to_all()
                 && let Ok(Some(job)) = saved.get::<SavedJob>(StateTable::FinishedJobs, &sequence)
             {
-                jobs.untold.insert(sequence, job.into());
+                jobs.undelivered.insert(sequence, job.into());
             }
         }
         jobs.last_sequence =
@@ -45,31 +45,31 @@ impl FinishedJobs {
     }
 
     /// With their sequence numbers, in the order of their ends.
-    pub fn shown(&self) -> impl DoubleEndedIterator<Item = (u64, &Entry)> {
+    pub fn shown(&self) -> impl DoubleEndedIterator<Item = (u64, &FinishedJob)> {
         self.entries.iter().filter(|(_, entry)| !entry.is_removed).map(|(&sequence, entry)| (sequence, entry))
     }
 
-    pub fn latest(&self, id: &str) -> Option<&Entry> {
+    pub fn latest(&self, id: &str) -> Option<&FinishedJob> {
         self.shown().map(|(_, entry)| entry).rfind(|entry| entry.heading.id == id)
     }
 
-    pub fn untold_after(&self, sequence: u64) -> impl Iterator<Item = (u64, &Job)> {
-        self.untold.range(sequence.saturating_add(1)..).map(|(&sequence, job)| (sequence, job))
+    pub fn undelivered_after(&self, sequence: u64) -> impl Iterator<Item = (u64, &Job)> {
+        self.undelivered.range(sequence.saturating_add(1)..).map(|(&sequence, job)| (sequence, job))
     }
 
     pub fn add(&mut self, job: Job, changes: &mut Changes) {
         self.last_sequence += 1;
         let sequence = self.last_sequence;
-        let entry = Entry { heading: job.heading(), is_trusted: job.is_trusted(), is_removed: false };
+        let entry = FinishedJob { heading: job.heading(), is_trusted: job.is_trusted(), is_removed: false };
         changes.put(StateTable::LastJobSequence, &(), &sequence);
         changes.insert(StateTable::JobHeadings, &sequence, &entry.to_saved(sequence));
         changes.insert(StateTable::FinishedJobs, &sequence, &SavedJob::from(job.clone()));
         self.entries.insert(sequence, entry);
-        self.untold.insert(sequence, job);
-        if self.untold.len() > MAX_UNTOLD
-            && let Some((_, oldest)) = self.untold.pop_first()
+        self.undelivered.insert(sequence, job);
+        if self.undelivered.len() > MAX_UNDELIVERED
+            && let Some((_, oldest)) = self.undelivered.pop_first()
         {
-            tracing::warn!("a sink is {MAX_UNTOLD} job reports behind, and will not get that of {:?}", oldest.id);
+            tracing::warn!("a sink is {MAX_UNDELIVERED} job reports behind, and will not get that of {:?}", oldest.id);
         }
     }
 
@@ -85,10 +85,11 @@ impl FinishedJobs {
         removed
     }
 
-    /// Every sink has had the reports up to `told`.
-    pub fn release_told(&mut self, told: u64, changes: &mut Changes) {
-        self.untold.retain(|&sequence, _| sequence > told);
-        let is_unneeded = |sequence: &u64, entry: &mut Entry| entry.is_removed && !self.untold.contains_key(sequence);
+    /// Every sink has had the reports up to `delivered`.
+    pub fn release_delivered(&mut self, delivered: u64, changes: &mut Changes) {
+        self.undelivered.retain(|&sequence, _| sequence > delivered);
+        let is_unneeded =
+            |sequence: &u64, entry: &mut FinishedJob| entry.is_removed && !self.undelivered.contains_key(sequence);
         for (sequence, _) in self.entries.extract_if(.., is_unneeded) {
             changes.remove(StateTable::JobHeadings, &sequence);
             changes.remove(StateTable::FinishedJobs, &sequence);
@@ -96,7 +97,7 @@ impl FinishedJobs {
     }
 }
 
-impl Entry {
+impl FinishedJob {
     fn to_saved(&self, sequence: u64) -> SavedHeading {
         let Heading { id, run, owner, running: _, started, seconds, device_indexes } = self.heading.clone();
         let device_indexes = device_indexes.into_iter().map(|index| index.0).collect();
@@ -105,7 +106,7 @@ impl Entry {
     }
 }
 
-impl From<SavedHeading> for Entry {
+impl From<SavedHeading> for FinishedJob {
     fn from(saved: SavedHeading) -> Self {
         let SavedHeading { sequence: _, id, run, owner, started, seconds, device_indexes, is_trusted, is_removed } =
             saved;

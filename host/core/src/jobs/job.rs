@@ -40,7 +40,7 @@ pub(super) struct Job {
 }
 
 /// A job that this daemon is sampling for.
-pub(super) struct Running {
+pub(super) struct RunningJob {
     pub job: Job,
     since: Moment,
     /// The node's revision when the job's devices were last looked for.
@@ -114,7 +114,7 @@ impl Job {
     }
 }
 
-impl Running {
+impl RunningJob {
     /// Starts or resumes a job. The time since it was saved counts as run, and not as observed.
     pub fn new(mut job: Job, node: &Arc<Node>, now: Moment) -> Self {
         job.elapsed += now.since(WallClock::now().at_unix_seconds(job.as_of));
@@ -173,7 +173,7 @@ impl Running {
     }
 }
 
-/// A list from before the job began may hold the previous job's processes.
+/// A list from before the job began is ignored, since it may hold the previous job's processes.
 fn processes(device: &Device, since: Moment, now: Moment) -> Option<(Moment, Vec<u32>)> {
     let data = device.lock();
     let at = data.latest(catalog::PROCESSES, now).ok().filter(|sample| sample.at >= since)?.at;

@@ -5,10 +5,10 @@
 mod error;
 mod finished;
 mod job;
-mod keeper;
 pub mod report;
 mod saved;
 mod totals;
+mod updates;
 
 pub use error::JobError;
 pub use report::{Heading, Report};
@@ -19,7 +19,7 @@ use crate::watch::MIN_PERIOD;
 use crate::{DeviceIndex, Node};
 use anyhow::Context;
 use finished::FinishedJobs;
-use job::{Job, Running};
+use job::{Job, RunningJob};
 use parking_lot::{Condvar, Mutex};
 use saved::SavedJob;
 use serde::{Deserialize, Serialize};
@@ -83,14 +83,14 @@ pub struct Jobs {
     saved: Arc<SavedState>,
     boot_id: String,
     pub limits: Mutex<JobLimits>,
-    table: Mutex<Table>,
-    /// Wakes the keeper.
+    table: Mutex<JobTable>,
+    /// Wakes the thread that keeps running jobs up to date.
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Table {
-    running: BTreeMap<String, Running>,
+struct JobTable {
+    running: BTreeMap<String, RunningJob>,
     finished: FinishedJobs,
     forgotten: usize,
     closed: bool,
@@ -105,22 +105,22 @@ impl Jobs {
         limits: JobLimits,
     ) -> anyhow::Result<Arc<Self>> {
         let resumed = saved.load::<SavedJob>(StateTable::RunningJobs)?;
-        let table = Mutex::new(Table { finished: FinishedJobs::load(&saved)?, ..Table::default() });
+        let table = Mutex::new(JobTable { finished: FinishedJobs::load(&saved)?, ..JobTable::default() });
         let jobs = Arc::new(Self { node, saved, boot_id, limits: Mutex::new(limits), table, changed: Condvar::new() });
         let mut table = jobs.table.lock();
         for job in resumed.into_iter().map(Job::from) {
-            // A scheduler stops its own jobs after a reboot, and nobody stops the others.
+            // After a reboot, a scheduler's jobs are resumed, since it will stop them. Nobody would stop the others.
             let has_rebooted = job.boot_id.as_ref().is_some_and(|boot_id| *boot_id != jobs.boot_id);
             if has_rebooted && (job.ends_with.is_some() || !job.is_trusted()) {
                 jobs.finish(&mut table, job);
             } else {
-                table.running.insert(job.id.clone(), Running::new(job, &jobs.node, jobs.node.clock().now()));
+                table.running.insert(job.id.clone(), RunningJob::new(job, &jobs.node, jobs.node.clock().now()));
             }
         }
-        jobs.publish(&table);
+        jobs.show_owners(&table);
         drop(table);
-        let keeper = jobs.clone();
-        std::thread::Builder::new().name("jobs".into()).spawn(move || keeper.keep())?;
+        let updater = jobs.clone();
+        std::thread::Builder::new().name("jobs".into()).spawn(move || updater.keep_up_to_date())?;
         Ok(jobs)
     }
 
@@ -148,13 +148,13 @@ impl Jobs {
         job.shown_as = spec.shown_as;
         job.boot_id = Some(self.boot_id.clone());
         job.ends_with = spec.ends_with;
-        let running = Running::new(job, &self.node, now);
+        let running = RunningJob::new(job, &self.node, now);
         let record = SavedJob::from(running.job.clone());
         let write_id =
             self.saved.write(Urgency::Now, |changes| changes.put(StateTable::RunningJobs, &spec.id, &record));
         let heading = running.heading(now);
         table.running.insert(spec.id, running);
-        self.publish(&table);
+        self.show_owners(&table);
         drop(table);
         self.changed.notify_all();
         self.node.refresh(false, READ_TIMEOUT);
@@ -163,12 +163,12 @@ impl Jobs {
             if is_scheduled {
                 return Err(error.context("the job has started, but that is not saved yet").into());
             }
-            // Any other caller takes it not to have started, and so would never stop it.
+            // Any other caller takes the error to mean that the job has not started, so the job is taken back.
             let mut table = self.table.lock();
             if table.running.get(&heading.id).is_some_and(|running| running.job.heading().started == heading.started) {
                 table.running.remove(&heading.id);
                 self.saved.write(Urgency::Now, |changes| changes.remove(StateTable::RunningJobs, &heading.id));
-                self.publish(&table);
+                self.show_owners(&table);
             }
             return Err(error.context("the job cannot be saved, and so has not started").into());
         }
@@ -215,15 +215,16 @@ impl Jobs {
     /// For a sink: finished jobs with their numbers, in the order of their ends, even if they have been removed since.
     pub fn finished_after(&self, number: u64, most: usize) -> Vec<(u64, Report)> {
         let table = self.table.lock();
-        let untold = table.finished.untold_after(number).take(most);
-        untold.map(|(number, job)| (number, self.report_on(job.clone()))).collect()
+        let undelivered = table.finished.undelivered_after(number).take(most);
+        undelivered.map(|(number, job)| (number, self.report_on(job.clone()))).collect()
     }
 
     /// Lets go of what was held only for sinks that have now had it.
-    pub fn release_told(&self) {
+    pub fn release_delivered(&self) {
         let mut table = self.table.lock();
-        self.saved
-            .write(Urgency::Soon, |changes| table.finished.release_told(self.saved.last_job_sent_to_all(), changes));
+        self.saved.write(Urgency::Soon, |changes| {
+            table.finished.release_delivered(self.saved.last_job_sent_to_all(), changes)
+        });
     }
 
     pub fn list(&self) -> JobList {
@@ -259,18 +260,18 @@ impl Jobs {
     pub fn running_on(&self, device: DeviceIndex) -> Vec<String> {
         let mut table = self.table.lock();
         self.end_orphans(&mut table);
-        let counts = |running: &&Running| running.job.is_trusted() || running.job.ends_with.is_some();
+        let counts = |running: &&RunningJob| running.job.is_trusted() || running.job.ends_with.is_some();
         let holding = table.running.values().filter(counts).filter(|running| running.holds(device));
         holding.map(|running| running.job.id.clone()).collect()
     }
 
     /// Moves a job among the finished ones, of which the oldest may have to make room.
-    fn finish(&self, table: &mut Table, mut job: Job) -> WriteId {
+    fn finish(&self, table: &mut JobTable, mut job: Job) -> WriteId {
         let limits = *self.limits.lock();
         let limited_user = job.owner.filter(|_| !job.is_trusted());
         job.running = false;
         table.running.remove(&job.id);
-        self.publish(table);
+        self.show_owners(table);
         self.saved.write(Urgency::Now, |changes| {
             changes.remove(StateTable::RunningJobs, &job.id);
             table.finished.add(job, changes);
@@ -279,7 +280,7 @@ impl Jobs {
                 table.forgotten += table.finished.remove(is_own, limits.finished_per_user, changes);
             }
             table.forgotten += table.finished.remove(|_| true, limits.finished, changes);
-            table.finished.release_told(self.saved.last_job_sent_to_all(), changes);
+            table.finished.release_delivered(self.saved.last_job_sent_to_all(), changes);
         })
     }
 
@@ -295,17 +296,18 @@ impl Jobs {
                 table.finished.add(job, changes);
             }
             removed = table.finished.remove(&is_meant, 0, changes);
-            table.finished.release_told(self.saved.last_job_sent_to_all(), changes);
+            table.finished.release_delivered(self.saved.last_job_sent_to_all(), changes);
         });
-        self.publish(table);
+        self.show_owners(table);
         (removed, write_id)
     }
 
     /// Refuses a name that the actor cannot have.
-    fn free_name(&self, table: &mut Table, spec: &JobSpec, actor: Actor) -> Result<(), JobError> {
+    fn free_name(&self, table: &mut JobTable, spec: &JobSpec, actor: Actor) -> Result<(), JobError> {
         self.end_orphans(table);
         match table.running.get_mut(&spec.id) {
-            // Otherwise any user could take the names of a scheduler's next jobs, and rob those of their reports.
+            // A scheduler's job ends a user's job of its name. Otherwise any user could take the names of the next jobs,
+            // and those would have no reports.
             Some(running) if spec.is_scheduled() && running.job.shown_as.is_none() => {
                 let job = running.snapshot(&self.node);
                 self.finish(table, job);
@@ -320,8 +322,9 @@ impl Jobs {
         Ok(())
     }
 
-    fn publish(&self, table: &Table) {
-        self.node.holdings.lock().jobs = table.running.values().flat_map(|running| running.job.holdings()).collect();
+    fn show_owners(&self, table: &JobTable) {
+        let held = table.running.values().flat_map(|running| running.job.holdings()).collect();
+        self.node.holdings.lock().jobs = held;
     }
 
     fn device_ids(&self, named: Option<&[DeviceIndex]>) -> Result<Vec<String>, JobError> {
@@ -332,7 +335,7 @@ impl Jobs {
         Ok(indexes.into_iter().filter_map(|index| Some(self.node.device(index)?.identity().id.clone())).collect())
     }
 
-    fn check_room(&self, table: &Table, actor: Actor) -> Result<(), JobError> {
+    fn check_room(&self, table: &JobTable, actor: Actor) -> Result<(), JobError> {
         let own = table.running.values().filter(|running| running.job.owner == actor.uid).count();
         let limits = *self.limits.lock();
         match table.running.len() {
@@ -355,7 +358,7 @@ impl JobSpec {
     }
 }
 
-impl Table {
+impl JobTable {
     /// Refuses a name that no job has, or whose latest run is someone else's.
     fn check_owner(&self, id: &str, actor: Actor) -> Result<(), JobError> {
         let running = self.running.get(id).map(|running| running.job.owner);
@@ -375,5 +378,5 @@ impl Actor {
 
 fn check_length(id: &str) -> Result<(), JobError> {
     let refusal = || JobError::Invalid(format!("a job's name may have {MAX_ID_BYTES} bytes, not {}", id.len()));
-    (id.len() <= MAX_ID_BYTES).then_some(()).ok_or_else(refusal)
+    if id.len() <= MAX_ID_BYTES { Ok(()) } else { Err(refusal()) }
 }

@@ -48,7 +48,8 @@ impl Input {
         }
     }
 
-    /// Slow reads have threads of their own, so they may go on while the device's others hang.
+    /// Whether a reading shows the device to be alive. A slow one does not, since its thread may go on while the
+    /// device's other reads hang.
     fn shows_life(self) -> bool {
         use Quantity::*;
         !matches!(self, Self::Gauge(PcieTransmit | PcieReceive | PcieTotal))
@@ -75,7 +76,7 @@ impl Rise {
 
 #[derive(Clone, Default)]
 pub(super) struct DeviceTotals {
-    /// Indexes may change at a restart; this does not.
+    /// The device's id. Unlike its index, this stays the same across restarts.
     pub id: String,
     index: u32,
     card: Option<String>,
@@ -87,11 +88,11 @@ pub(super) struct DeviceTotals {
     peak_memory: Option<u64>,
     ecc_corrected: Option<Rise>,
     ecc_uncorrected: Option<Rise>,
-    sampling: Option<Sampling>,
+    attached: Option<AttachedDevice>,
 }
 
 #[derive(Clone)]
-struct Sampling {
+struct AttachedDevice {
     device: Arc<Device>,
     /// The device itself, unless it is a partition.
     card: Arc<Device>,
@@ -114,7 +115,7 @@ impl DeviceTotals {
 
     /// The device and its card, once the node lists them.
     pub fn devices(&self) -> Option<[&Arc<Device>; 2]> {
-        self.sampling.as_ref().map(|sampling| [&sampling.device, &sampling.card])
+        self.attached.as_ref().map(|attached| [&attached.device, &attached.card])
     }
 
     /// Begins to count from `now`, if the node has the device.
@@ -130,25 +131,26 @@ impl DeviceTotals {
         self.meter.begin(now);
         let card = parent.unwrap_or_else(|| device.clone());
         let cursors = [SampleCursor::starting_at(now); _];
-        self.sampling = Some(Sampling { device, card, since: now, cursors, last_sampled: [None; _], last_alive: None });
+        self.attached =
+            Some(AttachedDevice { device, card, since: now, cursors, last_sampled: [None; _], last_alive: None });
     }
 
     /// Takes in the samples that have arrived since the last call.
     pub fn catch_up(&mut self, period: Duration, now: Moment) {
-        let Some(mut sampling) = self.sampling.take() else { return };
+        let Some(mut attached) = self.attached.take() else { return };
         let mut samples = Vec::new();
         for (position, &(field, input)) in INPUTS.iter().enumerate() {
-            let data = if input.is_card_wide() { sampling.card.lock() } else { sampling.device.lock() };
-            let new = sampling.cursors[position].take(&data, data.stand_in(field), now);
+            let data = if input.is_card_wide() { attached.card.lock() } else { attached.device.lock() };
+            let new = attached.cursors[position].take(&data, data.stand_in(field), now);
             samples.extend(new.into_iter().map(|(at, value)| (at, position, value)));
         }
         samples.sort_by_key(|&(at, position, _)| (at, position));
-        self.meter.catch_up(&sampling.card, period, now);
+        self.meter.catch_up(&attached.card, period, now);
         for (at, position, value) in samples {
             let input = INPUTS[position].1;
-            let before = sampling.last_sampled[position].replace(at);
+            let before = attached.last_sampled[position].replace(at);
             if input.shows_life() {
-                self.count_observed_time(&mut sampling, at, period);
+                self.count_observed_time(&mut attached, at, period);
             }
             // Someone else's faster watch must not give its stretch of the job more weight.
             let opens_period = before.is_none_or(|before| at >= before.next_tick(period));
@@ -159,7 +161,7 @@ impl DeviceTotals {
                 Input::EccUncorrected => Rise::add(&mut self.ecc_uncorrected, value),
             }
         }
-        self.sampling = Some(sampling);
+        self.attached = Some(attached);
     }
 
     fn add_gauge(&mut self, quantity: Quantity, mut value: f64, opens_period: bool) {
@@ -174,19 +176,19 @@ impl DeviceTotals {
         }
     }
 
-    fn count_observed_time(&mut self, sampling: &mut Sampling, at: Moment, period: Duration) {
-        let gap = at.since(sampling.last_alive.unwrap_or(sampling.since));
+    fn count_observed_time(&mut self, attached: &mut AttachedDevice, at: Moment, period: Duration) {
+        let gap = at.since(attached.last_alive.unwrap_or(attached.since));
         if gap <= lifetime(period) {
             self.observed += gap;
         }
-        sampling.last_alive = sampling.last_alive.max(Some(at));
+        attached.last_alive = attached.last_alive.max(Some(at));
     }
 
     /// Counts the time since the last sample, and lets go of the device.
     pub fn close(&mut self, period: Duration, now: Moment) {
-        let Some(mut sampling) = self.sampling.take() else { return };
-        if sampling.last_alive.is_some() {
-            self.count_observed_time(&mut sampling, now, period);
+        let Some(mut attached) = self.attached.take() else { return };
+        if attached.last_alive.is_some() {
+            self.count_observed_time(&mut attached, now, period);
         }
         self.meter.end(period, now);
     }
@@ -241,7 +243,7 @@ impl From<SavedTotals> for DeviceTotals {
             peak_memory: saved.peak_memory,
             ecc_corrected: saved.ecc_corrected.map(restore),
             ecc_uncorrected: saved.ecc_uncorrected.map(restore),
-            sampling: None,
+            attached: None,
         }
     }
 }

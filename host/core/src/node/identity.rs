@@ -49,7 +49,13 @@ impl Node {
 
     fn add_device(&self, driver: &'static str, identity: Identity) -> Arc<Device> {
         let mut devices = self.devices.write();
-        let device = Arc::new(Device::new(DeviceIndex(devices.len() as u32), driver, identity, self.budget.clone()));
+        let device = Arc::new(Device::new(
+            DeviceIndex(devices.len() as u32),
+            driver,
+            identity,
+            self.budget.clone(),
+            self.clock.clone(),
+        ));
         for (field, _) in self.fields().iter().filter(|(field, _)| field.is_derived()) {
             device.lock().support(field, Duration::ZERO);
         }

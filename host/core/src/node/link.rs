@@ -3,10 +3,10 @@
 use super::drivers::DeviceBinding;
 use super::{Node, Sampling};
 use crate::driver::{Finding, Interruption, Readings};
-use crate::health::{Entry, Line, Place, Submission};
+use crate::health::{EventDraft, Line, LineSubject, Submission};
 use crate::sampler::SampledDevice;
 use crate::store::Device;
-use crate::{DeviceState, Moment, StateReason};
+use crate::{Clock, DeviceState, StateReason};
 use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
@@ -16,13 +16,14 @@ const UNLISTED: &str = "the driver no longer lists it";
 /// Every thread and device of one sampler holds it. No method blocks for long.
 pub struct NodeLink {
     node: Weak<Node>,
+    pub clock: Clock,
     /// The driver's position among those attached.
     pub(super) driver: usize,
 }
 
 impl NodeLink {
     pub(super) fn new(node: &Arc<Node>, driver: usize) -> Arc<Self> {
-        Arc::new(Self { node: Arc::downgrade(node), driver })
+        Arc::new(Self { node: Arc::downgrade(node), clock: node.clock.clone(), driver })
     }
 
     /// Returns `None` once the node has been dropped.
@@ -119,10 +120,11 @@ impl NodeLink {
     pub fn submit_events(&self, device: &Device, readings: &Readings) {
         let Some(node) = self.node() else { return };
         let identity = device.identity();
-        let place = Place { address: identity.info.pci, device_ids: vec![identity.id.clone()], has_unlisted: false };
+        let place =
+            LineSubject { address: identity.info.pci, device_ids: vec![identity.id.clone()], has_unlisted: false };
         let events =
-            readings.events.iter().map(|what| Entry::now(Some(identity.id.clone()), device.driver, what.clone()));
-        let lines = readings.lines.iter().map(|text| Line::new(Moment::now(), device.driver, text, place.clone()));
+            readings.events.iter().map(|what| EventDraft::now(Some(identity.id.clone()), device.driver, what.clone()));
+        let lines = readings.lines.iter().map(|text| Line::new(self.clock.now(), device.driver, text, place.clone()));
         for submission in events.map(Submission::Event).chain(lines.map(Submission::Line)) {
             if node.events.try_send(submission).is_err() {
                 node.dropped_events.fetch_add(1, SeqCst);
@@ -141,7 +143,7 @@ impl Node {
             *replaced.sampled.stored.write() = None;
         }
         *sampled.stored.write() = Some(device.clone());
-        device.lock().announce(&sampled.fields);
+        device.lock().announce(&sampled.fields, self.clock.now());
         self.replan(sampling, &device);
         let (state, reason) = sampled.state_and_reason();
         self.set_state(&device, state, reason);
@@ -180,8 +182,8 @@ impl Node {
         let mut data = device.lock();
         let previous = data.state;
         let is_first = previous == DeviceState::Unreachable && data.reason == StateReason::None;
-        data.set_state(state, reason.clone());
-        data.down_since = is_down.then(|| data.down_since.unwrap_or_else(Moment::now));
+        data.set_state(state, reason.clone(), self.clock.now());
+        data.down_since = is_down.then(|| data.down_since.unwrap_or(self.clock.now()));
         drop(data);
 
         if is_down && (previous != state || is_first) {

@@ -179,7 +179,7 @@ impl Node {
         let gone: Vec<_> = old.iter().skip(catalog::HARDWARE_FIELDS).filter(|&(id, was)| !kept(id, was)).collect();
         for device in self.devices().iter() {
             let mut data = device.lock();
-            gone.iter().for_each(|&(id, _)| data.remove(id));
+            gone.iter().for_each(|&(id, _)| data.remove(id, self.clock.now()));
             ids.iter().for_each(|&id| data.support(id, Duration::ZERO));
         }
         *self.fields.write() = Arc::new(new);

@@ -86,7 +86,7 @@ impl Node {
         let specs: Vec<_> = watches.specs.iter().filter(|(_, spec)| spec.has_device(device)).collect();
         let settings = self.settings();
         let temperature = device.lock().stand_in(TEMPERATURE_EDGE);
-        let periods = device.lock().apply(|field| {
+        let periods = device.lock().apply(self.clock.now(), |field| {
             let mut demand = Demand::default();
             if !field.is_derived() {
                 demand.add_configured(settings.period, Retention::for_age(settings.history));

@@ -3,6 +3,7 @@
 use super::event::{CardId, Event};
 use super::task::{Pass, Task};
 use crate::Moment;
+use crate::clock::Stage;
 use crate::node::NodeLink;
 use parking_lot::{Condvar, Mutex};
 use std::io;
@@ -15,6 +16,12 @@ pub struct SamplerContext {
     pub events: mpsc::Sender<Event>,
     /// How many cards the last scan listed.
     pub card_count: AtomicU32,
+}
+
+impl SamplerContext {
+    pub fn now(&self) -> Moment {
+        self.link.clock.now()
+    }
 }
 
 /// Dropping it ends the thread, once any read in progress returns.
@@ -46,7 +53,7 @@ impl Lane {
             tasks: Mutex::new(Some(tasks)),
             is_woken: AtomicBool::new(true),
             wake_up: Condvar::new(),
-            activity: Mutex::new(Activity::Waiting { until: Moment::now() }),
+            activity: Mutex::new(Activity::Waiting { until: Moment::DAWN }),
         };
         Self { name, state: Arc::new(state), has_thread: false }
     }
@@ -62,10 +69,10 @@ impl Lane {
         Ok(())
     }
 
-    pub fn activity(&self) -> Activity {
+    pub fn activity(&self, now: Moment) -> Activity {
         let activity = *self.state.activity.lock();
         match activity {
-            Activity::Waiting { .. } if self.state.is_woken.load(SeqCst) => Activity::Waiting { until: Moment::now() },
+            Activity::Waiting { .. } if self.state.is_woken.load(SeqCst) => Activity::Waiting { until: now },
             _ => activity,
         }
     }
@@ -97,21 +104,25 @@ impl LaneState {
         let mut tasks = Vec::new();
         let mut pass = Pass::default();
         let mut due = Moment::NEVER;
-        while self.sleep(due, &mut tasks) {
+        let ticks = context.link.clock.join(Stage::Readings);
+        while self.sleep(due, &mut tasks, context) {
             due = self.run_pass(&tasks, &mut pass, context);
             // The pass is over, and `due` is when the next one begins.
             *self.activity.lock() = Activity::Waiting { until: due };
+            // A tick's later stages wait for the fast reads only.
+            let is_slow = tasks.iter().any(|task| task.slow_period.is_some());
+            ticks.finished_until(if is_slow { Moment::NEVER } else { due });
         }
     }
 
     /// Waits until `due` or a wake-up, and brings `tasks` up to date. Returns false once the lane is dropped.
-    fn sleep(&self, due: Moment, tasks: &mut Vec<Arc<Task>>) -> bool {
+    fn sleep(&self, due: Moment, tasks: &mut Vec<Arc<Task>>, context: &SamplerContext) -> bool {
         let mut assigned = self.tasks.lock();
         if !self.is_woken.load(SeqCst) {
-            self.wake_up.wait_for(&mut assigned, due.since(Moment::now()));
+            self.wake_up.wait_for(&mut assigned, due.since(context.now()));
         }
         if self.is_woken.load(SeqCst) {
-            *self.activity.lock() = Activity::Waiting { until: Moment::now() };
+            *self.activity.lock() = Activity::Waiting { until: context.now() };
             self.is_woken.store(false, SeqCst);
             let Some(assigned) = &*assigned else { return false };
             tasks.clone_from(assigned);
@@ -121,7 +132,7 @@ impl LaneState {
 
     /// Reads whatever is due, and returns when the next read is.
     fn run_pass(&self, tasks: &[Arc<Task>], pass: &mut Pass, context: &SamplerContext) -> Moment {
-        pass.begin(Moment::now(), context.card_count.load(SeqCst));
+        pass.begin(context.now(), context.card_count.load(SeqCst));
         let has_several_cards = tasks.iter().any(|task| task.card != tasks[0].card);
         for task in tasks {
             task.prepare(pass, has_several_cards);

@@ -106,7 +106,7 @@ impl Supervisor {
 
     pub fn run(mut self, inbox: &mpsc::Receiver<Event>) {
         loop {
-            let now = Moment::now();
+            let now = self.context.now();
             let next_stall = self.handle_stalls(now);
             let next_slow_open = self.list_slow_cards(now);
             let next_thread = self.start_threads(now);
@@ -241,7 +241,7 @@ impl Supervisor {
     }
 
     fn on_scan(&mut self, scan: Option<Scan>) {
-        let now = Moment::now();
+        let now = self.context.now();
         let must_repeat = self.scan == ScanState::Running { repeat: true };
         let wanted_by = if must_repeat { Some(now) } else { scan.as_ref().and_then(|scan| scan.next_scan) };
         self.scan = ScanState::Done { at: now, wanted_by: wanted_by.unwrap_or(Moment::NEVER) };
@@ -357,7 +357,7 @@ impl Supervisor {
         let card = &self.cards[&id];
         if let Some(outage) = outage.filter(|_| card.tasks.is_empty()) {
             for device in &card.devices {
-                device.note_outage(outage, Moment::now());
+                device.note_outage(outage, self.context.now());
             }
         }
     }
@@ -384,7 +384,7 @@ impl Supervisor {
 
     fn give_own_lane(&mut self, id: CardId) {
         let Some(card) = self.cards.get_mut(&id) else { return };
-        let now = Moment::now();
+        let now = self.context.now();
         if let Some(own) = &mut card.own_lane {
             own.last_trouble = now;
             return;
@@ -399,13 +399,13 @@ impl Supervisor {
         let others = self.shared_lane.edit(|tasks| tasks.extract_if(.., |task| task.card != stuck).collect());
         let lane = std::mem::replace(&mut self.shared_lane, Lane::new("sampler", others));
         if let Some(card) = self.cards.get_mut(&stuck) {
-            card.own_lane.get_or_insert(OwnLane { lane, last_trouble: Moment::now() });
+            card.own_lane.get_or_insert(OwnLane { lane, last_trouble: self.context.now() });
         }
     }
 
     /// Deals with stalled reads, and returns the earliest time at which another could count as one.
     fn handle_stalls(&mut self, now: Moment) -> Moment {
-        let mut next = match self.shared_lane.activity() {
+        let mut next = match self.shared_lane.activity(now) {
             Activity::Reading { card, since } if now >= since + STALL => {
                 self.abandon_shared_lane(card);
                 now + STALL
@@ -415,7 +415,7 @@ impl Supervisor {
         };
         for (&id, card) in &mut self.cards {
             let Some(own) = &mut card.own_lane else { continue };
-            let next_for_card = match own.lane.activity() {
+            let next_for_card = match own.lane.activity(now) {
                 Activity::Reading { since, .. } if now >= since + READ_TIMEOUT => {
                     own.last_trouble = now;
                     card.devices.iter().for_each(|device| device.note_stall());

@@ -158,7 +158,7 @@ impl Task {
         readings.clear();
         let called = pass.now;
         let outcome = catch_panic(|| work.source.read(&work.wanted, readings)).unwrap_or(Err(Absence::Error));
-        pass.now = Moment::now();
+        pass.now = self.device.link.clock.now();
         if let Err(absence) = outcome {
             readings.values.clear();
             readings.processes = None;

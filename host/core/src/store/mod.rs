@@ -9,7 +9,9 @@ pub use series::{Series, lifetime};
 use crate::driver::Readings;
 use crate::reading::Process;
 use crate::watch::Demand;
-use crate::{Absence, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Sample, StateReason, Value, catalog};
+use crate::{
+    Absence, Clock, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Sample, StateReason, Value, catalog,
+};
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +21,7 @@ pub struct Device {
     pub index: DeviceIndex,
     /// The driver that reads it.
     pub driver: &'static str,
+    clock: Clock,
     data: Mutex<DeviceData>,
 }
 
@@ -46,7 +49,13 @@ pub struct DeviceData {
 }
 
 impl Device {
-    pub(crate) fn new(index: DeviceIndex, driver: &'static str, identity: Identity, budget: Arc<Budget>) -> Self {
+    pub(crate) fn new(
+        index: DeviceIndex,
+        driver: &'static str,
+        identity: Identity,
+        budget: Arc<Budget>,
+        clock: Clock,
+    ) -> Self {
         let data = DeviceData {
             identity: Arc::new(identity),
             state: DeviceState::Unreachable,
@@ -57,7 +66,7 @@ impl Device {
             processes: Vec::new(),
             budget,
         };
-        Self { index, driver, data: Mutex::new(data) }
+        Self { index, driver, clock, data: Mutex::new(data) }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, DeviceData> {
@@ -69,7 +78,7 @@ impl Device {
     }
 
     pub fn latest(&self, field: FieldId) -> Result<Sample, Absence> {
-        self.lock().latest(field, Moment::now())
+        self.lock().latest(field, self.clock.now())
     }
 }
 
@@ -121,7 +130,7 @@ impl DeviceData {
     }
 
     /// Makes the hardware series match what the driver announced. Those that stay keep their history.
-    pub(crate) fn announce(&mut self, fields: &[(FieldId, Duration)]) {
+    pub(crate) fn announce(&mut self, fields: &[(FieldId, Duration)], now: Moment) {
         self.support(catalog::UP, Duration::ZERO);
         for &(field, floor) in fields.iter().filter(|(field, _)| !field.is_derived()) {
             self.support(field, floor);
@@ -131,7 +140,7 @@ impl DeviceData {
             for field in (0..catalog::HARDWARE_FIELDS as u16).map(FieldId) {
                 let is_announced = fields.iter().any(|&(id, _)| id == field);
                 if !is_announced && field != catalog::UP {
-                    self.remove(field);
+                    self.remove(field, now);
                 }
             }
         }
@@ -144,26 +153,26 @@ impl DeviceData {
         self.series[field.index()].get_or_insert_default().floor = floor;
     }
 
-    pub(crate) fn remove(&mut self, field: FieldId) {
+    pub(crate) fn remove(&mut self, field: FieldId, now: Moment) {
         if let Some(mut series) = self.series.get_mut(field.index()).and_then(Option::take) {
-            series.trim_to(&[], &self.budget);
+            series.trim_to(&[], now, &self.budget);
         }
     }
 
-    pub(crate) fn set_state(&mut self, state: DeviceState, reason: StateReason) {
+    pub(crate) fn set_state(&mut self, state: DeviceState, reason: StateReason, now: Moment) {
         self.state = state;
         self.reason = reason;
         let mut readings = Readings::default();
         readings.number(catalog::UP, Ok(f64::from(state.is_up())));
-        self.record(Moment::now(), &readings);
+        self.record(now, &readings);
     }
 
     /// Gives each series its demand, and returns the period of each hardware field.
-    pub(crate) fn apply(&mut self, demand: impl Fn(FieldId) -> Demand) -> Vec<(FieldId, Duration)> {
+    pub(crate) fn apply(&mut self, now: Moment, demand: impl Fn(FieldId) -> Demand) -> Vec<(FieldId, Duration)> {
         let mut plan = Vec::new();
         for (field, series) in (0..).map(FieldId).zip(&mut self.series) {
             let Some(series) = series else { continue };
-            series.set_demand(demand(field), &self.budget);
+            series.set_demand(demand(field), now, &self.budget);
             if field != catalog::UP
                 && !field.is_derived()
                 && let Some(period) = series.period()

@@ -93,14 +93,14 @@ impl Series {
         };
     }
 
-    pub(super) fn set_demand(&mut self, demand: Demand, budget: &Budget) {
+    pub(super) fn set_demand(&mut self, demand: Demand, now: Moment, budget: &Budget) {
         if demand != self.demand {
-            self.trim_to(&demand.retentions, budget);
+            self.trim_to(&demand.retentions, now, budget);
             self.demand = demand;
         }
     }
 
-    pub(super) fn trim_to(&mut self, retentions: &[Retention], budget: &Budget) {
-        self.history.trim(Moment::now(), retentions, budget);
+    pub(super) fn trim_to(&mut self, retentions: &[Retention], now: Moment, budget: &Budget) {
+        self.history.trim(now, retentions, budget);
     }
 }

@@ -1,13 +1,13 @@
 //! Ties a line of the kernel log to the devices that it is about.
 
 use crate::pci_bus::PciBus;
-use accelmon_core::health::Place;
+use accelmon_core::health::LineSubject;
 use accelmon_core::{DeviceState, Node, PciAddress};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Where each address leads, as the node is now. It is made for one batch of lines.
 pub struct DeviceLocator {
-    by_address: HashMap<PciAddress, Place>,
+    by_address: HashMap<PciAddress, LineSubject>,
     cards: HashSet<PciAddress>,
 }
 
@@ -23,7 +23,7 @@ impl DeviceLocator {
                 chips.entry(address).or_default().insert(identity.info.chip, identity.id.clone());
             }
         }
-        let mut by_address: HashMap<PciAddress, Place> = HashMap::new();
+        let mut by_address: HashMap<PciAddress, LineSubject> = HashMap::new();
         let mut cards = HashSet::new();
         for (address, bridges) in bus.paths(chips.keys().copied()) {
             cards.insert(address);
@@ -39,8 +39,8 @@ impl DeviceLocator {
     }
 
     /// A driver puts its device's address before any text that a user could choose, so only the first one counts.
-    pub fn place(&self, text: &str) -> Place {
-        let Some(address) = first_address(text) else { return Place::default() };
+    pub fn place(&self, text: &str) -> LineSubject {
+        let Some(address) = first_address(text) else { return LineSubject::default() };
         // A card's audio or USB function shares the card's link, whereas a bridge's functions are separate ports.
         let card = PciAddress { function: 0, ..address };
         let known = self.by_address.get(if self.cards.contains(&card) && !self.cards.contains(&address) {
@@ -48,7 +48,7 @@ impl DeviceLocator {
         } else {
             &address
         });
-        Place { address: Some(address), ..known.cloned().unwrap_or_default() }
+        LineSubject { address: Some(address), ..known.cloned().unwrap_or_default() }
     }
 }
 

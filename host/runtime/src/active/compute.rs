@@ -7,12 +7,12 @@ use accelmon_core::store::Device;
 use accelmon_protocols::Route;
 use accelmon_protocols::compute::{Capabilities, ComputeRequest, ComputeService, Opening, Result};
 
-pub struct ComputeSession {
+pub struct ClaimedSession {
     pub worker: ClaimedWorker<ComputeService>,
     pub capabilities: Capabilities,
 }
 
-impl ComputeSession {
+impl ClaimedSession {
     pub(crate) async fn open(access: &DeviceAccess, device: &Device, force: bool) -> Result<Self> {
         let Route { role, options } = access.compute.compute_route(device)?;
         let host_memory = access.host_memory_share()?;

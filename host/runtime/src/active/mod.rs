@@ -7,7 +7,7 @@ mod profiler;
 mod worker;
 
 pub use ascend::AscendObject;
-pub use compute::ComputeSession;
+pub use compute::ClaimedSession;
 pub use profiler::Profiler;
 
 use accelmon_core::gate::Gate;

@@ -3,7 +3,7 @@
 use crate::bindings::daemon::{ClockReadings, Host, Metric, Reading};
 use crate::bindings::types::FieldKind::{self, Counter, Gauge};
 use crate::load::contract::API_VERSION;
-use crate::status::{Activity, ListedPlugin, Listing};
+use crate::status::{ListedPlugin, PluginActivity, PluginListing};
 use accelmon_core::clock::WallClock;
 use accelmon_core::health::{Health, Verdict};
 use accelmon_core::{Moment, Node};
@@ -15,7 +15,7 @@ use tokio::sync::watch;
 pub struct DaemonHost<'a> {
     pub node: &'a Node,
     pub health: &'a Health,
-    pub listing: &'a watch::Receiver<Arc<Listing>>,
+    pub listing: &'a watch::Receiver<Arc<PluginListing>>,
     pub boot_id: &'a str,
 }
 
@@ -84,7 +84,7 @@ impl DaemonHost<'_> {
 }
 
 fn plugin_metrics(plugins: &[&ListedPlugin]) -> Vec<Metric> {
-    let each = |read: fn(&Activity) -> f64| {
+    let each = |read: fn(&PluginActivity) -> f64| {
         let value = |plugin: &ListedPlugin| plugin.activity.as_deref().map_or(0.0, read);
         plugins.iter().map(|plugin| plugin_reading(plugin, value(plugin))).collect()
     };
@@ -96,7 +96,7 @@ fn plugin_metrics(plugins: &[&ListedPlugin]) -> Vec<Metric> {
     vec![
         metric("plugin_up", "", Gauge, "1 while the plugin's file is loaded and its last call worked.", up.collect()),
         metric("plugin_failures", "", Counter, "Calls that failed.", each(|activity| activity.failures() as f64)),
-        metric("plugin_cpu", "seconds", Counter, "CPU time spent in the plugin.", each(Activity::cpu_seconds)),
+        metric("plugin_cpu", "seconds", Counter, "CPU time spent in the plugin.", each(PluginActivity::cpu_seconds)),
         metric("plugin_dropped_log_lines", "", Counter, "Log lines dropped for coming too fast.", dropped_lines),
     ]
 }

@@ -26,7 +26,7 @@ impl Host for IncidentsHost<'_> {
 }
 
 pub fn describe(incident: health::Incident, indexes: &DeviceIndexes) -> Incident {
-    let health::Trouble { severity, lasting, reason, action, .. } = incident.trouble;
+    let health::Problem { severity, lasting, reason, action, .. } = incident.problem;
     let id = incident.id as f64;
     let device = indexes.of(&incident.device_id).map(|index| index.0);
     let severity = severity.to_string();

@@ -6,7 +6,7 @@ use crate::grants::Grants;
 use crate::policy::Grant;
 use accelmon_core::Node;
 use accelmon_core::device_ids::DeviceIndexes;
-use accelmon_core::health::{self, Classed, Journal, Occurrence, Reader};
+use accelmon_core::health::{self, ClassifiedLine, Journal, Occurrence, Reader};
 use accelmon_core::text::{clip, printable};
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ const MAX_TEXT_BYTES: usize = 300;
 pub struct LineBatch {
     has_read: bool,
     lines: Vec<Arc<health::Line>>,
-    events: Vec<Classed>,
+    events: Vec<ClassifiedLine>,
 }
 
 pub struct KernelLogHost<'a> {
@@ -73,7 +73,7 @@ impl Host for KernelLogHost<'_> {
             message: one_line(&event.message),
             action: event.action.as_deref().map(one_line),
         };
-        self.batch.events.push(Classed { line, device_id, what, once: event.once });
+        self.batch.events.push(ClassifiedLine { line, device_id, what, once: event.once });
         Ok(())
     }
 

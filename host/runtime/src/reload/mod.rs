@@ -17,10 +17,10 @@ use crate::plugin::Plugin;
 use crate::registry::{NotServing, Registry};
 use crate::sandbox::Environment;
 use crate::settings::{PluginSource, RuntimeSettings};
-use crate::status::Listing;
+use crate::status::PluginListing;
 use accelmon_core::Clock;
 use publisher::Publisher;
-use reloader::{Message, Reloader};
+use reloader::{Reloader, ReloaderMessage};
 use scanner::{REMOVAL_GRACE, Scanner};
 use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
@@ -29,10 +29,13 @@ use watcher::{FolderWatcher, POLL};
 #[derive(Clone)]
 pub struct ReloaderHandle {
     registry: watch::Receiver<Arc<Registry>>,
-    messages: mpsc::Sender<Message>,
+    messages: mpsc::Sender<ReloaderMessage>,
 }
 
-pub fn start(environment: Arc<Environment>, listing: watch::Sender<Arc<Listing>>) -> anyhow::Result<ReloaderHandle> {
+pub fn start(
+    environment: Arc<Environment>,
+    listing: watch::Sender<Arc<PluginListing>>,
+) -> anyhow::Result<ReloaderHandle> {
     // At the start a folder that cannot be trusted is the operator's to fix; later it only stops reloading.
     folder::list(&environment.settings.source)?;
     let (messages, inbox) = mpsc::channel(16);
@@ -48,7 +51,7 @@ pub fn start(environment: Arc<Environment>, listing: watch::Sender<Arc<Listing>>
 }
 
 /// Scans until the reloader has ended. A single file is read only once.
-fn keep_scanning(settings: RuntimeSettings, clock: &Clock, reloader: &mpsc::Sender<Message>) {
+fn keep_scanning(settings: RuntimeSettings, clock: &Clock, reloader: &mpsc::Sender<ReloaderMessage>) {
     let mut watcher = match &settings.source {
         PluginSource::Folder(folder) => Some(FolderWatcher::new(folder)),
         PluginSource::File(_) => None,
@@ -57,7 +60,7 @@ fn keep_scanning(settings: RuntimeSettings, clock: &Clock, reloader: &mpsc::Send
     loop {
         let scan = scanner.scan(clock.now());
         let timeout = if scan.is_ok() && scanner.is_waiting_out_a_removal() { REMOVAL_GRACE / 4 } else { POLL };
-        let is_wanted = reloader.blocking_send(Message::Scanned(scan)).is_ok();
+        let is_wanted = reloader.blocking_send(ReloaderMessage::Scanned(scan)).is_ok();
         match &mut watcher {
             Some(watcher) if is_wanted => watcher.wait(timeout),
             _ => return,
@@ -84,7 +87,7 @@ impl ReloaderHandle {
                 return found;
             }
             if registry.is_awaiting_use(name) {
-                self.messages.send(Message::Wanted(name.into())).await.ok();
+                self.messages.send(ReloaderMessage::Wanted(name.into())).await.ok();
             } else if !registry.loading_built_ins.contains(name) {
                 return found;
             }

@@ -4,7 +4,7 @@ use super::slot::Slot;
 use crate::flow;
 use crate::kinds::derivation::Derivation;
 use crate::registry::Registry;
-use crate::status::{Listing, Origin};
+use crate::status::{Origin, PluginListing};
 use accelmon_core::health::{DrainRule, Health, InstalledChecks};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,14 +13,14 @@ use tokio::sync::watch;
 pub struct Publisher {
     pub registry: watch::Sender<Arc<Registry>>,
     /// Guests read this part. It holds no plugin, so that no plugin keeps itself alive through it.
-    pub listing: watch::Sender<Arc<Listing>>,
+    pub listing: watch::Sender<Arc<PluginListing>>,
     pub health: Arc<Health>,
 }
 
 impl Publisher {
     pub fn publish(&self, slots: &BTreeMap<String, Slot>, folder_error: Option<String>, has_scanned: bool) {
         let plugins = slots.iter().map(|(name, slot)| slot.listed(name)).collect();
-        let listing = Arc::new(Listing { plugins, folder_error });
+        let listing = Arc::new(PluginListing { plugins, folder_error });
         let serving = slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.plugin()?.clone())));
         let loading_built_ins = slots.iter().filter(|(_, slot)| slot.is_loading_built_in());
         let registry = Registry {

@@ -4,7 +4,7 @@ use super::loader::{LoadOutcome, LoadStep, Loader};
 use super::publisher::Publisher;
 use super::recipe::Recipe;
 use super::scanner::{Change, Scan, Wish};
-use super::slot::{Failure, LoadTask, Serving, Slot, Work};
+use super::slot::{Failure, LoadTask, Serving, Slot, SlotWork};
 use crate::flow;
 use crate::kinds::sink::PushStates;
 use crate::load::built_ins::Start;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio::task::{Id, JoinError, JoinSet};
 
-pub enum Message {
+pub enum ReloaderMessage {
     Scanned(Scan),
     /// Somebody wants a built-in that waits for its first use.
     Wanted(String),
@@ -55,14 +55,14 @@ impl Reloader {
         })
     }
 
-    pub async fn run(mut self, mut messages: mpsc::Receiver<Message>) {
+    pub async fn run(mut self, mut messages: mpsc::Receiver<ReloaderMessage>) {
         let clock = self.environment.clock().clone();
         loop {
             let next_retry = self.slots.values().filter_map(Slot::retry_due).min();
             tokio::select! {
                 Some(message) = messages.recv() => match message {
-                    Message::Scanned(scan) => self.apply_scan(scan),
-                    Message::Wanted(name) => self.start_wanted(&name),
+                    ReloaderMessage::Scanned(scan) => self.apply_scan(scan),
+                    ReloaderMessage::Wanted(name) => self.start_wanted(&name),
                 },
                 Some(finished) = self.loads.join_next_with_id() => self.finish_load(finished),
                 () = clock.sleep_until(next_retry.unwrap_or(Moment::NEVER)) => {}
@@ -123,14 +123,14 @@ impl Reloader {
                         Start::WithVendor(vendor) => LoadState::AwaitingVendor(vendor.clone()),
                         Start::WithSidecar | Start::Always => LoadState::AwaitingSidecar,
                     };
-                    slot.work = Work::Deferred(recipe);
+                    slot.work = SlotWork::Deferred(recipe);
                 }
             },
             Wish::Disable => {
                 self.unload(&mut slot);
                 slot.state = LoadState::Disabled;
             }
-            Wish::Invalid(why) => slot.work = Work::Failed(Failure { why, retry: None }),
+            Wish::Invalid(why) => slot.work = SlotWork::Failed(Failure { why, retry: None }),
         }
         self.slots.insert(name, slot);
     }
@@ -151,7 +151,7 @@ impl Reloader {
     fn start_wanted(&mut self, name: &str) {
         self.change_slot(name, |reloader, slot| {
             if slot.state == LoadState::AwaitingUse
-                && let Work::Deferred(recipe) = std::mem::take(&mut slot.work)
+                && let SlotWork::Deferred(recipe) = std::mem::take(&mut slot.work)
             {
                 reloader.start_deferred(name, slot, recipe);
             }
@@ -165,7 +165,7 @@ impl Reloader {
 
     fn start_load(&mut self, name: &str, slot: &mut Slot, step: LoadStep, is_routine_retry: bool) {
         slot.fields_revision = self.fields_revision;
-        slot.work = Work::Loading(self.spawn_load(name, step, Profile::clone(&slot.candidate), is_routine_retry));
+        slot.work = SlotWork::Loading(self.spawn_load(name, step, Profile::clone(&slot.candidate), is_routine_retry));
     }
 
     fn spawn_load(&mut self, name: &str, step: LoadStep, profile: Profile, is_routine_retry: bool) -> LoadTask {
@@ -194,11 +194,11 @@ impl Reloader {
                 reloader.install(&name, slot, serving).map_err(|error| format!("{error:#}"))
             });
             match (std::mem::take(&mut slot.work), installed) {
-                (Work::LoadingFallback(_, failure), _) => reloader.reject(&name, slot, failure),
+                (SlotWork::LoadingFallback(_, failure), _) => reloader.reject(&name, slot, failure),
                 (_, Ok(())) => slot.state = LoadState::Loaded,
                 (_, Err(why)) => {
                     slot.candidate = profile;
-                    slot.work = Work::Failed(Failure { why, retry });
+                    slot.work = SlotWork::Failed(Failure { why, retry });
                 }
             }
         });
@@ -242,7 +242,7 @@ impl Reloader {
 
     /// Takes the next step for each slot that was waiting for something.
     fn advance_all(&mut self) {
-        let waiting = self.slots.iter().filter(|(_, slot)| !matches!(slot.work, Work::None));
+        let waiting = self.slots.iter().filter(|(_, slot)| !matches!(slot.work, SlotWork::None));
         let mut waiting: Vec<_> = waiting.map(|(name, slot)| (!slot.is_loading_built_in(), name.clone())).collect();
         // Built-ins go first, since the others may be waiting for them to settle.
         waiting.sort();
@@ -258,24 +258,24 @@ impl Reloader {
             && slot.state == LoadState::Loading
             && self.slots.values().any(Slot::is_loading_built_in);
         match std::mem::take(&mut slot.work) {
-            Work::Deferred(recipe) if self.has_awaited_vendor(slot) => self.start_deferred(name, slot, recipe),
-            Work::Failed(Failure { retry: Some(step @ LoadStep::Start { .. }), .. })
-            | Work::AwaitingRetry { step: step @ LoadStep::Start { .. }, .. }
+            SlotWork::Deferred(recipe) if self.has_awaited_vendor(slot) => self.start_deferred(name, slot, recipe),
+            SlotWork::Failed(Failure { retry: Some(step @ LoadStep::Start { .. }), .. })
+            | SlotWork::AwaitingRetry { step: step @ LoadStep::Start { .. }, .. }
                 if fields_have_changed =>
             {
                 self.start_load(name, slot, step, false);
             }
-            work @ Work::Failed(Failure { retry: Some(LoadStep::Start { .. }), .. }) if may_get_fields => {
+            work @ SlotWork::Failed(Failure { retry: Some(LoadStep::Start { .. }), .. }) if may_get_fields => {
                 slot.work = work
             }
-            Work::Failed(failure) => match self.fallback(name, slot) {
+            SlotWork::Failed(failure) => match self.fallback(name, slot) {
                 Some(step) => {
                     let task = self.spawn_load(name, step, Profile::new(Origin::BuiltIn), false);
-                    slot.work = Work::LoadingFallback(task, failure);
+                    slot.work = SlotWork::LoadingFallback(task, failure);
                 }
                 None => self.reject(name, slot, failure),
             },
-            Work::AwaitingRetry { due, step } if due <= self.environment.clock().now() => {
+            SlotWork::AwaitingRetry { due, step } if due <= self.environment.clock().now() => {
                 self.start_load(name, slot, step, true);
             }
             work => slot.work = work,
@@ -303,7 +303,8 @@ impl Reloader {
         }
         slot.state = LoadState::Rejected(why);
         if let Some(step) = failure.retry {
-            slot.work = Work::AwaitingRetry { due: self.environment.clock().now() + slot.backoff.next_delay(), step };
+            slot.work =
+                SlotWork::AwaitingRetry { due: self.environment.clock().now() + slot.backoff.next_delay(), step };
         }
     }
 }

@@ -18,7 +18,7 @@ pub struct Slot {
     pub candidate: Arc<Profile>,
     pub hints: Hints,
     pub state: LoadState,
-    pub work: Work,
+    pub work: SlotWork,
     /// A new sink is sent the samples after this.
     pub since: Moment,
     pub backoff: Backoff,
@@ -33,7 +33,7 @@ pub struct Serving {
 
 /// What the reloader is doing about the candidate.
 #[derive(Default)]
-pub enum Work {
+pub enum SlotWork {
     #[default]
     None,
     /// A built-in waits for its first use, or for a device of its vendor.
@@ -77,7 +77,7 @@ impl Slot {
             candidate: Arc::new(Profile { is_check, ..Profile::new(origin) }),
             hints,
             state: LoadState::Loading,
-            work: Work::None,
+            work: SlotWork::None,
             since,
             backoff: RETRY,
             fields_revision: 0,
@@ -95,13 +95,13 @@ impl Slot {
 
     pub fn task_id(&self) -> Option<Id> {
         match &self.work {
-            Work::Loading(task) | Work::LoadingFallback(task, _) => Some(task.handle.id()),
+            SlotWork::Loading(task) | SlotWork::LoadingFallback(task, _) => Some(task.handle.id()),
             _ => None,
         }
     }
 
     pub fn retry_due(&self) -> Option<Moment> {
-        if let Work::AwaitingRetry { due, .. } = self.work { Some(due) } else { None }
+        if let SlotWork::AwaitingRetry { due, .. } = self.work { Some(due) } else { None }
     }
 
     pub fn is_loading_built_in(&self) -> bool {
@@ -110,7 +110,7 @@ impl Slot {
 
     /// Whether its files have loaded or failed to, and nothing has happened since that might change this.
     pub fn is_settled(&self) -> bool {
-        let is_retried_with_cause = matches!(&self.work, Work::Loading(task) if !task.is_routine_retry);
+        let is_retried_with_cause = matches!(&self.work, SlotWork::Loading(task) if !task.is_routine_retry);
         self.state != LoadState::Loading && !is_retried_with_cause
     }
 

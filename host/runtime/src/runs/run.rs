@@ -5,7 +5,7 @@ use super::history::RunHistory;
 use super::messages::{FinishedRun, MAX_CONFIG_BYTES, RunEvent, RunHeading, RunRequest};
 use crate::call_error::CallError;
 use crate::interfaces::progress::ProgressListener;
-use crate::kinds::diagnostic::{Diagnostic, RunOptions, Runner, Target};
+use crate::kinds::diagnostic::{Diagnostic, Runner, RunnerOptions, Target};
 use crate::registry::Registry;
 use crate::services::Services;
 use accelmon_core::clock::WallClock;
@@ -127,7 +127,7 @@ impl Run {
         let mut progress = self.progress_listener(&diagnostic.sandbox().name, target.device);
         progress(0.0, String::new());
         let RunRequest { level, force, config, .. } = self.request.clone();
-        let mut runner = Runner::new(&diagnostic, RunOptions { level, is_scheduled: false, force, config });
+        let mut runner = Runner::new(&diagnostic, RunnerOptions { level, is_scheduled: false, force, config });
         let result = runner.run(&target, Some(progress)).await;
         let error = runner.error.take();
         // The instance goes first, so that the device is on its way to being free when the result is out.

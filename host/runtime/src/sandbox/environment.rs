@@ -3,7 +3,7 @@
 use crate::engine::{self, EpochTimer};
 use crate::services::Services;
 use crate::settings::RuntimeSettings;
-use crate::status::Listing;
+use crate::status::PluginListing;
 use crate::threads::Threads;
 use accelmon_core::Clock;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ pub struct Environment {
     pub epoch_timer: EpochTimer,
     pub threads: Threads,
     /// The latest that the reloader has published, for the daemon's own metrics.
-    pub listing: watch::Receiver<Arc<Listing>>,
+    pub listing: watch::Receiver<Arc<PluginListing>>,
     /// Signalled when a watch on a derived field starts or ends.
     pub derived_watches: watch::Sender<()>,
     /// Signalled at each new line or event.
@@ -30,7 +30,7 @@ impl Environment {
     pub fn new(
         settings: RuntimeSettings,
         services: Services,
-        listing: watch::Receiver<Arc<Listing>>,
+        listing: watch::Receiver<Arc<PluginListing>>,
     ) -> anyhow::Result<Self> {
         let engine = engine::new()?;
         let environment = Self {

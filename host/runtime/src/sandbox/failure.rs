@@ -1,6 +1,6 @@
 //! Says why a call into a guest failed, in words that its author can act on.
 
-use super::limits::{Interruption, MAX_HANDLES, MAX_TRANSFER_BYTES};
+use super::limits::{CallInterruption, MAX_HANDLES, MAX_TRANSFER_BYTES};
 use super::memory::MemoryLimit;
 use crate::call_error::CallError;
 use accelmon_core::text::clip;
@@ -17,21 +17,21 @@ pub fn explain_returned(message: &str, memory: &MemoryLimit) -> CallError {
     CallError { fatal: true, out_of_memory: true, ..CallError::new(&format!("{}\n{message}", exhaustion(memory))) }
 }
 
-pub fn explain_interruption(interruption: &Interruption, memory: &MemoryLimit, stderr: &[String]) -> CallError {
+pub fn explain_interruption(interruption: &CallInterruption, memory: &MemoryLimit, stderr: &[String]) -> CallError {
     let mut message = match interruption {
         _ if memory.refused => exhaustion(memory),
-        Interruption::Cpu(limit) => format!("it used more than its {limit:?} of CPU in one call"),
-        Interruption::Timeout(limit) => format!("it did not return within {limit:?}"),
-        Interruption::Trap(error) => cause(error, stderr),
+        CallInterruption::Cpu(limit) => format!("it used more than its {limit:?} of CPU in one call"),
+        CallInterruption::Timeout(limit) => format!("it did not return within {limit:?}"),
+        CallInterruption::Trap(error) => cause(error, stderr),
     };
     for line in stderr {
         message += &format!("\n  {}", clip(line, 200));
     }
-    if let Interruption::Trap(error) = interruption {
+    if let CallInterruption::Trap(error) = interruption {
         let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
         write_backtrace(&mut message, frames.iter().filter_map(|frame| frame.func_name()));
     }
-    let overran = !matches!(interruption, Interruption::Trap(_));
+    let overran = !matches!(interruption, CallInterruption::Trap(_));
     CallError { fatal: true, out_of_memory: memory.refused, overran, ..CallError::new(&message) }
 }
 

@@ -1,7 +1,7 @@
 //! What the host keeps for one instance of a plugin.
 
 use super::console::Console;
-use super::limits::{DEFAULT_MEMORY_BYTES, Interruption, MAX_HANDLES, MAX_RANDOM_BYTES, MAX_TRANSFER_BYTES};
+use super::limits::{CallInterruption, DEFAULT_MEMORY_BYTES, MAX_HANDLES, MAX_RANDOM_BYTES, MAX_TRANSFER_BYTES};
 use super::memory::MemoryLimit;
 use super::mounts::Mount;
 use super::{Sandbox, failure};
@@ -94,7 +94,7 @@ impl Guest {
     }
 
     /// Flushes the guest's output after a metered call, and explains an interruption or an error that it returned.
-    pub fn finish_call<T>(&mut self, outcome: Result<Result<T, String>, Interruption>) -> Result<T, CallError> {
+    pub fn finish_call<T>(&mut self, outcome: Result<Result<T, String>, CallInterruption>) -> Result<T, CallError> {
         self.stdout.take_tail();
         let stderr = self.stderr.take_tail();
         match outcome {

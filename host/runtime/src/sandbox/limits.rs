@@ -1,6 +1,6 @@
 //! The limits on each call into a guest, and the metering of its CPU time.
 
-use crate::status::Activity;
+use crate::status::PluginActivity;
 use rustix::time::{ClockId, clock_gettime};
 use std::pin::pin;
 use std::task::Poll;
@@ -18,7 +18,7 @@ pub const MAX_HANDLES: usize = 1024;
 pub const MAX_RANDOM_BYTES: u64 = 1 << 20;
 
 /// What ended a call early. The instance is unusable after it.
-pub enum Interruption {
+pub enum CallInterruption {
     Cpu(Duration),
     Timeout(Duration),
     Trap(wasmtime::Error),
@@ -37,9 +37,9 @@ impl CallLimits {
     /// Epochs only make the guest yield. CPU is counted here around each poll, so waiting for a thread costs it nothing.
     pub async fn enforce<T>(
         &self,
-        activity: &Activity,
+        activity: &PluginActivity,
         call: impl Future<Output = wasmtime::Result<T>>,
-    ) -> Result<T, Interruption> {
+    ) -> Result<T, CallInterruption> {
         let mut call = pin!(call);
         let mut used = Duration::ZERO;
         let metered = std::future::poll_fn(|context| {
@@ -51,11 +51,11 @@ impl CallLimits {
             used += spent;
             activity.add_cpu_time(spent);
             match poll {
-                Poll::Pending if used > self.cpu => Poll::Ready(Err(Interruption::Cpu(self.cpu))),
-                poll => poll.map_err(Interruption::Trap),
+                Poll::Pending if used > self.cpu => Poll::Ready(Err(CallInterruption::Cpu(self.cpu))),
+                poll => poll.map_err(CallInterruption::Trap),
             }
         });
-        tokio::time::timeout(self.timeout, metered).await.unwrap_or(Err(Interruption::Timeout(self.timeout)))
+        tokio::time::timeout(self.timeout, metered).await.unwrap_or(Err(CallInterruption::Timeout(self.timeout)))
     }
 }
 

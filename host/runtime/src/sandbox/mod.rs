@@ -18,8 +18,8 @@ pub use program::{Exports, Instance, Program};
 use crate::grants::Grants;
 use crate::load::sidecar::Sidecar;
 use crate::services::Services;
-use crate::status::{Activity, Origin};
-use limits::{CallLimits, DEFAULT_CPU, DEFAULT_TIMEOUT, Interruption};
+use crate::status::{Origin, PluginActivity};
+use limits::{CallInterruption, CallLimits, DEFAULT_CPU, DEFAULT_TIMEOUT};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -36,7 +36,7 @@ pub struct Sandbox {
     pub environment: Arc<Environment>,
     /// Where its guest code runs.
     pub threads: Handle,
-    pub activity: Arc<Activity>,
+    pub activity: Arc<PluginActivity>,
     pub grants: Grants,
     /// A built-in that runs with its defaults, because the files of its name are rejected.
     pub is_fallback: bool,
@@ -55,7 +55,7 @@ impl Sandbox {
             name: name.into(),
             sidecar,
             threads: environment.threads.of(*origin == Origin::BuiltIn).clone(),
-            activity: Arc::new(Activity::new(name, environment.clock().clone())),
+            activity: Arc::new(PluginActivity::new(name, environment.clock().clone())),
             grants: Grants::new(name, &environment.settings.policy.grants),
             environment,
             is_fallback,
@@ -91,12 +91,12 @@ impl Sandbox {
         &self,
         extra: Duration,
         call: impl Future<Output = wasmtime::Result<T>>,
-    ) -> Result<T, Interruption> {
+    ) -> Result<T, CallInterruption> {
         let extended = |default: Duration| default.saturating_add(extra).min(self.environment.settings.policy.timeout);
         let limits = CallLimits {
             cpu: self.sidecar.limits.cpu.unwrap_or(extended(DEFAULT_CPU)),
             timeout: self.sidecar.limits.timeout.unwrap_or(extended(DEFAULT_TIMEOUT)),
-            file_pool: self.file_pool().map_err(|error| Interruption::Trap(error.into()))?,
+            file_pool: self.file_pool().map_err(|error| CallInterruption::Trap(error.into()))?,
         };
         let _epochs = self.environment.epoch_timer.keep_running();
         limits.enforce(&self.activity, call).await

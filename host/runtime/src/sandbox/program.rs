@@ -12,27 +12,31 @@ use wasmtime::component::InstancePre;
 pub trait Exports: Sized + Send + Sync {
     type Description: Send;
 
-    fn instantiate(code: &InstancePre<Guest>, store: &mut Store<Guest>) -> impl Call<Self>;
+    fn instantiate(code: &InstancePre<Guest>, store: &mut Store<Guest>) -> impl GuestCall<Self>;
 
-    fn start(&self, store: &mut Store<Guest>, config: &str) -> impl Call<Result<Self::Description, String>>;
+    fn start(&self, store: &mut Store<Guest>, config: &str) -> impl GuestCall<Result<Self::Description, String>>;
 
     fn about(description: &Self::Description) -> &About;
 }
 
-pub trait Call<T>: Future<Output = wasmtime::Result<T>> + Send {}
+pub trait GuestCall<T>: Future<Output = wasmtime::Result<T>> + Send {}
 
-impl<T, F: Future<Output = wasmtime::Result<T>> + Send> Call<T> for F {}
+impl<T, F: Future<Output = wasmtime::Result<T>> + Send> GuestCall<T> for F {}
 
 macro_rules! exports {
     ($world:ident::$plugin:ident, $pre:ident, $interface:ident, $accessor:ident) => {
         impl Exports for crate::bindings::$world::$plugin {
             type Description = crate::bindings::$interface::Description;
 
-            fn instantiate(code: &InstancePre<Guest>, store: &mut Store<Guest>) -> impl Call<Self> {
+            fn instantiate(code: &InstancePre<Guest>, store: &mut Store<Guest>) -> impl GuestCall<Self> {
                 async { crate::bindings::$world::$pre::new(code.clone())?.instantiate_async(store).await }
             }
 
-            fn start(&self, store: &mut Store<Guest>, config: &str) -> impl Call<Result<Self::Description, String>> {
+            fn start(
+                &self,
+                store: &mut Store<Guest>,
+                config: &str,
+            ) -> impl GuestCall<Result<Self::Description, String>> {
                 self.$accessor().call_start(store, config)
             }
 

@@ -18,7 +18,7 @@ const CALLS_TO_RECOVER: u32 = 3;
 /// After this many, failures are logged ever more rarely, since they may come as fast as the plugin is called.
 const LOGGED_FAILURES: u64 = 10;
 
-pub struct Activity {
+pub struct PluginActivity {
     name: String,
     clock: Clock,
     pub log: Arc<PluginLog>,
@@ -42,7 +42,7 @@ struct CallHistory {
     retry_at: Moment,
 }
 
-impl Activity {
+impl PluginActivity {
     pub fn new(name: &str, clock: Clock) -> Self {
         let history = CallHistory {
             calls: 0,
@@ -161,7 +161,7 @@ mod tests {
     use super::*;
 
     /// Makes the plugin crash, and returns for how many seconds it then refuses calls.
-    fn crash(activity: &Activity) -> u64 {
+    fn crash(activity: &PluginActivity) -> u64 {
         activity.note_periodic_call(Some(&CallError { fatal: true, ..CallError::new("planted") }));
         let mut seconds = 0;
         while activity.check_ready().is_err() {
@@ -173,7 +173,7 @@ mod tests {
 
     #[test]
     fn the_backoff_grows_to_a_minute_until_three_calls_in_a_row_have_worked() {
-        let activity = Activity::new("plugin", Clock::manual(Moment(0)));
+        let activity = PluginActivity::new("plugin", Clock::manual(Moment(0)));
         assert_eq!([(); 8].map(|()| crash(&activity)), [1, 2, 4, 8, 16, 32, 60, 60]);
         (0..2).for_each(|_| activity.note_periodic_call(None));
         assert_eq!(crash(&activity), 60);

@@ -1,10 +1,10 @@
 //! Every name's state at one moment, without the plugins themselves.
 
-use super::{Activity, PluginList, PluginState, PluginStatus, Profile};
+use super::{PluginActivity, PluginList, PluginState, PluginStatus, Profile};
 use std::sync::Arc;
 
 #[derive(Default)]
-pub struct Listing {
+pub struct PluginListing {
     /// In the order of their names.
     pub plugins: Vec<ListedPlugin>,
     /// Why the plugin folder cannot be used.
@@ -17,7 +17,7 @@ pub struct ListedPlugin {
     /// That of the version that takes calls, or else of the files in the folder.
     pub profile: Arc<Profile>,
     /// `None` if no version takes calls.
-    pub activity: Option<Arc<Activity>>,
+    pub activity: Option<Arc<PluginActivity>>,
     /// The built-in takes the calls, because the files of its name are rejected.
     pub is_fallback: bool,
 }
@@ -48,7 +48,7 @@ impl LoadState {
     }
 }
 
-impl Listing {
+impl PluginListing {
     pub fn describe(&self) -> PluginList {
         let plugins = self.plugins.iter().map(ListedPlugin::describe).collect();
         PluginList { plugins, folder_error: self.folder_error.clone() }

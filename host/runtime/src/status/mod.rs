@@ -5,8 +5,8 @@ mod listing;
 mod log;
 mod profile;
 
-pub use activity::{Activity, RETRY};
-pub use listing::{ListedPlugin, Listing, LoadState};
+pub use activity::{PluginActivity, RETRY};
+pub use listing::{ListedPlugin, LoadState, PluginListing};
 pub use log::PluginLog;
 pub use profile::{Origin, Profile};
 

@@ -116,7 +116,7 @@ fn examine_state(host: &Host) -> Vec<Finding> {
     let problem = host.saved.problem().map(|problem| Finding::problem(problem, advice));
     let losses = host.health.incidents.open().into_iter().filter(|incident| incident.check == STATE_CHECK);
     let losses = losses
-        .map(|loss| Finding::problem(loss.trouble.reason, format!("see incident {} in `accelmon health`", loss.id)));
+        .map(|loss| Finding::problem(loss.problem.reason, format!("see incident {} in `accelmon health`", loss.id)));
     problem.into_iter().chain(losses).collect()
 }
 

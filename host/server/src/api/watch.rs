@@ -23,7 +23,7 @@ const MIN_UNPRIVILEGED_PERIOD: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Request {
+pub struct WatchRequest {
     pub select: ReadingsQuery,
     #[serde(with = "humantime_serde")]
     pub every: Duration,
@@ -32,9 +32,9 @@ pub struct Request {
 pub(super) async fn stream(
     State(host): State<Arc<Host>>,
     Extension(caller): Extension<Caller>,
-    request: Result<Json<Request>, JsonRejection>,
+    request: Result<Json<WatchRequest>, JsonRejection>,
 ) -> ApiResult<Response> {
-    let Request { select, every: period } = request?.0;
+    let WatchRequest { select, every: period } = request?.0;
     check_period(period, caller)?;
     let node = host.node.clone();
     let selected = select.resolve(&node)?;

@@ -41,7 +41,7 @@ impl Rdc {
         let members = self.gpu_group(group)?.entity_ids;
         let summary = self.host.health.summary();
         let open = summary.incidents.iter().map(|incident| {
-            (&incident.check, incident.device_id.clone(), incident.trouble.severity, incident.trouble.reason.clone())
+            (&incident.check, incident.device_id.clone(), incident.problem.severity, incident.problem.reason.clone())
         });
         // RDC has no result for "could not tell", and that must not read as a pass.
         let errors = summary.results().filter(|result| result.verdict == Verdict::Error);

@@ -7,7 +7,7 @@ use accelmon_runtime::runs::{FinishedRun, RunHeading};
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
-pub enum History {
+pub enum HistoryCommand {
     /// List the saved runs
     List {
         #[command(flatten)]
@@ -24,7 +24,7 @@ pub enum History {
     },
 }
 
-impl History {
+impl HistoryCommand {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let (Self::List { options } | Self::Show { options, .. }) = &self;
         // Without a daemon, runs are saved only where --state names a folder.

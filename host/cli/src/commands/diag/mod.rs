@@ -11,7 +11,7 @@ use accelmon_core::health::{TestResult, Verdict};
 use accelmon_runtime::runs::{MAX_CONFIG_BYTES, RunEvent, RunRequest};
 use accelmon_server::device_list::DeviceList;
 use anyhow::Context;
-use progress::Progress;
+use progress::ProgressLine;
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -21,7 +21,7 @@ use std::process::ExitCode;
 #[command(after_help = "Exits 2 on any fail, else 1 on any warn, else 3 if something could not be checked, else 0.")]
 pub struct Diag {
     #[command(subcommand)]
-    history: Option<history::History>,
+    history: Option<history::HistoryCommand>,
     /// Run only this test, whatever its level; may be repeated
     #[arg(long = "test", value_name = "NAME", value_delimiter = ',')]
     tests: Vec<String>,
@@ -69,7 +69,7 @@ impl RunOptions {
             RunRequest { level: self.level, tests, devices: self.devices.0.clone(), force: self.force, config };
         let mut events = client.stream("/api/v1/diag", &request).await?;
         let mut results = Vec::new();
-        let mut progress = Progress::new();
+        let mut progress = ProgressLine::new();
         loop {
             match events.next().await? {
                 RunEvent::Progress { test, device, fraction, message } => {

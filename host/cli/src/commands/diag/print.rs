@@ -10,15 +10,17 @@ pub fn results(results: &[TestResult], verbose: bool) {
     for alike in results.chunk_by(|a, b| !verbose && share_a_row(a, b)) {
         let result = &alike[0];
         let (cause, details) = result.reason.split_once('\n').unwrap_or((&result.reason, ""));
-        let ends = [result].into_iter().chain(alike[1..].last()).map(|end| output::device(end.device, &None));
-        let devices = ends.collect::<Vec<_>>().join("-");
+        let mut devices = output::device(result.device, &None);
+        if let [_, .., last] = alike {
+            devices += &format!("-{}", output::device(last.device, &None));
+        }
         rows.push(vec![result.test.clone(), devices, result.verdict.to_string().to_uppercase(), cause.into()]);
         let measurements = result.measurements.iter().filter(|_| verbose);
         let measured = measurements
             .map(|measured| format!("{} = {}", measured.name, output::quantity(measured.value, &measured.unit)));
         let notes = result.action.iter().map(|action| format!("-> {action}")).chain(measured);
         rows.extend(notes.map(|note| vec![String::new(), String::new(), String::new(), note]));
-        // A crash's backtrace is the same on every device.
+        // A crash's backtrace is the same on every device, so it is shown once for each test.
         if !details.is_empty() && explained.last().is_none_or(|(test, _)| *test != result.test) {
             explained.push((&result.test, &result.reason));
         }

@@ -9,14 +9,14 @@ use std::time::Duration;
 
 const STEPS: u64 = 1000;
 
-pub struct Progress {
+pub struct ProgressLine {
     bar: ProgressBar,
     test: String,
     fractions: HashMap<Option<DeviceIndex>, f64>,
     failures: usize,
 }
 
-impl Progress {
+impl ProgressLine {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{elapsed:>4} {prefix} [{bar:24}] {percent:>3}% {wide_msg}");
         let style = style.expect("the template is sound").progress_chars("=> ");

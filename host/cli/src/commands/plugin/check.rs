@@ -11,12 +11,12 @@ use std::process::ExitCode;
 #[derive(clap::Args)]
 pub struct Check {
     #[command(flatten)]
-    subject: Subject,
+    plugin: PluginUnderTest,
 }
 
 /// A plugin file to load on its own, with no daemon.
 #[derive(clap::Args)]
-pub struct Subject {
+pub struct PluginUnderTest {
     /// The .wasm file; NAME.toml beside it is read too
     pub file: PathBuf,
     /// The main config, for its limits on plugins
@@ -30,7 +30,7 @@ pub struct Subject {
     pub json: bool,
 }
 
-impl Subject {
+impl PluginUnderTest {
     /// Starts an engine with this file, over simulated devices or those under `root`.
     pub async fn load(&self, root: Option<PathBuf>, demo: bool) -> anyhow::Result<Client> {
         self.file.metadata().with_context(|| format!("cannot read {}", self.file.display()))?;
@@ -41,20 +41,22 @@ impl Subject {
     }
 
     pub async fn status(&self, client: &mut Client) -> anyhow::Result<PluginStatus> {
-        let (list, name): (PluginList, _) = (client.get("/api/v1/plugins").await?, plugin_name(&self.file));
+        let list: PluginList = client.get("/api/v1/plugins").await?;
+        let name = plugin_name(&self.file);
         list.plugins.into_iter().find(|plugin| plugin.name == name).context("the plugin has gone")
     }
 }
 
 impl Check {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let status = self.subject.status(&mut self.subject.load(None, true).await?).await?;
-        if self.subject.json {
+        let mut client = self.plugin.load(None, true).await?;
+        let status = self.plugin.status(&mut client).await?;
+        if self.plugin.json {
             output::json(&status)?;
         } else {
             print(&status);
         }
-        Ok(u8::from(status.load_error.is_some()).into())
+        Ok(if status.load_error.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 }
 

@@ -19,7 +19,9 @@ impl List {
             return output::json(&list).map(|()| ExitCode::SUCCESS);
         }
         output::table(&["NAME", "KIND", "VERSION", "STATE", "SOURCE", "SUMMARY"], list.plugins.iter().map(row));
-        list.folder_error.iter().for_each(|error| output::section("The folder is not being read:", error));
+        if let Some(error) = &list.folder_error {
+            output::section("The folder is not being read:", error);
+        }
         list.plugins.iter().for_each(explain);
         Ok(ExitCode::SUCCESS)
     }
@@ -42,7 +44,9 @@ fn row(plugin: &PluginStatus) -> Vec<String> {
 
 fn explain(plugin: &PluginStatus) {
     let PluginStatus { name, failures, calls, restarts, .. } = plugin;
-    plugin.load_error.iter().for_each(|error| output::section(&format!("{name} is rejected:"), error));
+    if let Some(error) = &plugin.load_error {
+        output::section(&format!("{name} is rejected:"), error);
+    }
     if let Some(error) = &plugin.call_error {
         let retry = plugin.retry_in_seconds.map(|seconds| format!(", next in {seconds:.0} s")).unwrap_or_default();
         output::section(&format!("{name} failed {failures} of {calls} calls ({restarts} restarts{retry}):"), error);

@@ -1,6 +1,6 @@
 //! `accelmon plugin test`.
 
-use super::check::Subject;
+use super::check::PluginUnderTest;
 use crate::client::Client;
 use crate::commands::{UNCHECKED, diag, fields};
 use crate::output;
@@ -31,7 +31,7 @@ const FRAME_GAP: Duration = Duration::from_millis(250);
 )]
 pub struct Test {
     #[command(flatten)]
-    subject: Subject,
+    plugin: PluginUnderTest,
     /// Plant a fault first, such as 3:hot or 0-1:ecc; without devices it goes to all. May be repeated
     #[arg(long = "fault", value_name = "[DEVICES:]FAULT", value_parser = parse_planting)]
     faults: Vec<(DeviceList, SimulatedFault)>,
@@ -50,10 +50,12 @@ pub struct Test {
 
 impl Test {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let mut client = self.subject.load(self.root.clone(), self.demo || self.root.is_none()).await?;
-        let host = client.host().context("a subject is loaded in this process")?;
-        let PluginStatus { name, kind, load_error, serving, .. } = self.subject.status(&mut client).await?;
-        load_error.map_or(Ok(()), |error| Err(anyhow!("{name} is not loaded: {error}")))?;
+        let mut client = self.plugin.load(self.root.clone(), self.demo || self.root.is_none()).await?;
+        let host = client.host().context("the plugin is loaded in this process")?;
+        let PluginStatus { name, kind, load_error, serving, .. } = self.plugin.status(&mut client).await?;
+        if let Some(error) = load_error {
+            bail!("{name} is not loaded: {error}");
+        }
         let kind = kind.filter(|_| serving).with_context(|| format!("{name} is disabled by its sidecar"))?;
         ensure!(
             self.expect.is_none() || kind == PluginKind::Diagnostic,
@@ -62,7 +64,7 @@ impl Test {
         self.plant_faults(&host).await?;
         match kind {
             PluginKind::Diagnostic => {
-                let verdict = self.run.diagnose(&mut client, vec![name], self.subject.json).await?;
+                let verdict = self.run.diagnose(&mut client, vec![name], self.plugin.json).await?;
                 return Ok(match self.expect {
                     None => diag::exit_code(verdict),
                     Some(expected) if expected == verdict => ExitCode::SUCCESS,
@@ -95,7 +97,7 @@ impl Test {
         tokio::time::sleep(FRAME_GAP).await;
         host.node.refresh(false, FRAME_GAP);
         host.plugins.derive_now().await;
-        if let Some(error) = self.subject.status(client).await?.call_error {
+        if let Some(error) = self.plugin.status(client).await?.call_error {
             bail!("{name} failed: {error}");
         }
         let mut own: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
@@ -103,7 +105,7 @@ impl Test {
         let names = own.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(",");
         let latest: LatestReadings =
             client.get(&format!("/api/v1/latest?devices={}&fields={names}", self.run.devices)).await?;
-        if self.subject.json {
+        if self.plugin.json {
             return output::json(&latest);
         }
         fields::print_values(&own, &latest.devices);
@@ -117,7 +119,7 @@ impl Test {
             Err(SinkError::Unavailable(why)) => bail!("{name} failed: {why}"),
             Err(SinkError::Unknown) => bail!("{name} has gone"),
         };
-        match (self.subject.json, std::io::stdout().is_terminal()) {
+        match (self.plugin.json, std::io::stdout().is_terminal()) {
             (true, _) => output::json(&json!({"bytes": bytes.len(), "text": str::from_utf8(&bytes).ok()}))?,
             (false, true) => output::lines(String::from_utf8_lossy(&bytes).trim_end()),
             (false, false) => output::bytes(&bytes),

@@ -27,7 +27,7 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::MissedTickBehavior;
 
-/// A kill loses at most this much.
+/// If the recorder is killed, at most this much of the recording is lost.
 const WRITE_PERIOD: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
@@ -94,7 +94,7 @@ impl Record {
         }
         let outcome =
             outcome.and(recorder.pause().await).with_context(|| format!("cannot write {}", self.output.display()));
-        // Whatever became of the recording, the command is not ours to cut short.
+        // The command runs to its end even if the recording has failed or its time is up.
         drop(client);
         let code = match code {
             None if !self.command.is_empty() => ended.await,
@@ -110,7 +110,7 @@ impl Record {
         Ok(code.into())
     }
 
-    /// Everything that can be refused is, before the file is touched or the command started.
+    /// Makes every check that can refuse the recording, before the file is touched or the command is started.
     async fn prepare(&self) -> anyhow::Result<(Client, Recorder)> {
         let extension = self.output.extension().and_then(|extension| extension.to_str()).map(str::to_lowercase);
         let sink = extension.context("the file needs an extension, such as .pftrace, .csv or .jsonl")?;

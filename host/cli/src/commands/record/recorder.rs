@@ -23,14 +23,14 @@ pub struct Recorder {
     spec: WatchSpec,
     figures: Vec<DeviceFigures>,
     /// `None` while paused, when nothing is sampled fast.
-    stretch: Option<Stretch>,
+    stretch: Option<OpenStretch>,
     /// Keeps the readings of the energy counter, which need not be faster than the node's.
     _counter_watch: Watch,
     recorded: Duration,
     written: u64,
 }
 
-struct Stretch {
+struct OpenStretch {
     since: Moment,
     _watch: Watch,
 }
@@ -72,12 +72,12 @@ impl Recorder {
             let now = self.node.clock().now();
             self.recording.resume(now);
             self.figures.iter_mut().for_each(|figures| figures.begin_stretch(now));
-            self.stretch = Some(Stretch { since: now, _watch: self.node.watch(self.spec.clone()) });
+            self.stretch = Some(OpenStretch { since: now, _watch: self.node.watch(self.spec.clone()) });
         }
     }
 
     pub async fn pause(&mut self) -> anyhow::Result<()> {
-        let Some(Stretch { since, .. }) = self.stretch else {
+        let Some(OpenStretch { since, .. }) = self.stretch else {
             // Even a recording of nothing is a readable file.
             return self.recording.write(&self.file, Moment::DAWN).await.map(drop);
         };

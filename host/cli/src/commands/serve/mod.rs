@@ -49,7 +49,7 @@ impl Serve {
         }
         systemd::stopping();
         if let Some(engine) = engine {
-            // Before any connection has ended, since the end of a release would open the devices again.
+            // The node stops before the connections end, since the end of a release would open the devices again.
             engine.host.node.stop();
             engine.host.plugins.flush(FLUSH_TIMEOUT).await;
         }
@@ -92,16 +92,21 @@ impl Serve {
         http.serve(&host)?;
         systemd::ready("serving");
         let rdc = rdc_port.map(|port| rdc::serve(port.listener, port.tls, test_numbers, host.clone()));
-        // A file that has gone must not turn into the defaults, which have no token.
+        // Reloads read the file that was found at the start. If it has gone, the defaults, which have no token, must
+        // not take its place.
         let common = Common { config: settings.file.clone(), ..self.common };
         let reloads = async {
             while hangup.recv().await.is_some() {
                 reload::reload(&common, &settings.config.as_written, engine, &mut http).await;
             }
         };
+        let others = async {
+            let (_, _, never) = tokio::join!(reloads, systemd::feed_watchdog(), socket.serve(host.clone()));
+            never
+        };
         tokio::select! {
             Some(Err(error)) = OptionFuture::from(rdc) => Err(error),
-            never = async { tokio::join!(reloads, systemd::feed_watchdog(), socket.serve(host.clone())).2 } => never,
+            never = others => never,
         }
     }
 }

@@ -27,7 +27,7 @@ pub struct DrainOptions {
 
 /// Whether the node is out of service, and by whose doing.
 #[derive(Debug, PartialEq)]
-enum Hold {
+enum DrainState {
     None,
     Ours { check: String, incident: u64 },
     Other,
@@ -55,21 +55,21 @@ impl DrainOptions {
             failures = self.failures(daemon).await?;
         }
         match failures.cause() {
-            Some(cause) if hold(cluster).await? == Hold::None => drain(cluster, cause).await,
+            Some(cause) if drain_state(cluster).await? == DrainState::None => drain(cluster, cause).await,
             _ => Ok(()),
         }
     }
 
     pub async fn drain_or_undrain(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
         let failures = self.failures(daemon).await?;
-        match (hold(cluster).await?, failures.cause()) {
-            (Hold::Other, _) | (Hold::None, None) => Ok(()),
+        match (drain_state(cluster).await?, failures.cause()) {
+            (DrainState::Other, _) | (DrainState::None, None) => Ok(()),
             // The drain stays while its incident is open, even if a file has since replaced the built-in that found it.
-            (Hold::Ours { check, incident }, _) if has(&failures.open, &check, incident) => Ok(()),
+            (DrainState::Ours { check, incident }, _) if has(&failures.open, &check, incident) => Ok(()),
             (_, Some(cause)) => drain(cluster, cause).await,
-            (Hold::Ours { check, incident }, None) => match failures.doubt(&check, incident) {
-                Some(doubt) => {
-                    output::note(&format!("node {} stays drained, since {doubt}", cluster.node));
+            (DrainState::Ours { check, incident }, None) => match failures.obstacle(&check, incident) {
+                Some(obstacle) => {
+                    output::note(&format!("node {} stays drained, since {obstacle}", cluster.node));
                     Ok(())
                 }
                 // RESUME would also bring back a node that is down.
@@ -92,7 +92,7 @@ impl DrainOptions {
         let (open, mut over): (Vec<_>, Vec<_>) =
             report.incidents.into_iter().partition(|incident| incident.item.is_open_failure());
         // After a loss of the state, new incidents get the old numbers. One that was never a failure drained nothing.
-        over.retain(|OnDevice { item, .. }| item.trouble.severity == Severity::Fail || item.changed.is_some());
+        over.retain(|OnDevice { item, .. }| item.problem.severity == Severity::Fail || item.changed.is_some());
         let mut rule = report.drains_on;
         self.drain_on.iter().for_each(|check| rule.trust(check));
         let is_silent_device = |result: &TestResult| {
@@ -109,7 +109,7 @@ impl Failures {
     }
 
     /// Why the drain for this incident must stay although no failure is open.
-    fn doubt(&self, check: &str, incident: u64) -> Option<String> {
+    fn obstacle(&self, check: &str, incident: u64) -> Option<String> {
         if let Some(unchecked) = self.rule.blind_spot(&self.coverage) {
             return Some(format!("{unchecked} could not be checked"));
         }
@@ -124,7 +124,7 @@ fn has(incidents: &[OnDevice<Incident>], check: &str, id: u64) -> bool {
 
 async fn drain(cluster: &Cluster, OnDevice { device, item }: &OnDevice<Incident>) -> anyhow::Result<()> {
     let place = item.device_id.as_ref().map(|_| format!(" on device {}", output::device(*device, &item.device_id)));
-    let why = clip(&printable(item.trouble.reason.lines().next().unwrap_or_default()), MAX_REASON_BYTES);
+    let why = clip(&printable(item.problem.reason.lines().next().unwrap_or_default()), MAX_REASON_BYTES);
     let reason =
         format!("{REASON_START}{}{}: {why}{BEFORE_INCIDENT}{})", item.check, place.unwrap_or_default(), item.id);
     update(cluster, &["State=DRAIN", &format!("Reason={reason}")]).await
@@ -136,21 +136,21 @@ async fn update(cluster: &Cluster, changes: &[&str]) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn hold(cluster: &Cluster) -> anyhow::Result<Hold> {
+async fn drain_state(cluster: &Cluster) -> anyhow::Result<DrainState> {
     let shown = cluster.run("scontrol", &["--all", "show", "node", &cluster.node]).await?.stdout;
-    parse_hold(&shown).context("`scontrol show node` gives no State")
+    parse_drain_state(&shown).context("`scontrol show node` gives no State")
 }
 
-fn parse_hold(shown: &str) -> Option<Hold> {
+fn parse_drain_state(shown: &str) -> Option<DrainState> {
     let value = |key| shown.lines().find_map(|line| line.trim_start().strip_prefix(key));
     let states = value("State=")?.split(' ').next()?;
     let is = |state| states.split('+').any(|flag| flag.starts_with(state));
     Some(match value("Reason=").and_then(our_incident) {
         // Each of these comes with a reason of its own, or needs the drain that it has.
-        _ if is("DOWN") || is("FAIL") || is("REBOOT") || is("INVALID") => Hold::Other,
-        _ if !is("DRAIN") => Hold::None,
-        Some((check, incident)) => Hold::Ours { check, incident },
-        None => Hold::Other,
+        _ if is("DOWN") || is("FAIL") || is("REBOOT") || is("INVALID") => DrainState::Other,
+        _ if !is("DRAIN") => DrainState::None,
+        Some((check, incident)) => DrainState::Ours { check, incident },
+        None => DrainState::Other,
     })
 }
 
@@ -174,22 +174,26 @@ mod tests {
     fn a_drain_is_ours_only_while_its_reason_is_untouched() {
         let ours = "accelmon: ecc on device 2: see [1] (incident 4) (incident 7)";
         let cases = [
-            ("MIXED", None, Hold::None),
-            ("IDLE+POWERED_DOWN", None, Hold::None),
-            ("MIXED+DRAIN", Some(ours.into()), Hold::Ours { check: "ecc".into(), incident: 7 }),
-            ("IDLE+DRAIN", Some(format!("{ours} : Not responding")), Hold::Ours { check: "ecc".into(), incident: 7 }),
-            ("IDLE+DRAIN", Some(format!("{ours} : Not responding : Kill task failed")), Hold::Other),
-            ("DOWN+DRAIN+NOT_RESPONDING", Some(format!("{ours} : Not responding")), Hold::Other),
-            ("IDLE+DRAIN", Some(format!("{ours}, keep for repair")), Hold::Other),
-            ("IDLE+DRAIN", Some(format!("{ours} [keep]")), Hold::Other),
-            ("IDLE+DRAIN", Some("accelmon: being upgraded".into()), Hold::Other),
-            ("IDLE+DRAIN+REBOOT_REQUESTED", Some(ours.into()), Hold::Other),
-            ("DOWN+NOT_RESPONDING", Some("Not responding".into()), Hold::Other),
+            ("MIXED", None, DrainState::None),
+            ("IDLE+POWERED_DOWN", None, DrainState::None),
+            ("MIXED+DRAIN", Some(ours.into()), DrainState::Ours { check: "ecc".into(), incident: 7 }),
+            (
+                "IDLE+DRAIN",
+                Some(format!("{ours} : Not responding")),
+                DrainState::Ours { check: "ecc".into(), incident: 7 },
+            ),
+            ("IDLE+DRAIN", Some(format!("{ours} : Not responding : Kill task failed")), DrainState::Other),
+            ("DOWN+DRAIN+NOT_RESPONDING", Some(format!("{ours} : Not responding")), DrainState::Other),
+            ("IDLE+DRAIN", Some(format!("{ours}, keep for repair")), DrainState::Other),
+            ("IDLE+DRAIN", Some(format!("{ours} [keep]")), DrainState::Other),
+            ("IDLE+DRAIN", Some("accelmon: being upgraded".into()), DrainState::Other),
+            ("IDLE+DRAIN+REBOOT_REQUESTED", Some(ours.into()), DrainState::Other),
+            ("DOWN+NOT_RESPONDING", Some("Not responding".into()), DrainState::Other),
         ];
         for (state, reason, expected) in cases {
             let reason = reason.map(|reason| format!("   Reason={reason} [root@2026-01-01T00:00:00]\n"));
             let shown = format!("NodeName=n1\n   State={state} ThreadsPerCore=1\n{}", reason.unwrap_or_default());
-            assert_eq!(parse_hold(&shown), Some(expected), "{shown}");
+            assert_eq!(parse_drain_state(&shown), Some(expected), "{shown}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod convert;
 
-use crate::active::ComputeSession;
+use crate::active::ClaimedSession;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
 use crate::interfaces::device_work::DeviceWorkHost;
 use crate::policy::Grant;
@@ -11,7 +11,7 @@ use accelmon_worker::{Message, ReplyTo};
 use std::time::Duration;
 use wasmtime::component::Resource;
 
-type Handle = Resource<ComputeSession>;
+type Handle = Resource<ClaimedSession>;
 /// The outer error is a trap, for a handle that is not the guest's.
 type Answer<T> = wasmtime::Result<Result<T, ComputeError>>;
 
@@ -38,7 +38,7 @@ impl DeviceWorkHost<'_> {
 impl Host for DeviceWorkHost<'_> {
     async fn open(&mut self, device: u32) -> Answer<Handle> {
         let opened = match self.permitted_device(Grant::Compute, device) {
-            Ok(device) => ComputeSession::open(self.access, &device, self.run.force).await,
+            Ok(device) => ClaimedSession::open(self.access, &device, self.run.force).await,
             Err(error) => Err(error),
         };
         Ok(match opened {

@@ -4,7 +4,7 @@ mod outcome;
 mod runner;
 mod scheduled;
 
-pub use runner::{RunOptions, Runner};
+pub use runner::{Runner, RunnerOptions};
 
 use crate::bindings::diagnostic::{Description, Scope};
 use crate::interfaces::health::Declared;
@@ -25,7 +25,7 @@ pub struct Diagnostic {
     every: Option<Duration>,
     checks_node_too: bool,
     watches_devices: bool,
-    rounds: scheduled::Rounds,
+    rounds: scheduled::CheckRounds,
 }
 
 /// The devices of one run.

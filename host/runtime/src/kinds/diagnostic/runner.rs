@@ -9,7 +9,7 @@ use crate::interfaces::health::RunNotes;
 use crate::interfaces::progress::ProgressListener;
 use crate::sandbox::{Instance, RunState};
 use accelmon_core::Moment;
-use accelmon_core::health::{Finding, Observation, TestResult, Trouble, Verdict};
+use accelmon_core::health::{CheckOutcome, Observation, Problem, TestResult, Verdict};
 use accelmon_core::text::clip;
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const MAX_INCIDENT_REASON_BYTES: usize = 1024;
 /// keep the other runs waiting.
 const MAX_CALLS_PER_RUN: usize = 16;
 
-pub struct RunOptions {
+pub struct RunnerOptions {
     pub level: u8,
     /// It is a round of a health check, and not a test that somebody asked for.
     pub is_scheduled: bool,
@@ -29,7 +29,7 @@ pub struct RunOptions {
 /// Makes runs one after another, on one instance for as long as that lives.
 pub struct Runner<'a> {
     diagnostic: &'a Diagnostic,
-    options: RunOptions,
+    options: RunnerOptions,
     instance: Option<Instance<DiagnosticPlugin>>,
     /// The last failure of the plugin itself.
     pub error: Option<CallError>,
@@ -40,7 +40,7 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(diagnostic: &'a Diagnostic, options: RunOptions) -> Self {
+    pub fn new(diagnostic: &'a Diagnostic, options: RunnerOptions) -> Self {
         Self { diagnostic, options, instance: None, error: None, run_again: None, has_lines_left: false }
     }
 
@@ -134,26 +134,26 @@ impl<'a> Runner<'a> {
         let services = sandbox.services();
         let device = result.device.and_then(|index| services.node.device(index));
         let is_down = device.as_ref().is_some_and(|device| !device.lock().state.is_up());
-        let trouble = result.verdict.severity().map(|severity| Trouble {
+        let problem = result.verdict.severity().map(|severity| Problem {
             severity,
             lasting: result.lasting,
             until_tested: notes.until_tested && !notes.lasting,
             reason: clip(&result.reason, MAX_INCIDENT_REASON_BYTES),
             action: result.action.clone(),
         });
-        let finding = match (trouble, result.verdict) {
+        let outcome = match (problem, result.verdict) {
             // A fallback lacks the site's settings, so it cannot show that what they found is over.
-            (Some(trouble), _) if sandbox.is_fallback => Finding::AtLeast(trouble),
-            (None, _) if sandbox.is_fallback => Finding::Unknown,
-            (Some(trouble), _) => Finding::Trouble(trouble),
-            (None, Verdict::Pass) => Finding::Nothing,
+            (Some(problem), _) if sandbox.is_fallback => CheckOutcome::AtLeast(problem),
+            (None, _) if sandbox.is_fallback => CheckOutcome::Unknown,
+            (Some(problem), _) => CheckOutcome::Problem(problem),
+            (None, Verdict::Pass) => CheckOutcome::Nothing,
             // A check skips a device that is down, which does not show that the device's fault is over.
-            (None, Verdict::Skip) if !is_down => Finding::Skipped,
-            (None, _) => Finding::Unknown,
+            (None, Verdict::Skip) if !is_down => CheckOutcome::Skipped,
+            (None, _) => CheckOutcome::Unknown,
         };
         let identity = device.map(|device| device.identity());
         let device_id = identity.as_ref().map(|identity| identity.id.as_str());
-        let observation = Observation { check: &result.test, device_id, began, finding, last_event: notes.last_event };
+        let observation = Observation { check: &result.test, device_id, began, outcome, last_event: notes.last_event };
         services.health.incidents.observe(observation);
     }
 }

@@ -1,6 +1,6 @@
 //! Runs a health check at each of its ticks and upon news, and keeps its last results.
 
-use super::{Diagnostic, RunOptions, Runner};
+use super::{Diagnostic, Runner, RunnerOptions};
 use accelmon_core::clock::Stage;
 use accelmon_core::health::{LastResults, TestResult, Verdict};
 use std::collections::HashSet;
@@ -17,7 +17,7 @@ const EARLY_RETRY: Duration = Duration::from_secs(1);
 const EARLY_ROUNDS: usize = 4;
 
 #[derive(Default)]
-pub(super) struct Rounds {
+pub(super) struct CheckRounds {
     /// Held for a round, so that two never overlap.
     running: tokio::sync::Mutex<()>,
     last_results: Arc<LastResults>,
@@ -100,7 +100,7 @@ impl Diagnostic {
             return FollowUp::default();
         }
         let devices = sandbox.services().node.choose_devices(None).unwrap_or_default();
-        let options = RunOptions { level: self.level.max(1), is_scheduled: true, force: false, config: None };
+        let options = RunnerOptions { level: self.level.max(1), is_scheduled: true, force: false, config: None };
         let mut runner = Runner::new(self, options);
         let mut results = Vec::new();
         for target in self.targets(&devices) {

@@ -85,7 +85,7 @@ impl NewsCursor {
         next.open.clear();
         let mut changes = Vec::new();
         for (id, incident) in all {
-            let severity = incident.trouble.severity;
+            let severity = incident.problem.severity;
             let mut tell = |closed, previous: Option<Severity>| {
                 let incident = incidents::describe(incident.clone(), indexes);
                 let previous_severity = previous.map(|previous| previous.to_string());

@@ -34,10 +34,10 @@ pub(super) struct Push {
     spool_limit: u64,
     every: Duration,
     frame: FileFrame,
-    connection: OnceLock<Connection>,
+    connection: OnceLock<PushConnection>,
 }
 
-struct Connection {
+struct PushConnection {
     state: Arc<PushState>,
     /// Names the destination that this version of the sink has set, so that it cannot suspend its successor's.
     revision: u64,
@@ -77,18 +77,18 @@ impl Sink {
         *state.history.lock() = Some(history);
         let revision = state.sender.set_destination(push.destination.clone(), push.spool_limit);
         sandbox.activity.set_delivery(&state.sender);
-        push.connection.get_or_init(|| Connection { state, revision });
+        push.connection.get_or_init(|| PushConnection { state, revision });
         Ok(())
     }
 
-    fn connection(&self) -> Option<(&Push, &Connection)> {
+    fn connection(&self) -> Option<(&Push, &PushConnection)> {
         let push = self.push.as_ref()?;
         Some((push, push.connection.get()?))
     }
 
     /// Pushes until it is retired.
     pub async fn keep_pushing(self: Arc<Self>) {
-        let Some((push, Connection { state, revision })) = self.connection() else { return };
+        let Some((push, PushConnection { state, revision })) = self.connection() else { return };
         let sandbox = self.sandbox();
         loop {
             let turn = async {
@@ -116,7 +116,7 @@ impl Sink {
 
     /// Before a stop: spools what the sink has not had yet, and gives its receiver until `deadline` to take it.
     pub async fn flush(self: Arc<Self>, deadline: Instant) {
-        let Some((_, Connection { state, .. })) = self.connection() else { return };
+        let Some((_, PushConnection { state, .. })) = self.connection() else { return };
         let mut position = state.position.lock().await;
         self.push_all(&mut position).await.ok();
         drop(position);
@@ -136,7 +136,7 @@ impl Sink {
 
     /// Returns whether more news may be waiting. If the sink fails, its cursors stay, and the samples are offered again.
     async fn push_round(&self, position: &mut PushPosition) -> Result<bool, CallError> {
-        let Some((push, Connection { state, .. })) = self.connection() else { return Ok(false) };
+        let Some((push, PushConnection { state, .. })) = self.connection() else { return Ok(false) };
         let sandbox = self.sandbox();
         let until = sandbox.environment.clock().now();
         let gathered = position.news.next_batch(sandbox.services());

@@ -78,7 +78,7 @@ pub fn jobs(pane_text: &mut PaneText, list: &JobList) {
 
 pub fn incidents(pane_text: &mut PaneText, health: &HealthReport) {
     let mut open: Vec<_> = health.incidents.iter().collect();
-    open.sort_by_key(|placed| std::cmp::Reverse(placed.item.trouble.severity));
+    open.sort_by_key(|placed| std::cmp::Reverse(placed.item.problem.severity));
     for placed in open {
         incident(pane_text, placed);
     }
@@ -92,11 +92,11 @@ pub fn incidents(pane_text: &mut PaneText, health: &HealthReport) {
 }
 
 pub fn incident(pane_text: &mut PaneText, OnDevice { device, item }: &OnDevice<Incident>) {
-    let title = format!("{}: {} on {}", item.trouble.severity, item.check, place(*device, &item.device_id));
+    let title = format!("{}: {} on {}", item.problem.severity, item.check, place(*device, &item.device_id));
     let aside = format!("  incident {}, since {}", item.id, output::time(item.opened));
-    pane_text.line(&[(&title, if item.trouble.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);
-    pane_text.text(2, &item.trouble.reason, PLAIN);
-    if let Some(action) = &item.trouble.action {
+    pane_text.line(&[(&title, if item.problem.severity == Severity::Fail { BAD } else { WARNING }), (&aside, QUIET)]);
+    pane_text.text(2, &item.problem.reason, PLAIN);
+    if let Some(action) = &item.problem.action {
         pane_text.text(2, action, QUIET);
     }
 }

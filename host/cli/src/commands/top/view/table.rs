@@ -94,7 +94,7 @@ fn cells(timeline: &Timeline, device: &ListedDevice, is_selected: bool) -> Cells
 fn state_label(timeline: &Timeline, device: &ListedDevice) -> (&'static str, Style) {
     let Ok(now) = timeline.present() else { return ("unknown", QUIET) };
     let own = now.overview.health.incidents.iter().filter(|incident| incident.device == Some(device.index));
-    match (device.state, own.map(|incident| incident.item.trouble.severity).max()) {
+    match (device.state, own.map(|incident| incident.item.problem.severity).max()) {
         (state, _) if !state.is_up() => (state.into(), BAD),
         (_, Some(Severity::Fail)) => ("fail", BAD),
         (_, Some(Severity::Warn)) => ("warn", WARNING),

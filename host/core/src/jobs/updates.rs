@@ -1,7 +1,7 @@
 //! The thread that keeps running jobs up to date and saved, and ends those whose process has gone.
 
 use super::saved::SavedJob;
-use super::{Jobs, Table};
+use super::{JobTable, Jobs};
 use crate::Moment;
 use crate::clock::Stage;
 use crate::state::{StateTable, Urgency};
@@ -17,7 +17,7 @@ const SAVE_PERIOD: Duration = Duration::from_secs(5);
 const SAVED_BYTES_PER_SECOND: f64 = 500e3;
 
 impl Jobs {
-    pub(super) fn keep(&self) {
+    pub(super) fn keep_up_to_date(&self) {
         let clock = self.node.clock();
         let mut table = self.table.lock();
         let mut save_due = Moment::DAWN;
@@ -40,7 +40,7 @@ impl Jobs {
     }
 
     /// Saves every running job, and returns how many bytes that takes.
-    pub(super) fn save_running(&self, table: &mut Table) -> usize {
+    pub(super) fn save_running(&self, table: &mut JobTable) -> usize {
         let mut bytes = 0;
         self.saved.write(Urgency::Soon, |changes| {
             for (id, running) in &mut table.running {
@@ -52,7 +52,7 @@ impl Jobs {
     }
 
     /// Ends the jobs whose `job run` was killed.
-    pub(super) fn end_orphans(&self, table: &mut Table) {
+    pub(super) fn end_orphans(&self, table: &mut JobTable) {
         let is_gone =
             |pid: u32| Pid::from_raw(pid as i32).is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH));
         let orphans = table.running.values_mut().filter(|running| running.job.ends_with.is_some_and(is_gone));
