@@ -1,6 +1,6 @@
 //! What an earlier release has saved or built works in this one. `tests/released` has each release's files.
 
-use accelmon_harness::{AmdTree, Outcome, Receiver, Site, eventually, repository, target_folder};
+use accelmon_harness::{AmdTree, Outcome, Receiver, Site, built_plugins_folder, eventually, repository};
 use serde_json::Value;
 use std::fs;
 use std::io::Write;
@@ -97,7 +97,7 @@ fn pack_this_release() {
 
     fs::remove_dir_all(site.path("plugins")).unwrap();
     for name in ["thermal", "ecc", "rates", "csv"] {
-        let wasm = fs::read(target_folder().join(format!("plugins/wasm32-wasip2/plugin/{name}.wasm"))).unwrap();
+        let wasm = fs::read(built_plugins_folder().join(format!("{name}.wasm"))).unwrap();
         site.write(&format!("plugins/old-{name}.wasm"), without_home_folder(wasm));
     }
     let version = site.run(&["--version"]).stdout.replace("accelmon", "");

@@ -1,12 +1,12 @@
 //! A running `accelmon serve`.
 
+use crate::code_cache::CodeCache;
 use crate::{Site, wait_for};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Once;
 
 /// On every daemon and its workers, so that each test of a limit also shows that the limit bounds memory.
 /// Address space would be the wrong cap, since each plugin reserves gigabytes that it never touches.
@@ -16,6 +16,7 @@ const MEMORY_CAP_BYTES: u64 = 1 << 30;
 pub struct Daemon {
     child: Child,
     log: PathBuf,
+    code_cache: CodeCache,
     /// Such as `127.0.0.1:40123`.
     pub address: String,
 }
@@ -27,39 +28,18 @@ impl Site {
     }
 
     pub fn serve_with(&self, mut command: Command) -> Daemon {
-        self.seed_cache();
+        let code_cache = CodeCache::prepare(self);
         let log = self.path("daemon.log");
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         // Benchmarks are left uncapped, since the untouched stacks of 512 devices' threads would count.
         let cap = Rlimit { current: cfg!(debug_assertions).then_some(MEMORY_CAP_BYTES), maximum: None };
         prlimit(Some(Pid::from_child(&child)), Resource::Data, cap).ok();
-        let mut daemon = Daemon { child, log, address: String::new() };
+        let mut daemon = Daemon { child, log, code_cache, address: String::new() };
         daemon.address = wait_for("the daemon to listen", || {
             assert!(daemon.child.try_wait().unwrap().is_none(), "the daemon has ended");
             daemon.latest_address()
         });
         daemon
-    }
-}
-
-impl Site {
-    /// Compiling every built-in again for each test would take most of the suite's time.
-    fn seed_cache(&self) {
-        static COMPILE: Once = Once::new();
-        COMPILE.call_once(|| drop(Site::new().run(&["plugin", "list", "--demo"]).expect(0, "")));
-        if !self.path("state").exists() {
-            fs::create_dir_all(self.path("state/cache")).unwrap();
-            let mut compiled: Vec<_> =
-                fs::read_dir(crate::target_folder().join("test-cache/accelmon")).unwrap().flatten().collect();
-            // Using a file marks it as new, and the large ones are other tests' guests.
-            compiled.retain(|file| file.metadata().is_ok_and(|metadata| metadata.len() < 1 << 20));
-            compiled.sort_by_cached_key(|file| {
-                std::cmp::Reverse(file.metadata().and_then(|metadata| metadata.modified()).ok())
-            });
-            for file in compiled.iter().take(48) {
-                fs::copy(file.path(), self.path("state/cache").join(file.file_name())).ok();
-            }
-        }
     }
 }
 
@@ -165,6 +145,7 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        self.code_cache.share();
         if std::thread::panicking() {
             eprintln!("the daemon's log:\n{}", self.log());
         }

@@ -1,5 +1,6 @@
 //! What end-to-end tests and benchmarks share: the real binary in a scratch folder, real guests, and a made-up tree.
 
+mod code_cache;
 mod daemon;
 mod disk;
 mod receiver;
@@ -32,6 +33,11 @@ pub fn repository() -> PathBuf {
 /// Cargo's target folder, for what is worth keeping between runs.
 pub fn target_folder() -> PathBuf {
     binary().ancestors().nth(2).unwrap().into()
+}
+
+/// Where the build leaves the `.wasm` files of the built-ins and the guests.
+pub fn built_plugins_folder() -> PathBuf {
+    target_folder().join("plugins/wasm32-wasip2/plugin")
 }
 
 /// Polls until `check` gives a value.
@@ -70,7 +76,7 @@ pub fn guest(name: &str) -> Vec<u8> {
         }
         assert!(cargo.status().unwrap().success(), "the test guests failed to build");
     });
-    std::fs::read(target.join("wasm32-wasip2/plugin").join(name.replace('-', "_") + ".wasm")).unwrap()
+    std::fs::read(built_plugins_folder().join(name.replace('-', "_") + ".wasm")).unwrap()
 }
 
 /// Compiles `tests/stand-ins/nvml` into `folder`, whose files then steer it.
