@@ -24,7 +24,8 @@ test-all: wasm-target
 lint: wasm-target
 	rustup component add rustfmt clippy
 	cargo fmt --all --check
-	cargo clippy --workspace --locked --all-targets --test external -- --deny warnings
+	cargo clippy --workspace --locked --all-targets -- --deny warnings
+	cargo clippy --workspace --locked --test external -- --deny warnings
 	cargo clippy --locked --target $(WASM) --package accelmon-sdk $(GUESTS) -- --deny warnings
 	scripts/install-test-tools
 	scripts/install-browser-tools

@@ -103,7 +103,7 @@ fn project(site: &Site, version: &str, files: &[(&str, &[u8])]) {
     for (name, _) in files.iter().filter(|(name, _)| !site.path("plugins").join(name).exists()) {
         symlink(format!("..data/{name}"), site.path("plugins").join(name)).unwrap();
     }
-    for old in old {
+    if let Ok(old) = old {
         fs::remove_dir_all(old).unwrap();
     }
 }

@@ -100,13 +100,13 @@ fn shown_records(daemon: &Daemon) -> Option<Records> {
     for job in get(daemon, "jobs")?["jobs"].as_array().unwrap() {
         records.insert(format!("started {}", job["id"]));
         if job["running"] == false {
-            records.push(format!("stopped {}", job["id"]));
+            records.insert(format!("stopped {}", job["id"]));
         }
     }
     for incident in get(daemon, "health?closed=true")?["incidents"].as_array().unwrap() {
         records.insert(format!("incident {} {:.3}", incident["id"], incident["opened"].as_f64().unwrap()));
         if incident["acknowledged"] == true {
-            records.push(format!("acknowledged {}", incident["id"]));
+            records.insert(format!("acknowledged {}", incident["id"]));
         }
     }
     for event in get(daemon, "events")?.as_array().unwrap() {
