@@ -102,7 +102,7 @@ impl FieldTable {
         self.fields.iter().enumerate().filter_map(|(id, field)| Some((FieldId(id as u16), field.as_deref()?)))
     }
 
-    /// In an order that does not depend on which plugin loaded first, with each family together.
+    /// Lists the fields in an order that does not depend on which plugin loaded first, with each family together.
     pub fn listed(&self) -> impl Iterator<Item = (FieldId, &FieldInfo)> {
         let mut fields: Vec<_> = self.iter().collect();
         let mut first_of_family = HashMap::new();

@@ -13,7 +13,7 @@ pub struct Listed {
 #[derive(Clone, Copy)]
 pub enum Address {
     Full(PciAddress),
-    /// From AMD's own query. The domain is 0 here.
+    /// AMD's own query gives no domain, so the domain here is 0.
     WithoutDomain(PciAddress),
 }
 

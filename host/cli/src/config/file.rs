@@ -48,7 +48,7 @@ pub struct Config {
     pub kubernetes: Kubernetes,
     #[serde(skip)]
     pub vendors: ConfiguredVendors,
-    /// For telling what a reload has changed.
+    /// The file as it was parsed, from which a reload tells what has changed.
     #[serde(skip)]
     pub as_written: toml::Table,
 }

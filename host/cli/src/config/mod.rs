@@ -48,10 +48,10 @@ pub struct Common {
     pub log: Option<tracing::Level>,
 }
 
-/// Everything decided.
+/// The settings in force, after flags, variables, the config file and the defaults have been combined.
 pub struct Settings {
     pub config: Config,
-    /// Where that came from.
+    /// The config file, if there is one.
     pub file: Option<PathBuf>,
     pub demo: bool,
     pub root: PathBuf,
@@ -73,13 +73,13 @@ impl Common {
         let choose = |flag: &Option<PathBuf>, configured: &Option<PathBuf>, default| {
             std::path::absolute(flag.clone().or(configured.clone()).unwrap_or(default))
         };
-        // What is remembered of simulated devices, such as their number, must not be held against real ones.
+        // The demo has its own state, so that real devices are not compared with what is remembered of simulated ones.
         let default_state = if self.demo { places.state.join("demo") } else { places.state };
         let root = choose(&self.root, &config.root, "/".into())?;
         ensure!(root.is_dir(), "the root {} is not a folder", root.display());
         let state = choose(&self.state, &config.state, default_state)?;
         let config_file = self.config.as_ref().unwrap_or(&places.config);
-        // Real pods have no simulated devices.
+        // The demo asks no kubelet by default, since real pods have no simulated devices.
         let usual_kubelet = (!self.demo).then(|| root.join(kubelet::USUAL_SOCKET));
         Ok(Settings {
             kubelet: config.kubernetes.socket.clone().or(usual_kubelet).filter(|_| config.kubernetes.enabled),
@@ -89,7 +89,7 @@ impl Common {
             root,
             plugins: choose(&self.plugins, &config.plugins, places.plugins)?,
             state,
-            // Left as typed: a socket's path may have only 107 bytes.
+            // This path is not made absolute, since a socket's path may have only 107 bytes.
             socket: self.socket.clone().or(config.socket.clone()).unwrap_or(places.socket),
             config,
             file,

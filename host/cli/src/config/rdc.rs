@@ -57,7 +57,7 @@ impl RdcFlags {
     pub async fn open(&self, config: &RdcConfig) -> anyhow::Result<Option<RdcPort>> {
         let listen = self.rdc.or(config.listen);
         let has_part = self.address.is_some() || self.port.is_some();
-        // As flags, rdcd's beat the config's "off", but not that of --rdc.
+        // Since flags beat the config, rdcd's flags open a port that the config turns off. `--rdc off` still wins.
         if matches!(if has_part { self.rdc } else { listen }, Some(Listen(None))) {
             return Ok(None);
         }

@@ -14,7 +14,7 @@ fn reference() -> &'static str {
     include_str!("../../../../docs/configuration.md").split("```").nth(1).unwrap().strip_prefix("toml").unwrap()
 }
 
-/// With the lines that have no default, which start with a `#` and no space.
+/// The reference with its commented-out keys restored. Those have no default, and start with a `#` and no space.
 fn whole_reference() -> toml::Table {
     let lines =
         reference().lines().map(|line| line.strip_prefix('#').filter(|rest| !rest.starts_with(' ')).unwrap_or(line));

@@ -23,7 +23,7 @@ impl FromStr for Listen {
             return Ok(Self(None));
         }
         let address = text.trim().to_socket_addrs().ok().and_then(|addresses| addresses.min());
-        // A URL may hold a secret.
+        // Text that looks like a URL is not quoted, since it may hold a secret.
         let shown = if text.contains(['/', '@', '=']) { "it".into() } else { format!("{text:?}") };
         address.map(|address| Self(Some(address))).ok_or(format!("{shown} is neither HOST:PORT nor \"off\""))
     }

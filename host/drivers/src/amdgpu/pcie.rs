@@ -30,7 +30,7 @@ impl Port {
     pub fn find(device: &Path, probe: &SysfsProbe) -> Self {
         let device = device.canonicalize().unwrap_or_else(|_| device.into());
         let is_instinct = Uevent::read(&device, probe).is_ok_and(|uevent| uevent.is_instinct());
-        // Above any other card, that second id is a CPU's or a chipset's.
+        // AMD's CPU vendor id marks an on-package switch only above an Instinct. Elsewhere it is a CPU or a chipset.
         let is_own = |port: &&Path| {
             Uevent::read(port, probe).is_ok_and(|uevent| uevent.is_amd || (is_instinct && uevent.has_cpu_vendor_id))
         };
@@ -54,7 +54,7 @@ impl Port {
     }
 }
 
-/// Slow, because the kernel counts packets for a second at each read.
+/// This source is slow, because the kernel counts packets for a second at each read.
 pub struct Throughput {
     file: Attribute,
     guard: SleepGuard,

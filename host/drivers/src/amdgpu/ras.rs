@@ -39,7 +39,7 @@ impl Ecc {
             }
             let Some((file, content)) = probe.open_and_read(&folder.join(name)) else { continue };
             match content.as_deref().map(sysfs::text) {
-                // The block has no counters, and would spoil the totals for good.
+                // This block has no counters. It is skipped, since its error would make the totals absent for good.
                 Err(&Errno::INVAL) => continue,
                 Ok(text) if parse_counts(text).is_some() => ecc.counts_deferred |= count(text, DEFERRED).is_some(),
                 _ => ecc.counts_deferred = true,
@@ -122,7 +122,7 @@ impl Source for BadPages {
         let mut counts = [0.0; PAGE_STATES.len()];
         loop {
             let chunk = self.file.read_at(offset, &mut buffer).map_err(sysfs::absence)?;
-            // The kernel fills each read with as many whole lines as fit, so only a nearly full one has a sequel.
+            // The kernel fills each read with as many whole lines as fit, so only a nearly full one can be followed by more.
             let is_last = chunk.len() < PAGE - 128 || chunk.contains(&0);
             let last_newline = || chunk.iter().rposition(|&byte| byte == b'\n').ok_or(Absence::Error);
             let lines = if is_last { chunk } else { &chunk[..=last_newline()?] };
@@ -135,7 +135,7 @@ impl Source for BadPages {
             }
             offset += lines.len() as u64;
         }
-        // The kernel gives an empty file on any error, and a bad page never becomes good again.
+        // The kernel gives an empty file on any error. A bad page never becomes good again, so the old counts are kept.
         if counts.iter().any(|&count| count > 0.0) {
             self.counts = counts;
         }

@@ -94,8 +94,8 @@ impl Tsd {
                     call!(self, "TsdSetAttr", key.as_ptr() => *const c_char, value.as_ptr() => *const c_char)
                 };
             }
-            // SAFETY: the callback has the header's type, and lives as long as the process.
             TsdCall::Listen => {
+                // SAFETY: the callback has the header's type, and lives as long as the process.
                 return unsafe {
                     call!(self, "TsdSetMsprofReporterCallback", profiler::on_report => profiler::Callback)
                 };

@@ -20,7 +20,7 @@ use std::time::Duration;
 /// The kernel refuses a read that is too short for a whole record.
 const RECORD_BYTES: usize = 8192;
 const MAX_BATCH: usize = 1024;
-/// For a plain file in the device's place, which cannot be waited on.
+/// A plain file in the device's place cannot be waited on, so it is polled this often.
 const FILE_POLL: Duration = Duration::from_millis(250);
 
 pub fn boot_id(root: &Path) -> String {
@@ -62,7 +62,7 @@ pub fn follow(root: &Path, node: Arc<Node>, bus: Arc<PciBus>, journal: &Arc<Jour
     let shared_reader = reader.clone();
     journal.on_flush(move || {
         if let Some(journal) = weak_journal.upgrade() {
-            // An error is ignored here, since the following thread meets it too and reports it.
+            // An error is ignored here, since the thread that follows the log meets it too and reports it.
             shared_reader.lock().drain(&journal).ok();
         }
     });
@@ -169,7 +169,7 @@ impl KernelLogReader {
         if priority >= 8 {
             return None;
         }
-        // The log's clock drifts from ours, so it is used only for what we did not see happen.
+        // The log's clock drifts from ours, so it dates only the lines that were logged before we started.
         let logged = Moment(micros.try_into().unwrap_or(i64::MAX));
         let at = if self.age == Age::Live { Moment::now() } else { Moment::now().min(logged) };
         let line = Line::new(at, KERNEL, &names::mask(text.trim_end()), Default::default());

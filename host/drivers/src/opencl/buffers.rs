@@ -17,7 +17,7 @@ use std::time::Duration;
 pub struct OpenCl {
     buffers: HashMap<BufferId, AllocatedBuffer>,
     pub(super) kernels: Vec<Kernel>,
-    /// Built at first use, since that takes longer than some whole tests.
+    /// The pattern kernels are built at first use, since that takes longer than some whole tests.
     pub(super) patterns: Option<Patterns>,
     pub(super) queue: CommandQueue,
     pub(super) context: Context,
@@ -34,7 +34,7 @@ impl OpenCl {
     pub fn open(device: Device) -> Result<Self> {
         let open = || {
             let context = Context::from_device(&device)?;
-            // Its replacement needs OpenCL 2.0.
+            // The deprecated call is used, since its replacement needs OpenCL 2.0.
             #[allow(deprecated)]
             let queue = CommandQueue::create_default(&context, CL_QUEUE_PROFILING_ENABLE)?;
             let capabilities = Capabilities {

@@ -1,4 +1,4 @@
-// Writes and checks test patterns. `expected_at` must agree with `Pattern::word` in the core.
+// Writes and checks test patterns. `expected_at` must agree with `Pattern::word` in `protocols`.
 // The host defines STEPS, the pairs of words that one work-item takes, and MAX_EXAMPLES.
 
 #define PATTERN uint kind, ulong seed, ulong origin, ulong mask
@@ -38,7 +38,7 @@ kernel void write_pattern(global ulong2 *buffer, ulong first, ulong pairs, PATTE
 }
 
 kernel void check_pattern(global ulong2 *buffer, ulong first, ulong pairs, PATTERN, uint invert, global ulong *report) {
-    // All loads are under way before the first is needed.
+    // All loads are started before the first is used, which hides their latency.
     ulong2 found[STEPS];
     #pragma unroll
     for (uint step = 0; step < STEPS; step++) {

@@ -33,7 +33,7 @@ pub fn find_gpu(opening: &Opening) -> Result<Device> {
         }
     }
     let mut platforms = platforms()?;
-    // Mesa may offer the same card as the vendor's runtime, which is the one that jobs use.
+    // Mesa may offer the same card as the vendor's runtime. Jobs use the vendor's, so Mesa is tried last.
     platforms.sort_by_key(|platform| platform.vendor().is_ok_and(|vendor| vendor.contains("Mesa")));
     let mut others = 0;
     for platform in platforms {

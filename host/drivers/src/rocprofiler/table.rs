@@ -9,7 +9,7 @@ const PERCENT: Scale = Scale::Plain(0.01);
 const RATE: Scale = Scale::PerSecond(1.0);
 const KIBIBYTES: Scale = Scale::PerSecond(1024.0);
 const SIMDS_PER_UNIT: f64 = 4.0;
-/// Their ratio means something only if they count over the same time.
+/// These counters share a pass, since their ratio means something only if they count over the same time.
 const TOGETHER: [&str; 2] = ["TCC_HIT_sum", "TCC_MISS_sum"];
 
 const USUAL: [(&str, FieldId, Scale); 19] = [

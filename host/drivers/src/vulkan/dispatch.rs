@@ -16,7 +16,7 @@ pub struct Work<'a> {
     gpu: &'a VulkanGpu,
     groups: [u32; 3],
     pub commands: vk::CommandBuffer,
-    /// Run from the last to the first.
+    /// These run from the last to the first when the work is dropped.
     destructors: RefCell<Vec<Box<dyn FnOnce() + 'a>>>,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Work<'a> {
         }
     }
 
-    /// Its queries are ready to use.
+    /// Makes a pool whose queries are ready to use.
     pub fn query_pool(&self, wanted: vk::QueryPoolCreateInfo, count: u32) -> VkResult<vk::QueryPool> {
         // SAFETY: the buffer is recording.
         unsafe {
@@ -138,7 +138,7 @@ impl<'a> Work<'a> {
         unsafe { self.gpu.device.cmd_dispatch(self.commands, x, y, z) }
     }
 
-    /// The daemon ends a worker that waits too long.
+    /// The wait has no timeout, since the daemon ends a worker that takes too long.
     pub fn submit_and_wait(&self) -> VkResult<()> {
         let VulkanGpu { device, queue, .. } = self.gpu;
         let commands = [self.commands];

@@ -56,7 +56,7 @@ struct Block {
     instances: u32,
     max_event: u32,
     global_only_counters: u32,
-    /// The driver includes the global-only ones.
+    /// The driver's count includes the global-only counters.
     shared_counters: u32,
     streaming_counters: u32,
 }

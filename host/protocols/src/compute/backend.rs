@@ -3,7 +3,7 @@
 use super::{BufferId, Capabilities, Comparison, KernelId, Launch, Pattern, Place, Result, Span};
 use std::time::Duration;
 
-/// Enough for every memory test. Each call returns when the device has finished, with the time that the work took.
+/// What a backend needs for every memory test. Each call returns when the device has finished, with the time that the work took.
 pub trait Memory {
     /// `host_memory` is `u64::MAX` where the runtime has no limit of its own.
     fn capabilities(&self) -> Capabilities;
@@ -22,7 +22,7 @@ pub trait Memory {
     /// The spans have one length and do not overlap, and at least one is in a device buffer.
     fn copy(&mut self, source: Span, target: Span) -> Result<Duration>;
 
-    /// Without these, patterns reach the device by copies.
+    /// A backend without kernels has patterns written and checked through copies.
     fn kernels(&mut self) -> Option<&mut dyn Kernels> {
         None
     }

@@ -45,7 +45,7 @@ impl Ledger {
         self.buffers.get(&buffer).copied().ok_or_else(|| Invalid.because(format!("there is no buffer {}", buffer.0)))
     }
 
-    /// Where the span is, if it is a sound one.
+    /// Checks a span, and returns whether its buffer is on the device or the host.
     pub fn check(&self, Span { buffer, offset, length }: Span, alignment: u64) -> Result<Place> {
         let (place, size) = self.find(buffer)?;
         Invalid.unless(length > 0 && offset.checked_add(length).is_some_and(|end| end <= size), || {

@@ -61,7 +61,7 @@ impl ComputeSession {
     fn allocate(&mut self, place: Place, bytes: u64) -> Result<BufferId> {
         let buffer = self.ledger.add(place, bytes, &self.capabilities)?;
         self.backend.allocate(buffer, place, bytes).inspect_err(|_| self.ledger.remove(buffer))?;
-        // This hides what the last program left there, and makes a lazy runtime find the memory now.
+        // Zeroing hides what the last program left there, and makes a lazy runtime find the memory now.
         self.fill(Span::start_of(buffer, bytes), 0).inspect_err(|_| drop(self.release(buffer)))?;
         Ok(buffer)
     }

@@ -83,7 +83,7 @@ pub fn instances(properties: &Properties, id: &CounterId) -> Result<impl Iterato
     Ok((first..=last).map(move |instance| CounterId { instance: Some(instance), ..id.clone() }))
 }
 
-/// As few as can be. A counter that is asked for twice is counted once.
+/// Splits the counters into as few passes as possible. A counter that is asked for twice is counted once.
 pub fn into_passes(properties: &Properties, wanted: &[CounterId], streaming: bool) -> Result<Vec<Vec<CounterId>>> {
     Invalid.unless((1..=MAX_COUNTERS).contains(&wanted.len()), || {
         format!("a sample has from 1 to {MAX_COUNTERS} counters")

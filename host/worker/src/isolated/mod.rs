@@ -10,6 +10,8 @@ mod probe;
 pub mod protocol;
 mod serial;
 mod shared_worker;
+mod source_proxy;
+mod supervisor;
 mod threaded_worker;
 
 pub use policy::{Calls, IsolatedDriver, Reopen, SerialCalls, Timeouts};

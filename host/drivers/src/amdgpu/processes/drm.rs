@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::path::Path;
 
-/// Every so many walks, no process is passed over as unchanged.
+/// Once in this many walks every process is inspected, even those that seem unchanged.
 const THOROUGH_EVERY: u32 = 12;
 
 /// One opening of a DRM device.
 pub struct Client {
     pub pid: u32,
-    /// Old kernels do not state it.
+    /// The card's address, which old kernels do not state.
     pub card: Option<PciAddress>,
     /// Such as `renderD128`.
     pub node: Option<String>,

@@ -163,8 +163,8 @@ impl Npu {
 
     pub fn card_power(self) -> Result<Out> {
         let (card, _) = self.chip.slot.ok_or(DcmiStatus::UNSUPPORTED)?;
-        // SAFETY: the function takes a card, and writes one `int`.
         filled(|out| {
+            // SAFETY: the function takes a card, and writes one `int`.
             DcmiStatus::check(unsafe {
                 foreign!(self.library, "dcmi_mcu_get_power_info", card => i32, out => &mut Out)
             })

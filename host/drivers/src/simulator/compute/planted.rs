@@ -7,7 +7,7 @@ use accelmon_protocols::compute::*;
 use std::collections::HashMap;
 use std::time::Duration;
 
-/// Small, so that eight devices are tested in a moment on a laptop.
+/// The memory is small, so that eight devices are tested in a moment on a laptop.
 const MEMORY_BYTES: u64 = 8 << 20;
 const LARGEST_BUFFER: u64 = MEMORY_BYTES / 2;
 const LINK_BYTES_PER_SECOND: f64 = 26e9;
@@ -50,7 +50,7 @@ impl Planted {
         self.backend.copy(SCRATCH, word).map(drop)
     }
 
-    /// Follows every write.
+    /// Plants the faults again. It is called after every write.
     fn spoil(&mut self, buffer: BufferId) -> Result<()> {
         while self.faults.contains(&SimulatedFault::ComputeHang) {
             std::thread::park();
@@ -133,7 +133,7 @@ impl Kernels for Planted {
     fn launch(&mut self, launch: &Launch) -> Result<Duration> {
         self.sound_kernels().launch(launch)?;
         let buffer = |argument: &Argument| if let Argument::Buffer(buffer) = *argument { Some(buffer) } else { None };
-        // By custom, a kernel's last buffer is its result.
+        // By convention, a kernel's last buffer is its result.
         if let Some(result) = launch.arguments.iter().rev().find_map(buffer) {
             self.spoil(result)?;
             if self.afflicts(SimulatedFault::WrongProduct, result) {
