@@ -40,8 +40,8 @@ fn sample(bench: &Bench, node: &Node) {
     let kib_before = daemon.process_status("RssAnon");
     for _ in 0..TURNS {
         let (cpu, passed) = cpu_during(daemon.pid(), || sleep(bench.duration / TURNS));
-        ours = ours + cpu;
-        elapsed = elapsed + passed;
+        ours += cpu;
+        elapsed += passed;
         let before = cpu_time(std::process::id());
         read_bare(&files, bench.duration / TURNS);
         bare += cpu_time(std::process::id()) - before;
