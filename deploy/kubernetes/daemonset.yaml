@@ -29,7 +29,7 @@ spec:
       hostPID: true
       containers:
         - name: accelmon
-          image: accelmon:0.3.0
+          image: accelmon:0.3.1
           args: ["serve", "--http=0.0.0.0:9477"]
           ports:
             - name: http

@@ -72,7 +72,8 @@ impl Plugins {
         let registry = self.reloader.registry();
         // This is a task of its own, so that all run even if the caller stops waiting.
         let deriving = self.environment.threads.built_in.spawn(async move {
-            for derivation in registry.derivations.iter().cloned() {
+            for derivation in &registry.derivations {
+                let derivation = derivation.clone();
                 let threads = derivation.sandbox().threads.clone();
                 threads.spawn(async move { derivation.derive_now().await }).await.ok();
             }

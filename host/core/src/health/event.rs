@@ -16,8 +16,8 @@ pub mod kind {
     pub const THERMAL: &str = "thermal";
     pub const INCIDENT_CHANGED: &str = "incident_changed";
     pub const LINES_LOST: &str = "lines_lost";
-    /// What AMD's compute driver tells of programs, in its order and RDC's.
-    pub const KFD_NOTICES: [&str; 9] = [
+    /// What a compute driver tells of programs, in the order of RDC's field ids.
+    pub const PROGRAM_NOTICES: [&str; 9] = [
         "migrate_start",
         "migrate_end",
         "page_fault_start",

@@ -87,7 +87,7 @@ static BUILT_IN: LazyLock<HashMap<u32, FieldSource>> = LazyLock::new(|| {
         (2003, FieldSource::Events(kind::RESET_END, None)),
         (550, stored(BAD_PAGES.of("retired"))),
     ];
-    let notices = (2004..).zip(kind::KFD_NOTICES.map(|kind| FieldSource::Events(kind, None)));
+    let notices = (2004..).zip(kind::PROGRAM_NOTICES.map(|kind| FieldSource::Events(kind, None)));
     UNREAD.into_iter().map(|id| (id, FieldSource::Unread)).chain(others).chain(notices).chain(own).collect()
 });
 
