@@ -31,6 +31,12 @@ pub trait Driver: Send + Sync + 'static {
         anyhow::bail!("this driver restores no sources")
     }
 
+    /// Whether the driver itself is known to be alive. While it is not, a read that does not return is no fault of its
+    /// device. It must not block.
+    fn is_responsive(&self) -> bool {
+        true
+    }
+
     /// The sampler has stopped, so whatever keeps trying must give up.
     fn close(&self) {}
 }
@@ -45,8 +51,9 @@ pub struct Scan {
     pub cards: Vec<Card>,
     /// What `doctor` shows for this driver. With no cards, it says why.
     pub findings: Vec<Finding>,
-    /// It is set if the driver has lost all that it had open since the last scan.
-    pub interruption: Option<Interruption>,
+    /// Why the driver has lost all that it had open since the last scan, as when its worker has crashed. That says
+    /// nothing of the hardware, so its devices are unreachable, and not lost, until a later scan lists them again.
+    pub interruption: Option<String>,
     /// The driver has just loaded its library afresh, so this is a first scan again.
     pub is_fresh_start: bool,
     /// Asks for the next scan to come no later than this.
@@ -56,21 +63,6 @@ pub struct Scan {
 impl Scan {
     pub fn new(cards: Vec<Card>, findings: Vec<Finding>) -> Self {
         Self { cards, findings, ..Self::default() }
-    }
-}
-
-/// The driver itself has stopped, as when its worker has crashed. That says nothing of the hardware, so its devices are
-/// unreachable, and not lost, until a later scan lists them again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Interruption {
-    pub reason: String,
-    /// The driver is also why reads did not return, so its unresponsive devices become unreachable too.
-    pub caused_stalls: bool,
-}
-
-impl Interruption {
-    pub fn because(reason: String) -> Self {
-        Self { reason, caused_stalls: false }
     }
 }
 
@@ -135,7 +127,7 @@ pub enum Outage {
     Silent { reason: Cow<'static, str> },
     /// The errors are those of a reset, which would have ended after `limit`.
     Resetting { reason: Cow<'static, str>, limit: Duration },
-    /// The driver has stopped. The sampler scans at once, and the scan's [`Interruption`] decides the device's state.
+    /// The driver has stopped. The sampler scans at once, and [`Scan::interruption`] decides the device's state.
     DriverStopped,
 }
 

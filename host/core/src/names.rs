@@ -57,10 +57,10 @@ pub struct KubernetesNames {
     /// For a DRA driver, such as `gpu.vendor.com`, and one of its device names.
     pub claimed: fn(driver: &str, name: &str) -> Option<String>,
     /// For a resource and the device that one of its ids has led to, if the plugin means another device by that id.
-    pub meant_instead: fn(resource: &str, device: &DeviceInfo) -> Option<String>,
+    pub resolve_alias: fn(resource: &str, device: &DeviceInfo) -> Option<String>,
 }
 
 impl KubernetesNames {
     /// For plugins that name devices by UUID, PCI address or device file.
-    pub const PLAIN: Self = Self { allocated: |_, _| None, claimed: |_, _| None, meant_instead: |_, _| None };
+    pub const PLAIN: Self = Self { allocated: |_, _| None, claimed: |_, _| None, resolve_alias: |_, _| None };
 }

@@ -66,7 +66,7 @@ impl PolicyCheck {
     /// until `added` gets a message.
     pub fn start(mut self, source: Weak<dyn PolicySource>, added: mpsc::Receiver<()>) -> std::io::Result<()> {
         let keep_checking = move || {
-            let member = self.node.clock().join(Stage::Checks);
+            let member = self.node.clock().register(Stage::Checks);
             while let Some(policies) = source.upgrade().map(|source| source.policies()) {
                 self.run_round(&policies);
                 let is_idle = policies.is_empty();

@@ -1,6 +1,7 @@
 //! Rules about time, on a node whose clock the test moves by hand.
 
-use accelmon_core::catalog::{POWER, PROCESSES};
+use accelmon_core::catalog::{MEMORY_TOTAL, POWER, PROCESSES};
+use accelmon_core::clock::Stage;
 use accelmon_core::controls::{Controls, Knob};
 use accelmon_core::driver::{Card, Driver, OpenDevice, Outage, Readings, Scan, Source};
 use accelmon_core::gate::Gate;
@@ -12,7 +13,9 @@ use accelmon_core::state::SavedState;
 use accelmon_core::store::Device;
 use accelmon_core::{Absence, Clock, DeviceIndex, DeviceInfo, DeviceState, FieldId, Moment, Node};
 use parking_lot::Mutex;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -24,6 +27,26 @@ struct Bench {
     /// `None` while the card does not answer.
     watts: Arc<Mutex<Option<f64>>>,
     resets: Arc<Mutex<u32>>,
+    /// The slow read waits for this lock.
+    slow_read: Arc<Mutex<()>>,
+}
+
+struct SlowSource(Bench);
+
+impl Source for SlowSource {
+    fn fields(&self) -> Vec<FieldId> {
+        vec![MEMORY_TOTAL]
+    }
+
+    fn slow_period(&self) -> Option<Duration> {
+        Some(SECOND)
+    }
+
+    fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        let _turn = self.0.slow_read.lock();
+        readings.number(MEMORY_TOTAL, Ok(1.0));
+        Ok(())
+    }
 }
 
 impl Driver for Bench {
@@ -33,7 +56,10 @@ impl Driver for Bench {
     }
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
-        Ok(vec![OpenDevice { info: card.outline.clone(), sources: vec![Box::new(self.clone())] }])
+        Ok(vec![OpenDevice {
+            info: card.outline.clone(),
+            sources: vec![Box::new(self.clone()), Box::new(SlowSource(self.clone()))],
+        }])
     }
 }
 
@@ -164,4 +190,22 @@ fn a_policy_resets_a_card_once_for_each_breach_and_at_most_every_ten_minutes() {
     assert_eq!(resets_and_incidents_after(1, 100.0), (2, 1));
     assert_eq!(resets_and_incidents_after(598, 400.0), (2, 1));
     assert_eq!(resets_and_incidents_after(1, 400.0), (3, 1));
+}
+
+#[test]
+fn a_check_waits_for_the_slow_reading_of_its_tick() {
+    let rig = Rig::start(100.0);
+    let clock = rig.node.clock();
+    // After the second refresh, the slow lane has long told the clock when it is due.
+    assert!(rig.node.refresh(true, TIMEOUT) && rig.node.refresh(true, TIMEOUT));
+    let mut check = pin!(clock.next_tick(Stage::Checks, SECOND));
+    let mut has_begun = || check.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready();
+    assert!(!has_begun());
+    let slow_read = rig.bench.slow_read.lock();
+    rig.run_for(1, Some(100.0));
+    assert!(rig.node.refresh(false, TIMEOUT));
+    assert!(!has_begun());
+    drop(slow_read);
+    pollster::block_on(check);
+    assert_eq!(rig.node.devices()[0].latest(MEMORY_TOTAL).unwrap().at, clock.now());
 }

@@ -1,4 +1,4 @@
-//! What a row of the table of vendors holds. The rest of the host knows vendors only through this.
+//! What a row of the table of vendors holds. The rest of the host reaches a vendor's drivers and runtimes through it.
 
 use accelmon_core::Node;
 use accelmon_core::controls::Controls;
@@ -121,9 +121,9 @@ pub struct UnlistedCard<'a> {
 
 pub enum Unlisted {
     /// The card may be well, and only hidden from accelmon.
-    Unseen,
+    HiddenFromUs,
     /// Jobs cannot use the card, for this reason.
-    Unserved(&'static str),
+    Unusable(&'static str),
     /// There is nothing to report.
     Expected,
 }

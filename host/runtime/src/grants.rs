@@ -24,7 +24,7 @@ impl Grants {
         Self { plugin: plugin.into(), allowed_by_policy: allowed_by_policy.into(), held: OnceLock::new() }
     }
 
-    pub fn confer(&self, grants: Vec<Grant>) {
+    pub fn set(&self, grants: Vec<Grant>) {
         self.held.get_or_init(|| grants);
     }
 

@@ -50,7 +50,7 @@ impl Plugin {
                 Self::Sink(Arc::new(sink))
             }
         };
-        confer_grants(plugin.sandbox(), profile)?;
+        set_grants(plugin.sandbox(), profile)?;
         Ok(plugin)
     }
 
@@ -110,12 +110,12 @@ async fn start_guest<E: Exports>(
 }
 
 /// A built-in has the grants that it needs without asking, although each use of one is checked against the policy.
-fn confer_grants(sandbox: &Sandbox, profile: &Profile) -> anyhow::Result<()> {
+fn set_grants(sandbox: &Sandbox, profile: &Profile) -> anyhow::Result<()> {
     let mut grants = sandbox.sidecar.grants.clone();
     match profile.origin {
         Origin::BuiltIn => grants.extend(profile.needs.grants.iter().filter_map(|grant| grant.parse::<Grant>().ok())),
         Origin::File(_) => sandbox.sidecar.check_needs(&sandbox.name, &profile.needs)?,
     }
-    sandbox.grants.confer(grants);
+    sandbox.grants.set(grants);
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! The threads that guests run on. Built-ins have their own, so that no other plugin can delay a check or a scrape.
+//! The threads that guests run on. Built-ins have their own, so that no other plugin can keep a check or a scrape
+//! waiting for a thread.
 
 use parking_lot::Mutex;
 use std::collections::BTreeMap;

@@ -16,6 +16,6 @@ mod service;
 pub use allocator::{page_out, tune_allocator};
 pub use client::{KillSwitch, Worker};
 pub use isolated::{Calls, Isolated, IsolatedDriver, Reopen, SerialCalls, Timeouts, protocol as driver_protocol};
-pub use process::any_but;
+pub use process::has_workers_other_than;
 pub use serve::Runnable;
 pub use service::{Handler, Message, NoRequests, Reply, ReplyTo, Role, Service, Started, decode, encode};

@@ -44,7 +44,7 @@ pub fn abandoned(role: &str) -> usize {
 }
 
 /// Whether a worker of any other role is still there.
-pub fn any_but(role: &str) -> bool {
+pub fn has_workers_other_than(role: &str) -> bool {
     UNREAPED.lock().iter().any(|process| process.role != role)
 }
 

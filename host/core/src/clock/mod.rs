@@ -79,7 +79,7 @@ impl Clock {
 
     /// Waits for the next tick of `period`, and then for the stages before `stage` to finish their work on it.
     ///
-    /// Later stages do not wait for the caller. If they should, use [`Clock::join`].
+    /// Later stages do not wait for the caller. If they should, use [`Clock::register`].
     pub async fn next_tick(&self, stage: Stage, period: Duration) {
         self.wait_for_tick(stage, self.now().next_tick(period), period).await;
     }
@@ -90,7 +90,7 @@ impl Clock {
     }
 
     /// Adds a piece of periodic work that later stages wait for.
-    pub fn join(&self, stage: Stage) -> TickMember {
+    pub fn register(&self, stage: Stage) -> TickMember {
         let id = self.new_id();
         self.change_schedule(|schedule| schedule.add_member(id, stage));
         TickMember { clock: self.clone(), id }

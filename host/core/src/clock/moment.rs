@@ -10,7 +10,9 @@ use std::time::Duration;
 pub struct Moment(pub i64);
 
 impl Moment {
+    /// Before every other moment.
     pub const DAWN: Moment = Moment(i64::MIN);
+    /// After every other moment.
     pub const NEVER: Moment = Moment(i64::MAX);
 
     /// The system's time. Code with a rule about time asks its [`Clock`](super::Clock) instead.

@@ -8,6 +8,8 @@ use std::time::Duration;
 /// The steps of a tick, in their order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// Reads that are slow or costly, which most ticks do not have.
+    SlowReadings,
     Readings,
     /// A derivation is one deeper than the deepest derivation whose fields it reads.
     Derivations {
@@ -20,12 +22,14 @@ pub enum Stage {
 
 impl Stage {
     /// How long after its tick this stage can hold up the later ones, so that a hung device or a looping plugin costs
-    /// no more. Each limit is above the one before, which leaves a stage time to run after a late predecessor.
+    /// no more. Each limit is above the one before, which leaves a stage time to run after a late predecessor. Only
+    /// derivations beyond the eighth of a chain share one.
     fn max_delay(self) -> Duration {
         match self {
+            Self::SlowReadings => Duration::from_millis(150),
             Self::Readings => Duration::from_millis(200),
-            Self::Derivations { .. } => Duration::from_millis(300),
-            Self::Checks | Self::Reports => Duration::from_millis(400),
+            Self::Derivations { depth } => Duration::from_millis(250 + 20 * depth.min(7) as u64),
+            Self::Checks | Self::Reports => Duration::from_millis(450),
         }
     }
 }
@@ -40,7 +44,7 @@ pub(super) struct Wait {
 
 impl Wait {
     pub fn until(moment: Moment) -> Self {
-        Self { stage: Stage::Readings, tick: moment, latest: moment }
+        Self { stage: Stage::SlowReadings, tick: moment, latest: moment }
     }
 
     /// Work with a short period must keep its pace beside slower work, so it waits for half a period at most.

@@ -42,10 +42,10 @@ impl<'a> Task<'a> {
 fn each_stage_starts_when_the_one_before_has_finished() {
     let clock = Clock::manual(START);
     let next = START + 2 * SECOND;
-    let lane = clock.join(Stage::Readings);
-    let first = clock.join(Stage::Derivations { depth: 0 });
-    let second = clock.join(Stage::Derivations { depth: 1 });
-    let check = clock.join(Stage::Checks);
+    let lane = clock.register(Stage::Readings);
+    let first = clock.register(Stage::Derivations { depth: 0 });
+    let second = clock.register(Stage::Derivations { depth: 1 });
+    let check = clock.register(Stage::Checks);
     lane.finished_until(START + SECOND);
     let mut tasks = [
         Task::start(first.next_tick(SECOND)),
@@ -65,7 +65,7 @@ fn each_stage_starts_when_the_one_before_has_finished() {
 #[test]
 fn a_hung_read_delays_one_tick_by_its_limit_and_no_later_tick() {
     let clock = Clock::manual(START);
-    let lane = clock.join(Stage::Readings);
+    let lane = clock.register(Stage::Readings);
     lane.finished_until(START + SECOND);
     let mut check = Task::start(clock.next_tick(Stage::Checks, SECOND));
     clock.advance(SECOND + 199 * MILLISECOND);
@@ -79,9 +79,23 @@ fn a_hung_read_delays_one_tick_by_its_limit_and_no_later_tick() {
 }
 
 #[test]
+fn a_chain_keeps_its_order_beside_a_derivation_that_hangs() {
+    let clock = Clock::manual(START);
+    let hung = clock.register(Stage::Derivations { depth: 0 });
+    let second = clock.register(Stage::Derivations { depth: 1 });
+    let third = clock.register(Stage::Derivations { depth: 2 });
+    hung.finished_until(START + SECOND);
+    let mut tasks = [Task::start(second.next_tick(SECOND)), Task::start(third.next_tick(SECOND))];
+    clock.advance(SECOND + 250 * MILLISECOND);
+    assert_eq!(tasks.each_mut().map(Task::has_ended), [true, false]);
+    second.finished_until(START + 2 * SECOND);
+    assert!(tasks[1].has_ended());
+}
+
+#[test]
 fn fast_work_keeps_its_pace_beside_a_slow_read() {
     let clock = Clock::manual(START);
-    let lane = clock.join(Stage::Readings);
+    let lane = clock.register(Stage::Readings);
     lane.finished_until(START + 10 * MILLISECOND);
     let mut watch = Task::start(clock.next_tick(Stage::Checks, 10 * MILLISECOND));
     clock.advance(14 * MILLISECOND);
@@ -93,7 +107,7 @@ fn fast_work_keeps_its_pace_beside_a_slow_read() {
 #[test]
 fn a_tick_is_never_early_and_does_not_wait_for_a_member_that_has_left() {
     let clock = Clock::manual(START);
-    let lane = clock.join(Stage::Readings);
+    let lane = clock.register(Stage::Readings);
     let mut sink = Task::start(clock.next_tick(Stage::Reports, SECOND));
     lane.finished_until(START + 5 * SECOND);
     clock.advance(999 * MILLISECOND);

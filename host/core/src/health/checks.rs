@@ -1,15 +1,8 @@
 //! The health checks that are installed, and what each found when it last ran.
 
-use super::{DrainRule, TestResult};
+use super::TestResult;
 use parking_lot::Mutex;
 use std::sync::Arc;
-
-/// Whoever loads the checks publishes a new one of these after each change.
-#[derive(Default)]
-pub struct InstalledChecks {
-    pub checks: Vec<InstalledCheck>,
-    pub drain_rule: DrainRule,
-}
 
 /// A health check, or a plugin that is not loaded and may be one.
 pub struct InstalledCheck {

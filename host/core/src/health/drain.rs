@@ -2,12 +2,10 @@
 
 use super::{Coverage, Incident, Severity};
 use crate::state::STATE_CHECK;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 /// The checks whose word is enough to drain a node: the built-ins, and those that the site adds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default)]
 pub struct DrainRule {
     trusted: BTreeSet<String>,
 }
@@ -22,7 +20,7 @@ impl DrainRule {
     }
 
     /// A check that could not tell, and that might otherwise drain the node. While there is one, no drain may end.
-    pub fn blind_spot<'a>(&self, coverage: &'a Coverage) -> Option<&'a str> {
+    pub fn unchecked_draining_check<'a>(&self, coverage: &'a Coverage) -> Option<&'a str> {
         coverage.unchecked.iter().map(String::as_str).find(|name| *name == STATE_CHECK || self.trusted.contains(*name))
     }
 }

@@ -146,7 +146,8 @@ impl EventLog {
         }
     }
 
-    /// Whether the other source has already reported this fault. Reports are paired one to one, so that a fault that really repeats is counted each time.
+    /// Whether the other source has already reported this fault. Reports are paired one to one,
+    /// so that a fault that really repeats is counted each time.
     fn is_echo(&mut self, new: &Arc<Event>) -> bool {
         if new.what.code.is_none() {
             return false;

@@ -15,7 +15,7 @@ mod summary;
 mod verdict;
 
 pub use bus::{Binding, Bus, BusDevice};
-pub use checks::{CheckStatus, InstalledCheck, InstalledChecks, LastResults};
+pub use checks::{CheckStatus, InstalledCheck, LastResults};
 pub use drain::DrainRule;
 pub use event::{Event, EventClass, EventCount, EventDraft, Occurrence, kind};
 pub use incidents::{CheckOutcome, Incident, Incidents, Observation, Problem, Severity};
@@ -35,7 +35,7 @@ pub struct Health {
     pub incidents: Incidents,
     node: Arc<Node>,
     saved: Arc<SavedState>,
-    installed: Mutex<Arc<InstalledChecks>>,
+    installed: Mutex<Arc<[InstalledCheck]>>,
 }
 
 impl Health {
@@ -50,13 +50,14 @@ impl Health {
         Ok(Arc::new(health))
     }
 
-    pub fn set_installed_checks(&self, installed: InstalledChecks) {
-        *self.installed.lock() = Arc::new(installed);
+    /// Whoever loads the checks calls this after each change.
+    pub fn set_installed_checks(&self, installed: Vec<InstalledCheck>) {
+        *self.installed.lock() = installed.into();
     }
 
     pub fn checks(&self) -> Vec<CheckStatus> {
         let installed = self.installed.lock().clone();
-        let mut checks: Vec<_> = installed.checks.iter().map(InstalledCheck::status).collect();
+        let mut checks: Vec<_> = installed.iter().map(InstalledCheck::status).collect();
         self.saved.check_disk();
         // While the state cannot be saved, a fault that is found may be forgotten at the next boot.
         if let Some(problem) = self.saved.problem() {
@@ -69,8 +70,7 @@ impl Health {
         // A check opens its incident before its result shows, so this order never gives a result without its incident.
         let checks = self.checks();
         let incidents = self.incidents.open();
-        let drain_rule = self.installed.lock().drain_rule.clone();
-        HealthSummary::new(&self.node, checks, incidents, drain_rule)
+        HealthSummary::new(&self.node, checks, incidents)
     }
 
     /// Opens an incident for a part of the saved state that is gone, since it may have held a fault.

@@ -1,6 +1,6 @@
 //! The verdict on the node and on each device, which every interface shows.
 
-use super::{CheckStatus, DrainRule, Incident, TestResult, Verdict};
+use super::{CheckStatus, Incident, TestResult, Verdict};
 use crate::device_ids::DeviceIndexes;
 use crate::{DeviceIndex, Node};
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,6 @@ pub struct HealthSummary {
     pub devices: Vec<Verdict>,
     pub incidents: Vec<Incident>,
     pub checks: Vec<CheckStatus>,
-    pub drain_rule: DrainRule,
 }
 
 /// The names of the health checks, by how far their last round got.
@@ -26,7 +25,7 @@ pub struct Coverage {
 }
 
 impl HealthSummary {
-    pub(super) fn new(node: &Node, checks: Vec<CheckStatus>, incidents: Vec<Incident>, drain_rule: DrainRule) -> Self {
+    pub(super) fn new(node: &Node, checks: Vec<CheckStatus>, incidents: Vec<Incident>) -> Self {
         let indexes = DeviceIndexes::new(node);
         let of_results = checks.iter().flat_map(CheckStatus::results).map(|result| {
             // A warning or failure counts through its incident, which the operator may have acknowledged since.
@@ -37,13 +36,12 @@ impl HealthSummary {
             incidents.iter().map(|incident| (indexes.of(&incident.device_id), incident.problem.severity.into()));
         let verdicts: Vec<_> = of_results.chain(of_incidents).collect();
         // A check that has not run might have looked at any device, so no device counts as checked.
-        let at_best = if checks.iter().all(CheckStatus::has_run) { Verdict::Skip } else { Verdict::Error };
+        let floor = if checks.iter().all(CheckStatus::has_run) { Verdict::Skip } else { Verdict::Error };
         Self {
             verdict: Verdict::overall(verdicts.iter().map(|&(_, verdict)| verdict)),
-            devices: device_verdicts(node, &verdicts, at_best),
+            devices: device_verdicts(node, &verdicts, floor),
             incidents,
             checks,
-            drain_rule,
         }
     }
 
@@ -67,9 +65,9 @@ impl HealthSummary {
     }
 }
 
-fn device_verdicts(node: &Node, verdicts: &[(Option<DeviceIndex>, Verdict)], at_best: Verdict) -> Vec<Verdict> {
+fn device_verdicts(node: &Node, verdicts: &[(Option<DeviceIndex>, Verdict)], floor: Verdict) -> Vec<Verdict> {
     let devices = node.devices();
-    let mut by_index = vec![at_best; devices.len()];
+    let mut by_index = vec![floor; devices.len()];
     for &(device, verdict) in verdicts {
         if let Some(gravest) = device.and_then(|index| by_index.get_mut(index.0 as usize)) {
             *gravest = verdict.max(*gravest);

@@ -2,7 +2,7 @@
 
 use super::drivers::DeviceBinding;
 use super::{Node, Sampling};
-use crate::driver::{Finding, Interruption, Readings};
+use crate::driver::{Finding, Readings};
 use crate::health::{EventDraft, Line, LineSubject, Submission};
 use crate::sampler::SampledDevice;
 use crate::store::Device;
@@ -59,10 +59,14 @@ impl NodeLink {
             attached.has_finished_discovery = true;
             node.discovery_finished.notify_all();
             if has_devices {
-                node.settle_released(attached.name, DeviceState::Lost, &UNLISTED.into());
+                node.set_state_after_release(attached.name, DeviceState::Lost, &UNLISTED.into());
             } else {
                 // A driver that finds nothing at all is being reloaded, or cannot start. That says nothing of the hardware.
-                node.settle_released(attached.name, DeviceState::Unreachable, &StateReason::NotFoundSinceRelease);
+                node.set_state_after_release(
+                    attached.name,
+                    DeviceState::Unreachable,
+                    &StateReason::NotFoundSinceRelease,
+                );
             }
         });
     }
@@ -105,9 +109,9 @@ impl NodeLink {
         });
     }
 
-    pub fn interrupt(&self, interruption: &Interruption) {
-        let reason = interruption.reason.as_str().into();
-        self.update(|node, sampling| node.unbind_all(sampling, self.driver, &reason, interruption.caused_stalls));
+    pub fn interrupt(&self, reason: &str) {
+        let reason = reason.into();
+        self.update(|node, sampling| node.unbind_all(sampling, self.driver, &reason));
     }
 
     pub fn count_missed_ticks(&self, count: u64) {
@@ -150,9 +154,9 @@ impl Node {
     }
 
     /// Cuts a driver off from its devices, which are unreachable until it opens them again.
-    pub(super) fn unbind_all(&self, sampling: &mut Sampling, driver: usize, reason: &StateReason, caused_stalls: bool) {
+    pub(super) fn unbind_all(&self, sampling: &mut Sampling, driver: usize, reason: &StateReason) {
         let drivers = &mut sampling.drivers;
-        self.settle_released(drivers.attached[driver].name, DeviceState::Unreachable, reason);
+        self.set_state_after_release(drivers.attached[driver].name, DeviceState::Unreachable, reason);
         for sampled in drivers.unnumbered.iter().filter(|sampled| sampled.link.driver == driver) {
             sampled.mark_before_start(DeviceState::Unreachable, reason);
         }
@@ -161,14 +165,14 @@ impl Node {
             let Some(device) = stored else { continue };
             // A device that is down already stays as it is, since that says more than the end of its driver.
             let state = device.lock().state;
-            if state.is_up() || (caused_stalls && state == DeviceState::Unresponsive) {
+            if state.is_up() {
                 self.set_state(&device, DeviceState::Unreachable, reason.clone());
             }
         }
     }
 
     /// Gives a state to the devices that a driver has not taken back after a release.
-    fn settle_released(&self, driver: &str, state: DeviceState, reason: &StateReason) {
+    fn set_state_after_release(&self, driver: &str, state: DeviceState, reason: &StateReason) {
         for device in self.devices().iter().filter(|device| device.driver == driver) {
             let is_left = matches!(device.lock().reason, StateReason::Released | StateReason::NotFoundSinceRelease);
             if is_left {

@@ -22,7 +22,7 @@ impl Node {
         sampling.drivers.is_released = true;
         let mut links = Vec::new();
         for driver in 0..sampling.drivers.attached.len() {
-            self.unbind_all(&mut sampling, driver, &StateReason::Released, false);
+            self.unbind_all(&mut sampling, driver, &StateReason::Released);
             let attached = &mut sampling.drivers.attached[driver];
             attached.has_finished_discovery = true;
             if let Some(stopped) = attached.running.take() {

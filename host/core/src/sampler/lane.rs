@@ -38,6 +38,7 @@ pub enum Activity {
 }
 
 struct LaneState {
+    stage: Stage,
     /// It is `None` once the lane is dropped.
     tasks: Mutex<Option<Vec<Arc<Task>>>>,
     /// The thread must look at its tasks again without waiting for the next to be due.
@@ -49,7 +50,9 @@ struct LaneState {
 impl Lane {
     /// The lane reads nothing before [`Lane::ensure_thread`].
     pub fn new(name: &'static str, tasks: Vec<Arc<Task>>) -> Self {
+        let is_slow = tasks.iter().any(|task| task.slow_period.is_some());
         let state = LaneState {
+            stage: if is_slow { Stage::SlowReadings } else { Stage::Readings },
             tasks: Mutex::new(Some(tasks)),
             is_woken: AtomicBool::new(true),
             wake_up: Condvar::new(),
@@ -104,14 +107,11 @@ impl LaneState {
         let mut tasks = Vec::new();
         let mut pass = Pass::default();
         let mut due = Moment::NEVER;
-        let ticks = context.link.clock.join(Stage::Readings);
+        let ticks = context.link.clock.register(self.stage);
         while self.sleep(due, &mut tasks, context) {
             due = self.run_pass(&tasks, &mut pass, context);
-            // The pass is over, and `due` is when the next one begins.
             *self.activity.lock() = Activity::Waiting { until: due };
-            // A tick's later stages wait for the fast reads only.
-            let is_slow = tasks.iter().any(|task| task.slow_period.is_some());
-            ticks.finished_until(if is_slow { Moment::NEVER } else { due });
+            ticks.finished_until(due);
         }
     }
 

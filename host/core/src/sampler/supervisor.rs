@@ -4,7 +4,7 @@ use super::event::{CardId, Event, Refresh};
 use super::lane::{Activity, Lane, SamplerContext};
 use super::status::SampledDevice;
 use super::task::Task;
-use crate::driver::{Card, Driver, Interruption, OPEN_TIMEOUT, OpenDevice, Outage, READ_TIMEOUT, Scan, catch_panic};
+use crate::driver::{Card, Driver, OPEN_TIMEOUT, OpenDevice, Outage, READ_TIMEOUT, Scan, catch_panic};
 use crate::node::NodeLink;
 use crate::{DeviceState, FieldId, Moment};
 use anyhow::{Context, anyhow};
@@ -268,8 +268,8 @@ impl Supervisor {
         }
     }
 
-    fn forget_cards(&mut self, interruption: &Interruption) {
-        self.context.link.interrupt(interruption);
+    fn forget_cards(&mut self, reason: &str) {
+        self.context.link.interrupt(reason);
         self.cards.clear();
         // The old shared lane may be stuck in a read.
         self.shared_lane = Lane::new("sampler", Vec::new());
@@ -416,6 +416,9 @@ impl Supervisor {
         for (&id, card) in &mut self.cards {
             let Some(own) = &mut card.own_lane else { continue };
             let next_for_card = match own.lane.activity(now) {
+                Activity::Reading { since, .. } if now >= since + READ_TIMEOUT && !self.driver.is_responsive() => {
+                    now + STALL
+                }
                 Activity::Reading { since, .. } if now >= since + READ_TIMEOUT => {
                     own.last_trouble = now;
                     card.devices.iter().for_each(|device| device.note_stall());

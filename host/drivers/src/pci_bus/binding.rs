@@ -81,10 +81,10 @@ impl<'a> BusSurvey<'a> {
             }
             Some(driver) if pci.kernel_driver.is_some_and(|wanted| wanted != driver) => return None,
             Some(driver) => match (pci.judge_unlisted)(&card) {
-                Unlisted::Unseen => {
+                Unlisted::HiddenFromUs => {
                     (Binding::Unknown, format!("it is bound to {driver}, but accelmon does not see it"))
                 }
-                Unlisted::Unserved(why) => (Binding::Unserved, why.into()),
+                Unlisted::Unusable(why) => (Binding::Unserved, why.into()),
                 Unlisted::Expected => return None,
             },
         };

@@ -6,7 +6,7 @@ use super::events::KfdEvents;
 use super::fields;
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
-use accelmon_core::{Absence, FieldId, PciAddress};
+use accelmon_core::{Absence, DeviceInfo, FieldId, PciAddress};
 use accelmon_worker::{Calls, IsolatedDriver, Reopen, SerialCalls, Timeouts};
 use anyhow::Context;
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub const SEARCH_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(3600));
+const PART_ATTRIBUTE: &str = "part";
 const EXTRAS_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -76,28 +77,24 @@ impl Driver for RsmiDriver {
         Scan::new(Vec::new(), vec![Finding::ok(summary)])
     }
 
-    /// Gives a fast source for the readings and a slow one for the extras, each only if it has any fields.
+    /// Opens the part that [`LibraryPart::card`] names. It gives one source, or none if the part has no fields.
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
         let address = card.outline.pci.context("it has no PCI address")?;
+        let part = card.outline.attributes.get(PART_ATTRIBUTE).context("it names no part")?.parse()?;
         let gpu = self.0.rsmi.gpu(address).context("ROCm-SMI does not list it")?;
-        let mut sources: Vec<Box<dyn Source>> = Vec::new();
-        let mut add = |kind, fields: Vec<FieldId>| {
-            if !fields.is_empty() {
-                sources
-                    .push(Box::new(RsmiSource { library: self.0.clone(), spec: SourceSpec { kind, address, fields } }));
-            }
-        };
-        if self.0.settings.library_use == LibraryUse::Readings {
-            let mut trial = Readings::default();
-            fields::read(gpu, None, &mut trial);
-            add(
-                SourceKind::Readings,
-                trial.values.iter().filter(|(_, value)| value.is_ok()).map(|&(field, _)| field).collect(),
-            );
-        }
         let mut trial = Readings::default();
-        self.0.read_extras(gpu, &mut trial);
-        add(SourceKind::Extras, trial.values.iter().map(|&(field, _)| field).collect());
+        match part {
+            LibraryPart::Readings => {
+                fields::read(gpu, None, &mut trial);
+                trial.values.retain(|(_, value)| value.is_ok());
+            }
+            LibraryPart::Extras => self.0.read_extras(gpu, &mut trial),
+        }
+        let fields: Vec<_> = trial.values.iter().map(|&(field, _)| field).collect();
+        let mut sources: Vec<Box<dyn Source>> = Vec::new();
+        if !fields.is_empty() {
+            sources.push(Box::new(RsmiSource { library: self.0.clone(), spec: SourceSpec { part, address, fields } }));
+        }
         Ok(vec![OpenDevice { info: card.outline.clone(), sources }])
     }
 
@@ -120,16 +117,26 @@ struct RsmiSource {
 
 #[derive(Serialize, Deserialize)]
 struct SourceSpec {
-    kind: SourceKind,
+    part: LibraryPart,
     address: PciAddress,
     fields: Vec<FieldId>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-enum SourceKind {
+/// Each part of a GPU is opened by a call of its own, so that a crash in the extras does not cost the readings.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+pub enum LibraryPart {
     Readings,
     /// KFD's events and the XGMI counters. As a slow source, it can neither delay the card nor decide its state.
     Extras,
+}
+
+impl LibraryPart {
+    /// What to open for this part of the GPU at an address. The key names the GPU in the log.
+    pub fn card(self, address: PciAddress) -> Card {
+        let attributes = [(PART_ATTRIBUTE.into(), self.to_string())].into();
+        let outline = DeviceInfo { pci: Some(address), attributes, ..DeviceInfo::default() };
+        Card { key: format!("the GPU at {address}"), revision: 0, outline }
+    }
 }
 
 impl Source for RsmiSource {
@@ -138,17 +145,17 @@ impl Source for RsmiSource {
     }
 
     fn slow_period(&self) -> Option<Duration> {
-        (self.spec.kind == SourceKind::Extras).then_some(EXTRAS_PERIOD)
+        (self.spec.part == LibraryPart::Extras).then_some(EXTRAS_PERIOD)
     }
 
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
-        match (self.spec.kind, self.library.rsmi.gpu(self.spec.address)) {
-            (SourceKind::Readings, Some(gpu)) => fields::read(gpu, Some(wanted), readings),
-            (SourceKind::Readings, None) => {
+        match (self.spec.part, self.library.rsmi.gpu(self.spec.address)) {
+            (LibraryPart::Readings, Some(gpu)) => fields::read(gpu, Some(wanted), readings),
+            (LibraryPart::Readings, None) => {
                 wanted.iter().for_each(|&field| readings.number(field, Err(Absence::Error)))
             }
-            (SourceKind::Extras, Some(gpu)) => self.library.read_extras(gpu, readings),
-            (SourceKind::Extras, None) => {}
+            (LibraryPart::Extras, Some(gpu)) => self.library.read_extras(gpu, readings),
+            (LibraryPart::Extras, None) => {}
         }
         Ok(())
     }

@@ -1,18 +1,18 @@
 //! Opens cards through sysfs, which knows their identity, and adds the library's sources. This runs in the daemon.
 
-use super::driver::{LibraryUse, RsmiDriver, RsmiSettings, SEARCH_BACKOFF};
+use super::driver::{LibraryPart, LibraryUse, RsmiDriver, RsmiSettings, SEARCH_BACKOFF};
 use crate::amdgpu::{Amdgpu, SleepGuard};
 use crate::ffi::{installed_under, locate};
 use accelmon_core::backoff::Backoff;
 use accelmon_core::driver::{Card, Driver, Finding, FindingLevel, OpenDevice, Readings, Scan, Source};
 use accelmon_core::{Absence, FieldId, Moment, PciAddress, catalog};
 use accelmon_worker::Isolated;
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 /// `[rocm_smi]` in the main config.
@@ -90,24 +90,45 @@ impl RocmSmi {
     }
 
     /// Has the library take over each field of the card that it can read.
-    fn take_over_fields(&self, card: &mut OpenDevice, library: Box<dyn Source>, address: PciAddress) {
-        let readable = library.fields();
-        let library = Arc::new(Mutex::new(library));
+    fn take_over_fields(
+        &self,
+        card: &mut OpenDevice,
+        library: &Isolated<RsmiDriver>,
+        address: PciAddress,
+    ) -> anyhow::Result<()> {
+        let mut unused = open_part(library, LibraryPart::Readings, address)?;
+        let readable = unused.as_ref().map(|source| source.fields()).unwrap_or_default();
         let catalog = catalog::hardware_fields();
         let mut names = Vec::new();
         for sysfs in std::mem::take(&mut card.sources) {
             let mut taken = sysfs.fields();
             taken.retain(|field| readable.contains(field));
-            names.extend(taken.iter().map(|field| catalog[field.index()].name.as_str()));
             if taken.is_empty() {
                 card.sources.push(sysfs);
-            } else {
-                let sleep = SleepGuard::at(&self.root, address);
-                card.sources.push(Box::new(OverlaidSource { sleep, sysfs, library: library.clone(), taken }));
+                continue;
             }
+            // Each gets a source of its own, so that a slow read that hangs does not hold up the fast ones.
+            let own = match unused.take() {
+                Some(source) => source,
+                None => open_part(library, LibraryPart::Readings, address)?.context("ROCm-SMI no longer reads it")?,
+            };
+            names.extend(taken.iter().map(|field| catalog[field.index()].name.as_str()));
+            let sleep = SleepGuard::at(&self.root, address);
+            card.sources.push(Box::new(OverlaidSource { sleep, sysfs, library: own, taken }));
         }
         card.info.attributes.insert("read_by_rocm_smi".into(), names.join(","));
+        Ok(())
     }
+}
+
+/// `None` if the library has no fields for that part.
+fn open_part(
+    library: &Isolated<RsmiDriver>,
+    part: LibraryPart,
+    address: PciAddress,
+) -> anyhow::Result<Option<Box<dyn Source>>> {
+    let opened = library.open(&part.card(address))?;
+    Ok(opened.into_iter().flat_map(|device| device.sources).next())
 }
 
 impl Driver for RocmSmi {
@@ -138,19 +159,13 @@ impl Driver for RocmSmi {
         if SleepGuard::at(&self.root, address).ensure_awake().is_err() {
             return Ok(devices);
         }
-        // The library's driver goes by the address alone, and the key names the card in the log.
-        let opened = match library.open(&Card { key: format!("the GPU at {address}"), ..card.clone() }) {
-            Ok(opened) => opened,
-            Err(_) if self.library_use == LibraryUse::ExtrasOnly => return Ok(devices),
-            Err(error) => return Err(error),
-        };
-        for source in opened.into_iter().flat_map(|device| device.sources) {
-            if source.slow_period().is_none() {
-                self.take_over_fields(&mut devices[0], source, address);
-            } else {
-                let sleep = SleepGuard::at(&self.root, address);
-                devices[0].sources.push(Box::new(WhileAwake { sleep, source }));
-            }
+        if self.library_use == LibraryUse::Readings {
+            self.take_over_fields(&mut devices[0], library, address)?;
+        }
+        // The card is complete without the extras, so their failure is not the card's.
+        if let Ok(Some(source)) = open_part(library, LibraryPart::Extras, address) {
+            let sleep = SleepGuard::at(&self.root, address);
+            devices[0].sources.push(Box::new(WhileAwake { sleep, source }));
         }
         Ok(devices)
     }
@@ -166,7 +181,7 @@ impl Driver for RocmSmi {
 struct OverlaidSource {
     sleep: SleepGuard,
     sysfs: Box<dyn Source>,
-    library: Arc<Mutex<Box<dyn Source>>>,
+    library: Box<dyn Source>,
     taken: Vec<FieldId>,
 }
 
@@ -186,8 +201,7 @@ impl Source for OverlaidSource {
         readings.values.retain(|(field, _)| !self.taken.contains(field));
         if !taken.is_empty() {
             let mut from_library = Readings::default();
-            let mut library = self.library.lock();
-            library.read(&taken, &mut from_library)?;
+            self.library.read(&taken, &mut from_library)?;
             readings.values.extend(from_library.values);
         }
         Ok(())

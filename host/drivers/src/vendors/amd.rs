@@ -35,7 +35,7 @@ pub const AMD: Vendor = Vendor {
         is_excluded: |_| false,
         judge_unlisted,
     }),
-    kubernetes: KubernetesNames { claimed: claimed_name, meant_instead: first_partition, ..KubernetesNames::PLAIN },
+    kubernetes: KubernetesNames { claimed: claimed_name, resolve_alias: first_partition, ..KubernetesNames::PLAIN },
 };
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -111,7 +111,7 @@ fn judge_unlisted(card: &UnlistedCard) -> Unlisted {
     let drm_folder = card.root.join(format!("sys/bus/pci/devices/{}/drm", card.address));
     let mut entries = std::fs::read_dir(drm_folder).into_iter().flatten().flatten();
     let is_started = entries.any(|entry| card.root.join("sys/class/drm").join(entry.file_name()).exists());
-    if is_started { Unlisted::Unseen } else { Unlisted::Unserved("amdgpu has not started it") }
+    if is_started { Unlisted::HiddenFromUs } else { Unlisted::Unusable("amdgpu has not started it") }
 }
 
 fn claimed_name(driver: &str, name: &str) -> Option<String> {

@@ -35,7 +35,7 @@ pub const HUAWEI: Vendor = Vendor {
         rival_kernel_driver: None,
         is_excluded: |_| false,
         // DCMI counts its own missing chips, and some of its cards have no address to compare.
-        judge_unlisted: |card| if card.listed_cards == 0 { Unlisted::Unseen } else { Unlisted::Expected },
+        judge_unlisted: |card| if card.listed_cards == 0 { Unlisted::HiddenFromUs } else { Unlisted::Expected },
     }),
     kubernetes: KubernetesNames { allocated: allocated_name, ..KubernetesNames::PLAIN },
 };

@@ -80,13 +80,13 @@ fn is_excluded(card: &UnlistedCard) -> bool {
 
 fn judge_unlisted(card: &UnlistedCard) -> Unlisted {
     if card.listed_cards == 0 {
-        return Unlisted::Unseen;
+        return Unlisted::HiddenFromUs;
     }
     // A container or a cgroup may be given only some of the GPUs, and NVML then lists only those.
     if (1..=card.listed_cards).contains(&usable_device_files(card.root)) {
         return Unlisted::Expected;
     }
-    Unlisted::Unserved("it is bound to nvidia, but NVML does not list it")
+    Unlisted::Unusable("it is bound to nvidia, but NVML does not list it")
 }
 
 fn usable_device_files(root: &Path) -> usize {

@@ -4,8 +4,8 @@ use super::slot::Slot;
 use crate::flow;
 use crate::kinds::derivation::Derivation;
 use crate::registry::Registry;
-use crate::status::{Origin, PluginListing};
-use accelmon_core::health::{DrainRule, Health, InstalledChecks};
+use crate::status::PluginListing;
+use accelmon_core::health::Health;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::watch;
@@ -32,7 +32,7 @@ impl Publisher {
             all_are_settled: has_scanned && slots.values().all(Slot::is_settled),
         };
         // The registry comes last, since those who wait for it go on to read the other two.
-        self.health.set_installed_checks(installed_checks(slots));
+        self.health.set_installed_checks(slots.iter().filter_map(|(name, slot)| slot.installed_check(name)).collect());
         self.listing.send_replace(listing);
         self.registry.send_replace(Arc::new(registry));
     }
@@ -61,15 +61,4 @@ fn order_derivations(slots: &BTreeMap<String, Slot>) -> Vec<Arc<Derivation>> {
         derivation.set_depth(*depth);
     }
     by_depth.into_iter().map(|(_, derivation)| derivation).collect()
-}
-
-fn installed_checks(slots: &BTreeMap<String, Slot>) -> InstalledChecks {
-    let mut drain_rule = DrainRule::default();
-    for (name, slot) in slots {
-        if slot.profile().origin == Origin::BuiltIn && slot.profile().may_be_diagnostic() {
-            drain_rule.trust(name);
-        }
-    }
-    let checks = slots.iter().filter_map(|(name, slot)| slot.installed_check(name)).collect();
-    InstalledChecks { checks, drain_rule }
 }

@@ -91,8 +91,7 @@ pub fn read(
 #[derive(Clone, Copy, Default)]
 pub struct Hints {
     pub has_output: bool,
-    /// It is plainly a sink or a derivation.
-    pub is_no_check: bool,
+    pub is_sink_or_derivation: bool,
 }
 
 pub fn hints(name: &str, files: &PluginFiles, settings: &RuntimeSettings) -> Hints {
@@ -103,6 +102,6 @@ pub fn hints(name: &str, files: &PluginFiles, settings: &RuntimeSettings) -> Hin
     let code = keys.get_ref().get("plugin").and_then(|other| other.get_ref().as_str()).unwrap_or(name);
     let built_in = settings.built_ins.get(&code.trim().to_lowercase());
     let has_output = keys.get_ref().contains_key("output");
-    let is_no_check = has_output || built_in.is_some_and(|built_in| built_in.kind != PluginKind::Diagnostic);
-    Hints { has_output, is_no_check }
+    let is_sink_or_derivation = has_output || built_in.is_some_and(|built_in| built_in.kind != PluginKind::Diagnostic);
+    Hints { has_output, is_sink_or_derivation }
 }

@@ -3,8 +3,8 @@
 use super::loader::{LoadOutcome, LoadStep, Loader};
 use super::publisher::Publisher;
 use super::recipe::Recipe;
-use super::scanner::{Change, Scan, Wish};
-use super::slot::{Failure, LoadTask, Serving, Slot, SlotWork};
+use super::scanner::{Change, Desired, Scan};
+use super::slot::{Failure, LoadReason, LoadTask, Serving, Slot, SlotWork};
 use crate::flow;
 use crate::kinds::sink::PushStates;
 use crate::load::built_ins::Start;
@@ -103,7 +103,7 @@ impl Reloader {
 
     fn apply_change(&mut self, name: String, change: Change) {
         let earlier = self.slots.remove(&name);
-        let Change::Updated { origin, hints, wish } = change else {
+        let Change::Updated { origin, hints, desired } = change else {
             if let Some(mut slot) = earlier {
                 self.unload(&mut slot);
                 tracing::info!("plugin {} is removed", printable(&name));
@@ -112,9 +112,14 @@ impl Reloader {
         };
         let since = if self.has_scanned { self.environment.clock().now() } else { Moment::DAWN };
         let mut slot = Slot::new(origin, hints, since, earlier);
-        match wish {
-            Wish::Load(recipe) => match recipe.deferred.clone() {
-                None => self.start_load(&name, &mut slot, LoadStep::Compile { recipe, is_fallback: false }, false),
+        match desired {
+            Desired::Load(recipe) => match recipe.deferred.clone() {
+                None => self.start_load(
+                    &name,
+                    &mut slot,
+                    LoadStep::Compile { recipe, is_fallback: false },
+                    LoadReason::Change,
+                ),
                 Some(built_in) => {
                     self.unload(&mut slot);
                     slot.candidate = Arc::new(Profile::of_preset(&built_in));
@@ -126,11 +131,11 @@ impl Reloader {
                     slot.work = SlotWork::Deferred(recipe);
                 }
             },
-            Wish::Disable => {
+            Desired::Disable => {
                 self.unload(&mut slot);
                 slot.state = LoadState::Disabled;
             }
-            Wish::Invalid(why) => slot.work = SlotWork::Failed(Failure { why, retry: None }),
+            Desired::Invalid(why) => slot.work = SlotWork::Failed(Failure { why, retry: None }),
         }
         self.slots.insert(name, slot);
     }
@@ -160,18 +165,18 @@ impl Reloader {
 
     fn start_deferred(&mut self, name: &str, slot: &mut Slot, recipe: Box<Recipe>) {
         slot.state = LoadState::Loading;
-        self.start_load(name, slot, LoadStep::Compile { recipe, is_fallback: false }, false);
+        self.start_load(name, slot, LoadStep::Compile { recipe, is_fallback: false }, LoadReason::Change);
     }
 
-    fn start_load(&mut self, name: &str, slot: &mut Slot, step: LoadStep, is_routine_retry: bool) {
+    fn start_load(&mut self, name: &str, slot: &mut Slot, step: LoadStep, reason: LoadReason) {
         slot.fields_revision = self.fields_revision;
-        slot.work = SlotWork::Loading(self.spawn_load(name, step, Profile::clone(&slot.candidate), is_routine_retry));
+        slot.work = SlotWork::Loading(self.spawn_load(name, step, Profile::clone(&slot.candidate), reason));
     }
 
-    fn spawn_load(&mut self, name: &str, step: LoadStep, profile: Profile, is_routine_retry: bool) -> LoadTask {
+    fn spawn_load(&mut self, name: &str, step: LoadStep, profile: Profile, reason: LoadReason) -> LoadTask {
         let threads = self.environment.threads.of(profile.origin == Origin::BuiltIn);
         let handle = self.loads.spawn_on(self.loader.clone().load(name.into(), step, profile), threads);
-        LoadTask { handle, is_routine_retry }
+        LoadTask { handle, reason }
     }
 
     fn finish_load(&mut self, finished: Result<(Id, LoadOutcome), JoinError>) {
@@ -254,7 +259,7 @@ impl Reloader {
     fn advance(&mut self, name: &str, slot: &mut Slot) {
         // A plugin that failed to start may have lacked another one's fields, or clashed with them.
         let fields_have_changed = slot.fields_revision != self.fields_revision;
-        let may_get_fields = slot.candidate.origin != Origin::BuiltIn
+        let built_ins_may_still_add_fields = slot.candidate.origin != Origin::BuiltIn
             && slot.state == LoadState::Loading
             && self.slots.values().any(Slot::is_loading_built_in);
         match std::mem::take(&mut slot.work) {
@@ -263,20 +268,22 @@ impl Reloader {
             | SlotWork::AwaitingRetry { step: step @ LoadStep::Start { .. }, .. }
                 if fields_have_changed =>
             {
-                self.start_load(name, slot, step, false);
+                self.start_load(name, slot, step, LoadReason::Change);
             }
-            work @ SlotWork::Failed(Failure { retry: Some(LoadStep::Start { .. }), .. }) if may_get_fields => {
+            work @ SlotWork::Failed(Failure { retry: Some(LoadStep::Start { .. }), .. })
+                if built_ins_may_still_add_fields =>
+            {
                 slot.work = work
             }
             SlotWork::Failed(failure) => match self.fallback(name, slot) {
                 Some(step) => {
-                    let task = self.spawn_load(name, step, Profile::new(Origin::BuiltIn), false);
+                    let task = self.spawn_load(name, step, Profile::new(Origin::BuiltIn), LoadReason::Change);
                     slot.work = SlotWork::LoadingFallback(task, failure);
                 }
                 None => self.reject(name, slot, failure),
             },
             SlotWork::AwaitingRetry { due, step } if due <= self.environment.clock().now() => {
-                self.start_load(name, slot, step, true);
+                self.start_load(name, slot, step, LoadReason::Backoff);
             }
             work => slot.work = work,
         }

@@ -16,11 +16,11 @@ pub type Scan = Result<Vec<(String, Change)>, String>;
 
 pub enum Change {
     Removed,
-    Updated { origin: Origin, hints: Hints, wish: Wish },
+    Updated { origin: Origin, hints: Hints, desired: Desired },
 }
 
 /// What a name's files ask for.
-pub enum Wish {
+pub enum Desired {
     Load(Box<Recipe>),
     Disable,
     /// The files are wrong, for this reason.
@@ -103,25 +103,25 @@ impl Scanner {
             return Some(Change::Removed);
         }
         let mut instance_of = None;
-        let (fingerprint, wish) = match recipe::read(name, folder, &self.settings, &mut instance_of) {
-            Ok(Some(recipe)) => (Ok(Some(recipe.fingerprint())), Wish::Load(Box::new(recipe))),
-            Ok(None) => (Ok(None), Wish::Disable),
-            Err(error) => (Err(format!("{error:#}")), Wish::Invalid(format!("{error:#}"))),
+        let (fingerprint, desired) = match recipe::read(name, folder, &self.settings, &mut instance_of) {
+            Ok(Some(recipe)) => (Ok(Some(recipe.fingerprint())), Desired::Load(Box::new(recipe))),
+            Ok(None) => (Ok(None), Desired::Disable),
+            Err(error) => (Err(format!("{error:#}")), Desired::Invalid(format!("{error:#}"))),
         };
         let files = UsedFiles::new(name, instance_of.as_ref(), folder);
         let has_changed = earlier.is_none_or(|earlier| earlier.fingerprint != fingerprint);
         let change = has_changed.then(|| Change::Updated {
-            origin: origin_of(&wish, &files.own),
+            origin: origin_of(&desired, &files.own),
             hints: recipe::hints(name, &files.own, &self.settings),
-            wish,
+            desired,
         });
         self.seen.insert(name.into(), Seen { files, instance_of, fingerprint, missing_since: None });
         change
     }
 }
 
-fn origin_of(wish: &Wish, files: &PluginFiles) -> Origin {
-    if let Wish::Load(recipe) = wish {
+fn origin_of(desired: &Desired, files: &PluginFiles) -> Origin {
+    if let Desired::Load(recipe) = desired {
         return recipe.origin.clone();
     }
     let file = files.wasm.as_ref().or(files.sidecar.as_ref());
@@ -153,9 +153,9 @@ mod tests {
     fn scan_at(scanner: &mut Scanner, milliseconds: i64) -> Vec<String> {
         let describe = |(name, change)| match change {
             Change::Removed => format!("{name} removed"),
-            Change::Updated { wish: Wish::Load(_), .. } => format!("{name} loads"),
-            Change::Updated { wish: Wish::Disable, .. } => format!("{name} disabled"),
-            Change::Updated { wish: Wish::Invalid(_), .. } => format!("{name} invalid"),
+            Change::Updated { desired: Desired::Load(_), .. } => format!("{name} loads"),
+            Change::Updated { desired: Desired::Disable, .. } => format!("{name} disabled"),
+            Change::Updated { desired: Desired::Invalid(_), .. } => format!("{name} invalid"),
         };
         scanner.scan(Moment(milliseconds * 1000)).unwrap().into_iter().map(describe).collect()
     }

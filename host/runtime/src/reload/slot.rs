@@ -57,8 +57,15 @@ pub struct Failure {
 /// Dropping it cancels the load.
 pub struct LoadTask {
     pub handle: AbortHandle,
-    /// It repeats a failed load merely because time has passed, so nobody waits for it.
-    pub is_routine_retry: bool,
+    pub reason: LoadReason,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LoadReason {
+    /// Its files or the derived fields have changed, or it has come to be wanted.
+    Change,
+    /// A failed load is repeated merely because time has passed, so nobody waits for it.
+    Backoff,
 }
 
 impl Drop for LoadTask {
@@ -70,7 +77,7 @@ impl Drop for LoadTask {
 impl Slot {
     /// The slot for new files. The version in the `earlier` slot goes on taking calls.
     pub fn new(origin: Origin, hints: Hints, since: Moment, earlier: Option<Self>) -> Self {
-        let is_check = hints.is_no_check.then_some(false);
+        let is_check = hints.is_sink_or_derivation.then_some(false);
         Self {
             has_served: earlier.as_ref().is_some_and(|earlier| earlier.has_served),
             serving: earlier.and_then(|earlier| earlier.serving),
@@ -110,7 +117,7 @@ impl Slot {
 
     /// Whether its files have loaded or failed to, and nothing has happened since that might change this.
     pub fn is_settled(&self) -> bool {
-        let is_retried_with_cause = matches!(&self.work, SlotWork::Loading(task) if !task.is_routine_retry);
+        let is_retried_with_cause = matches!(&self.work, SlotWork::Loading(task) if task.reason == LoadReason::Change);
         self.state != LoadState::Loading && !is_retried_with_cause
     }
 
@@ -139,13 +146,10 @@ impl Slot {
         is_check.then(|| InstalledCheck { name: name.into(), last_results, load_problem })
     }
 
+    /// A check that takes calls counts. Otherwise the new files decide, then the old version, and doubt counts as yes.
     fn may_be_check(&self) -> bool {
         let serves_check = self.serving.as_ref().and_then(|serving| serving.profile.is_check);
-        match (serves_check, self.candidate.is_check) {
-            (Some(true), _) | (None, None) => true,
-            (_, Some(candidate_is_check)) => candidate_is_check,
-            (Some(false), None) => false,
-        }
+        serves_check == Some(true) || self.candidate.is_check.or(serves_check).unwrap_or(true)
     }
 
     fn serves_fallback(&self) -> bool {

@@ -60,7 +60,7 @@ impl ListedPlugin {
         let profile = &self.profile;
         let mut status = PluginStatus {
             name: self.name.clone(),
-            source: profile.origin.to_string(),
+            source: profile.origin.clone(),
             kind: profile.kind(),
             api_version: profile.contract.as_ref().map(|contract| contract.api_version.clone()),
             version: profile.version.clone(),

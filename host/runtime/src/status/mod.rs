@@ -12,6 +12,7 @@ pub use profile::{Origin, Profile};
 
 use crate::load::contract::PluginKind;
 use crate::load::sidecar::Needs;
+use accelmon_core::health::DrainRule;
 use accelmon_delivery::DeliveryStatus;
 use serde::{Deserialize, Serialize};
 
@@ -22,12 +23,22 @@ pub struct PluginList {
     pub folder_error: Option<String>,
 }
 
+impl PluginList {
+    /// The rule under which the built-ins' failures drain the node, and no others.
+    pub fn drain_rule(&self) -> DrainRule {
+        let mut rule = DrainRule::default();
+        for plugin in self.plugins.iter().filter(|plugin| plugin.source == Origin::BuiltIn) {
+            rule.trust(&plugin.name);
+        }
+        rule
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct PluginStatus {
     pub name: String,
     pub state: PluginState,
-    /// `built-in`, or the file that it is loaded from.
-    pub source: String,
+    pub source: Origin,
     pub kind: Option<PluginKind>,
     pub api_version: Option<String>,
     pub version: Option<String>,

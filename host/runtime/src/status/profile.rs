@@ -4,12 +4,17 @@ use crate::flow::Flow;
 use crate::load::built_ins::BuiltIn;
 use crate::load::contract::{API_VERSION, Contract, PluginKind};
 use crate::load::sidecar::Needs;
+use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::PathBuf;
 
-/// Where a plugin's code comes from.
-#[derive(Clone, Debug, PartialEq)]
+const BUILT_IN: &str = "built-in";
+
+/// Where a plugin's code comes from. In JSON it is `built-in`, or the file's path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
 pub enum Origin {
+    #[default]
     BuiltIn,
     File(PathBuf),
 }
@@ -17,9 +22,21 @@ pub enum Origin {
 impl fmt::Display for Origin {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::BuiltIn => formatter.write_str("built-in"),
+            Self::BuiltIn => formatter.write_str(BUILT_IN),
             Self::File(path) => path.display().fmt(formatter),
         }
+    }
+}
+
+impl From<Origin> for String {
+    fn from(origin: Origin) -> Self {
+        origin.to_string()
+    }
+}
+
+impl From<String> for Origin {
+    fn from(text: String) -> Self {
+        if text == BUILT_IN { Self::BuiltIn } else { Self::File(text.into()) }
     }
 }
 

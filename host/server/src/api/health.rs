@@ -6,7 +6,7 @@ use crate::device_list::DeviceList;
 use crate::{Host, blocking};
 use accelmon_core::clock::WallClock;
 use accelmon_core::device_ids::DeviceIndexes;
-use accelmon_core::health::{Coverage, DrainRule, Event, Incident, TestResult, Verdict};
+use accelmon_core::health::{Coverage, Event, Incident, TestResult, Verdict};
 use accelmon_core::{DeviceIndex, Moment, Node};
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
@@ -31,8 +31,6 @@ pub struct HealthReport {
     pub incidents: Vec<OnDevice<Incident>>,
     /// Each health check's last result on each device.
     pub checks: Vec<TestResult>,
-    /// The checks whose failures drain the node.
-    pub drains_on: DrainRule,
     /// The checks are still working through a flood in the kernel log.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub catching_up: bool,
@@ -110,7 +108,6 @@ async fn make_report(host: &Host, with_closed: bool) -> HealthReport {
         checks: summary.results().cloned().collect(),
         catching_up,
         devices: summary.devices,
-        drains_on: summary.drain_rule,
         incidents: with_indexes(&host.node, [closed, summary.incidents].concat(), |incident| &incident.device_id),
     }
 }

@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// HistoryPage is served in pages, since a device cannot be sampled while its samples are being copied.
+/// History is served in pages, since a device cannot be sampled while its samples are being copied.
 const MAX_PAGE_SAMPLES: usize = 100_000;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -30,7 +30,8 @@ pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Exten
     let releasing = tokio::task::spawn_blocking(move || {
         let release = host.node.release()?;
         let deadline = Instant::now() + TIMEOUT;
-        let is_complete = || release.is_complete() && !accelmon_worker::any_but(accelmon_runtime::COMPILER_ROLE.name);
+        let is_complete =
+            || release.is_complete() && !accelmon_worker::has_workers_other_than(accelmon_runtime::COMPILER_ROLE.name);
         while !is_complete() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(5));
         }

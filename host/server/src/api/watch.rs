@@ -57,6 +57,7 @@ impl WatchStream {
     /// The first line comes at once, and each further one after a tick's readings and derived fields.
     async fn next(mut self) -> Option<(serde_json::Value, Self)> {
         if self.has_begun {
+            // Like a check, it follows the derivations.
             self.node.clock().next_tick(Stage::Checks, self.period).await;
         }
         self.has_begun = true;

@@ -49,12 +49,12 @@ impl DeviceFinder<'_> {
         let id = id.split_once("::").or(id.split_once("/vgpu")).map_or(id, |(whole, _)| whole);
         let translated = self.vendors.iter().find_map(|vendor| (vendor.allocated)(resource, id));
         let named = self.names.find(translated.as_deref().unwrap_or(id));
-        named.iter().map(|&device| self.meant_instead(resource, device).unwrap_or(device)).collect()
+        named.iter().map(|&device| self.resolve_alias(resource, device).unwrap_or(device)).collect()
     }
 
-    fn meant_instead(&self, resource: &str, device: DeviceIndex) -> Option<DeviceIndex> {
+    fn resolve_alias(&self, resource: &str, device: DeviceIndex) -> Option<DeviceIndex> {
         let identity = self.node.device(device)?.identity();
-        let name = self.vendors.iter().find_map(|vendor| (vendor.meant_instead)(resource, &identity.info))?;
+        let name = self.vendors.iter().find_map(|vendor| (vendor.resolve_alias)(resource, &identity.info))?;
         self.names.find(&name).first().copied()
     }
 

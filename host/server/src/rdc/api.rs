@@ -38,7 +38,7 @@ fn done((): ()) -> Done {
 
 calls! {
     |rdc, request, client|
-    get_all_devices(Empty) -> Devices = Ok(Devices { status: 0, gpus: rdc.roster().physical() });
+    get_all_devices(Empty) -> Devices = Ok(Devices { status: 0, gpus: rdc.rdc_devices().physical() });
     get_device_attributes(Gpu) -> AttributesReply = rdc.attributes(request.gpu_index);
     get_component_version(LibraryQuery) -> Version = devices::library_version(request.component_index);
     get_mixed_component_version(ProgramQuery) -> Version = devices::program_version(request.component_id);

@@ -13,17 +13,20 @@ const COMPUTE_DIES_RESOURCE: u32 = 0;
 
 impl Rdc {
     pub(super) fn attributes(&self, entity: u32) -> RdcResult<proto::AttributesReply> {
-        let identity = self.roster().device(entity).map_err(|_| Code::SmiError)?.identity();
+        let identity = self.rdc_devices().device(entity).map_err(|_| Code::SmiError)?.identity();
         let attributes = Some(proto::Attributes { device_name: fit(&identity.info.model, SHORT_TEXT) });
         Ok(proto::AttributesReply { status: 0, attributes })
     }
 
     pub(super) fn partition_count(&self, entity: u32) -> RdcResult<proto::PartitionCount> {
-        Ok(proto::PartitionCount { status: 0, num_partition: self.roster().card(entity)?.partitions().len() as u32 })
+        Ok(proto::PartitionCount {
+            status: 0,
+            num_partition: self.rdc_devices().card(entity)?.partitions().len() as u32,
+        })
     }
 
     pub(super) fn profile(&self, query: &proto::ProfileQuery) -> RdcResult<proto::Profile> {
-        let dies = number(self.roster().device(query.entity_index)?, attribute::COMPUTE_DIES);
+        let dies = number(self.rdc_devices().device(query.entity_index)?, attribute::COMPUTE_DIES);
         let dies = dies.filter(|_| query.resource_type == COMPUTE_DIES_RESOURCE).ok_or(Code::NotSupported)?;
         Ok(proto::Profile { status: 0, partition_resource: dies, num_partitions_share_resource: 1 })
     }

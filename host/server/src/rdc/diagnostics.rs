@@ -1,6 +1,6 @@
 //! Runs diagnostic plugins for RDC's two calls, and folds their results into the numbers that the client knows.
 
-use super::entities::Roster;
+use super::entities::RdcDevices;
 use super::numbering::{Numbering, STANDARD_TESTS, STRESS};
 use super::status::{Code, RdcResult};
 use super::{ClientKind, Rdc, fit, proto};
@@ -30,7 +30,7 @@ impl Rdc {
         let place = |result: &TestResult| STANDARD_TESTS.iter().take_while(|(test, _)| *test != result.test).count();
         results.sort_by_key(place);
         let numbering = Numbering::new(self.test_numbers, client);
-        let roster = self.roster();
+        let rdc_devices = self.rdc_devices();
         let mut cases: Vec<(i32, Vec<TestResult>)> = Vec::new();
         for result in results {
             let number = numbering.number(&result.test);
@@ -39,8 +39,10 @@ impl Rdc {
                 None => cases.push((number, vec![result])),
             }
         }
-        let diag_info: Vec<_> =
-            cases.iter().map(|(number, results)| case(*number, results, &run.config, &numbering, &roster)).collect();
+        let diag_info: Vec<_> = cases
+            .iter()
+            .map(|(number, results)| case(*number, results, &run.config, &numbering, &rdc_devices))
+            .collect();
         let results = proto::LevelResults { results_count: diag_info.len() as u32, diag_info };
         Ok(proto::LevelReply { status: 0, response: Some(results) })
     }
@@ -54,7 +56,7 @@ impl Rdc {
         } else {
             vec![missing(test)]
         };
-        let result = case(run.test_case, &results, &run.config, &numbering, &self.roster());
+        let result = case(run.test_case, &results, &run.config, &numbering, &self.rdc_devices());
         Ok(proto::CaseReply { status: 0, result: Some(result) })
     }
 
@@ -92,12 +94,12 @@ fn case(
     results: &[TestResult],
     config: &str,
     numbering: &Numbering,
-    roster: &Roster,
+    rdc_devices: &RdcDevices,
 ) -> proto::CaseResult {
     let all: Vec<_> = results.iter().collect();
     let mut by_device = BTreeMap::<u32, Vec<&TestResult>>::new();
     for result in results {
-        if let Some(entity) = result.device.and_then(|index| roster.entity(index)) {
+        if let Some(entity) = result.device.and_then(|index| rdc_devices.entity(index)) {
             by_device.entry(entity).or_default().push(result);
         }
     }

@@ -12,7 +12,7 @@ const PARTITION_ROLE: u32 = 1 << 27;
 
 /// The node's devices as RDC numbers them.
 #[derive(Default)]
-pub struct Roster {
+pub struct RdcDevices {
     /// The node's revision from which this was built.
     revision: u64,
     pub cards: Vec<PhysicalDevice>,
@@ -33,7 +33,7 @@ impl PhysicalDevice {
     }
 }
 
-impl Roster {
+impl RdcDevices {
     fn new(node: &Node) -> Self {
         let revision = node.revision();
         let devices = node.devices();
@@ -77,11 +77,11 @@ impl Roster {
 }
 
 impl Rdc {
-    pub(super) fn roster(&self) -> Arc<Roster> {
-        let mut roster = self.roster.lock();
-        if roster.revision != self.host.node.revision() {
-            *roster = Arc::new(Roster::new(&self.host.node));
+    pub(super) fn rdc_devices(&self) -> Arc<RdcDevices> {
+        let mut rdc_devices = self.rdc_devices.lock();
+        if rdc_devices.revision != self.host.node.revision() {
+            *rdc_devices = Arc::new(RdcDevices::new(&self.host.node));
         }
-        roster.clone()
+        rdc_devices.clone()
     }
 }

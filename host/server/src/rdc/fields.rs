@@ -1,6 +1,6 @@
 //! What each of RDC's field ids means here, and its unit there. Where versions differ, 7.0 decides.
 
-use super::entities::Roster;
+use super::entities::RdcDevices;
 use super::status::{Code, RdcResult};
 use super::{SHORT_TEXT, devices, fit};
 use accelmon_core::catalog::{self, *};
@@ -135,15 +135,15 @@ impl Conversion {
 }
 
 impl Constant {
-    pub fn read(self, roster: &Roster, entity: u32) -> RdcResult<RdcValue> {
-        let device = roster.device(entity)?;
+    pub fn read(self, rdc_devices: &RdcDevices, entity: u32) -> RdcResult<RdcValue> {
+        let device = rdc_devices.device(entity)?;
         let info = &device.identity().info;
         let hexadecimal = |name, prefix| i64::from_str_radix(info.attributes.get(name)?.strip_prefix(prefix)?, 16).ok();
         let value = match self {
-            Self::DeviceCount => Some(RdcValue::Integer(roster.cards.len() as i64)),
+            Self::DeviceCount => Some(RdcValue::Integer(rdc_devices.cards.len() as i64)),
             Self::Model => Some(RdcValue::Text(fit(&info.model, SHORT_TEXT))),
             Self::Uuid => info.uuid.as_ref().map(|uuid| RdcValue::Text(fit(uuid, SHORT_TEXT))),
-            Self::PartitionCount => Some(RdcValue::Integer(roster.card(entity)?.partitions().len() as i64)),
+            Self::PartitionCount => Some(RdcValue::Integer(rdc_devices.card(entity)?.partitions().len() as i64)),
             Self::Decimal(name) => devices::number(device, name).map(RdcValue::Integer),
             Self::Hexadecimal(name, prefix) => hexadecimal(name, prefix).map(RdcValue::Integer),
         };

@@ -61,7 +61,8 @@ impl Default for RdcGroups {
 
 impl Rdc {
     pub(super) fn new_gpu_group(&self, request: &proto::NewGpuGroup) -> RdcResult<proto::CreatedGpuGroup> {
-        let members = if request.r#type() == Filling::RdcGroupEmpty { Vec::new() } else { self.roster().physical() };
+        let members =
+            if request.r#type() == Filling::RdcGroupEmpty { Vec::new() } else { self.rdc_devices().physical() };
         if members.len() > MAX_DEVICES {
             return Err(Code::LimitReached);
         }
@@ -70,7 +71,7 @@ impl Rdc {
     }
 
     pub(super) fn add_member(&self, request: &proto::NewMember) -> RdcResult<()> {
-        self.roster().device(request.gpu_index)?;
+        self.rdc_devices().device(request.gpu_index)?;
         let mut groups = self.groups.lock();
         let members = &mut groups.devices.get(request.group_id)?.members;
         if members.contains(&request.gpu_index) {
@@ -91,8 +92,8 @@ impl Rdc {
     /// A group's members that still exist, by the node's own indexes.
     pub(super) fn group_devices(&self, id: u32) -> RdcResult<Vec<DeviceIndex>> {
         let members = self.gpu_group(id)?.entity_ids;
-        let roster = self.roster();
-        Ok(members.into_iter().filter_map(|entity| Some(roster.device(entity).ok()?.index)).collect())
+        let rdc_devices = self.rdc_devices();
+        Ok(members.into_iter().filter_map(|entity| Some(rdc_devices.device(entity).ok()?.index)).collect())
     }
 
     /// As [`Rdc::group_devices`], for work that needs at least one.

@@ -37,7 +37,7 @@ impl Rdc {
 
     pub(super) fn health(&self, group: u32) -> RdcResult<proto::HealthReply> {
         let watched = self.health_watches.lock().get(&group).copied().ok_or(Code::NotFound)?;
-        let roster = self.roster();
+        let rdc_devices = self.rdc_devices();
         let members = self.gpu_group(group)?.entity_ids;
         let summary = self.host.health.summary();
         let open = summary.incidents.iter().map(|incident| {
@@ -54,7 +54,7 @@ impl Rdc {
         for (check, device_id, severity, reason) in open.chain(unchecked) {
             // A partition shares its card's health, and what concerns the node is told under the first member.
             let concerns = |&&member: &&u32| {
-                let card = roster.card(member).map(|card| card.device.identity());
+                let card = rdc_devices.card(member).map(|card| card.device.identity());
                 device_id.as_ref().is_none_or(|id| card.is_ok_and(|card| card.id == *id))
             };
             let (component, code, has_own_watch) = classify(check, severity);

@@ -44,12 +44,12 @@ impl Rdc {
 
     pub(super) async fn job_stats(&self, id: String, client: ClientKind) -> RdcResult<proto::JobStats> {
         let report = self.host.with_jobs(move |jobs| jobs.report(&id, None)).await?;
-        let roster = self.roster();
+        let rdc_devices = self.rdc_devices();
         let rows = report.devices.iter().take(if client == ClientKind::Library { LIBRARY_ROWS } else { usize::MAX });
         let rows = rows.map(|row| {
             // A job from before a restart may have had the device under another index.
             let present = self.host.node.device_by_id(&row.id);
-            let gpu_id = present.and_then(|device| roster.entity(device.index)).unwrap_or(u32::MAX);
+            let gpu_id = present.and_then(|device| rdc_devices.entity(device.index)).unwrap_or(u32::MAX);
             proto::GpuUsage { gpu_id, ..usage(&row.usage, &report.heading) }
         });
         let gpus: Vec<_> = rows.collect();

@@ -23,7 +23,7 @@ pub use numbering::TestNumbers;
 
 use crate::Host;
 use accelmon_core::policies::PolicyCheck;
-use entities::Roster;
+use entities::RdcDevices;
 use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub mod proto {
 struct Rdc {
     host: Arc<Host>,
     test_numbers: Option<TestNumbers>,
-    roster: Mutex<Arc<Roster>>,
+    rdc_devices: Mutex<Arc<RdcDevices>>,
     groups: Mutex<groups::RdcGroups>,
     watches: Arc<Mutex<watches::RdcWatches>>,
     /// The components that each group watches.
@@ -60,7 +60,7 @@ impl Rdc {
         let rdc = Arc::new(Self {
             host,
             test_numbers,
-            roster: Mutex::default(),
+            rdc_devices: Mutex::default(),
             groups: Mutex::default(),
             watches: Arc::default(),
             health_watches: Mutex::default(),

@@ -54,7 +54,7 @@ impl From<Absence> for SmiCode {
 
 impl Rdc {
     fn smi_device(&self, index: u32) -> Result<Arc<Device>, SmiCode> {
-        self.roster().device(index).cloned().map_err(|_| SmiCode::BadArgument)
+        self.rdc_devices().device(index).cloned().map_err(|_| SmiCode::BadArgument)
     }
 
     fn temperature(&self, query: &proto::TemperatureQuery) -> Result<f64, SmiCode> {
@@ -90,7 +90,7 @@ fn split(outcome: Result<f64, SmiCode>) -> (i64, u64) {
 #[tonic::async_trait]
 impl Rsmi for Rdc {
     async fn get_num_devices(&self, _: Request<proto::Empty>) -> Result<Response<proto::DeviceCount>> {
-        Ok(proto::DeviceCount { val: self.roster().cards.len() as u64, ret_val: 0 }.into())
+        Ok(proto::DeviceCount { val: self.rdc_devices().cards.len() as u64, ret_val: 0 }.into())
     }
 
     async fn get_temperature(&self, query: Request<proto::TemperatureQuery>) -> Result<Response<proto::Temperature>> {

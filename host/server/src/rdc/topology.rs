@@ -28,16 +28,16 @@ const LIBRARY_STATES: LinkStateNumbers = LinkStateNumbers { down: 0, up: 1, unkn
 
 impl Rdc {
     pub(super) fn topology(&self, entity: u32, client: ClientKind) -> RdcResult<proto::TopologyReply> {
-        let roster = self.roster();
-        check_count(roster.cards.len(), client)?;
-        let origin = &roster.card(entity)?.device;
-        let paths = (0..).zip(&roster.cards).map(|(gpu_index, card)| {
+        let rdc_devices = self.rdc_devices();
+        check_count(rdc_devices.cards.len(), client)?;
+        let origin = &rdc_devices.card(entity)?.device;
+        let paths = (0..).zip(&rdc_devices.cards).map(|(gpu_index, card)| {
             let is_self = card.device.index == origin.index;
             let path = (!is_self).then(|| path(&origin.identity().info, &card.device.identity().info));
             proto::Path { gpu_index, ..path.unwrap_or_default() }
         });
         let topology = proto::Topology {
-            num_of_gpus: roster.cards.len() as u32,
+            num_of_gpus: rdc_devices.cards.len() as u32,
             link_infos: paths.collect(),
             numa_node: devices::number(origin, attribute::NUMA_NODE).unwrap_or(u32::MAX),
         };
@@ -45,15 +45,15 @@ impl Rdc {
     }
 
     pub(super) fn link_status(&self, client: ClientKind) -> RdcResult<proto::LinkStatusReply> {
-        let roster = self.roster();
-        check_count(roster.cards.len(), client)?;
-        let gpus = (0..).zip(&roster.cards).map(|(gpu_index, card)| {
+        let rdc_devices = self.rdc_devices();
+        check_count(rdc_devices.cards.len(), client)?;
+        let gpus = (0..).zip(&rdc_devices.cards).map(|(gpu_index, card)| {
             let link_states = link_states(&card.device, client);
             let kind =
                 if link_states.is_empty() { LinkType::RdcIolinkTypeUndefined } else { LinkType::RdcIolinkTypeXgmi };
             proto::GpuLinks { gpu_index, num_of_links: link_states.len() as u32, link_types: kind.into(), link_states }
         });
-        let links = proto::LinkStatus { num_of_gpus: roster.cards.len() as u32, gpus: gpus.collect() };
+        let links = proto::LinkStatus { num_of_gpus: rdc_devices.cards.len() as u32, gpus: gpus.collect() };
         Ok(proto::LinkStatusReply { status: 0, linkstatus: Some(links) })
     }
 }

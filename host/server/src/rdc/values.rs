@@ -14,8 +14,8 @@ use accelmon_core::{FieldId, Moment, Sample, Value, catalog};
 impl Rdc {
     pub(super) fn latest(&self, query: &proto::LatestQuery) -> RdcResult<proto::LatestValue> {
         let meaning = fields::meaning(&self.host.node, query.field_id)?;
-        let roster = self.roster();
-        let device = roster.device(query.gpu_index)?;
+        let rdc_devices = self.rdc_devices();
+        let device = rdc_devices.device(query.gpu_index)?;
         let now = Moment::now();
         let watches = self.watches.lock();
         let ends = watches.windows(device.index, query.field_id).map(|window| window.end(Moment::NEVER));
@@ -27,7 +27,7 @@ impl Rdc {
                 let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
                 self.events(device, kind, xid, &windows).pop().ok_or(Code::NotFound)?
             }
-            FieldSource::Fixed(constant) => (now.min(until), constant.read(&roster, query.gpu_index)?),
+            FieldSource::Fixed(constant) => (now.min(until), constant.read(&rdc_devices, query.gpu_index)?),
             FieldSource::Stored(field, conversion) => {
                 let data = device.lock();
                 let sample = last_until(&data, data.stand_in(field), until, now)?;
@@ -42,8 +42,8 @@ impl Rdc {
 
     pub(super) fn since(&self, query: &proto::SinceQuery) -> RdcResult<proto::SinceValue> {
         let meaning = fields::meaning(&self.host.node, query.field_id)?;
-        let roster = self.roster();
-        let device = roster.device(query.gpu_index)?;
+        let rdc_devices = self.rdc_devices();
+        let device = rdc_devices.device(query.gpu_index)?;
         let now = Moment::now();
         let clock = WallClock::now();
         let windows: Vec<_> = self.watches.lock().windows(device.index, query.field_id).collect();
@@ -59,7 +59,11 @@ impl Rdc {
             // A constant has no history, so it is given as one sample, taken at the start of the current period.
             FieldSource::Fixed(constant) => {
                 let at = windows.iter().map(|window| window.period_start(window.end(now)).max(window.opened)).max();
-                (at.filter(|&at| at >= since).ok_or(Code::NotFound)?, None, constant.read(&roster, query.gpu_index)?)
+                (
+                    at.filter(|&at| at >= since).ok_or(Code::NotFound)?,
+                    None,
+                    constant.read(&rdc_devices, query.gpu_index)?,
+                )
             }
             FieldSource::Stored(field, conversion) => {
                 let data = device.lock();

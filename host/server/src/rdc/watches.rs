@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-/// RdcWatches are limited, since changing one takes time in proportion to their number.
+/// Watches are limited, since changing one takes time in proportion to their number.
 const MAX_WATCHES: usize = 512;
 /// How long samples outlast their watch, at most.
 const MAX_LINGER: Duration = Duration::from_secs(3600);

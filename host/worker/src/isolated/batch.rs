@@ -31,7 +31,7 @@ struct Batch<Settings> {
 }
 
 /// One read's place in a batch.
-pub struct Ticket<Settings> {
+pub struct BatchSlot<Settings> {
     batch: SharedBatch<Settings>,
     position: usize,
 }
@@ -47,28 +47,28 @@ impl<Settings: Message> Batcher<Settings> {
         Self { collecting: Mutex::new(None) }
     }
 
-    pub fn add(&self, request: ReadRequest) -> Ticket<Settings> {
+    pub fn add(&self, request: ReadRequest) -> BatchSlot<Settings> {
         let mut collecting = self.collecting.lock();
         let shared =
             collecting.get_or_insert_with(|| Arc::new(Mutex::new(Batch { requests: Vec::new(), results: Vec::new() })));
         let mut batch = shared.lock();
         batch.requests.push(request);
-        Ticket { batch: shared.clone(), position: batch.requests.len() - 1 }
+        BatchSlot { batch: shared.clone(), position: batch.requests.len() - 1 }
     }
 
-    /// Runs the ticket's batch, unless that has been done. Returns `None` for a read that the batch did not get to.
-    pub fn redeem(
+    /// Runs the slot's batch, unless that has been done. Returns `None` for a read that the batch did not get to.
+    pub fn take_result(
         &self,
-        ticket: Ticket<Settings>,
+        slot: BatchSlot<Settings>,
         worker: &ThreadedWorker<Settings>,
     ) -> Result<Option<BatchedRead<Settings>>, Ended> {
-        self.collecting.lock().take_if(|collecting| Arc::ptr_eq(collecting, &ticket.batch));
-        let mut batch = ticket.batch.lock();
+        self.collecting.lock().take_if(|collecting| Arc::ptr_eq(collecting, &slot.batch));
+        let mut batch = slot.batch.lock();
         if !batch.requests.is_empty() {
             let requests = std::mem::take(&mut batch.requests);
             batch.results = run(requests, worker)?.into_iter().map(Some).collect();
         }
-        Ok(batch.results.get_mut(ticket.position).and_then(Option::take))
+        Ok(batch.results.get_mut(slot.position).and_then(Option::take))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use super::policy::{IsolatedDriver, Timeouts};
 use super::protocol::{DriverRequest, OpenedDevice};
+use super::restarts::WorkerSupervisor;
 use super::source_proxy::SourceProxy;
-use super::supervisor::WorkerSupervisor;
 use super::threaded_worker::{CardHealth, Ended};
 use accelmon_core::driver::{Card, Driver, OPEN_TIMEOUT, OpenDevice, Outage, Scan};
 use anyhow::{Context, anyhow};
@@ -29,7 +29,7 @@ impl<D: IsolatedDriver> Driver for ConcurrentDriver<D> {
         let while_waiting = |waited| {
             if waited >= OPEN_TIMEOUT {
                 worker.update_health(&card.key, mark_unopened);
-                self.0.check(&running);
+                self.0.end_or_probe_if_due(&running);
             }
         };
         let opened = worker.call(|reply| DriverRequest::Open(card.clone(), reply), while_waiting);
@@ -51,6 +51,10 @@ impl<D: IsolatedDriver> Driver for ConcurrentDriver<D> {
             })
         };
         Ok(devices.into_iter().map(with_proxies).collect())
+    }
+
+    fn is_responsive(&self) -> bool {
+        self.0.current().is_some_and(|running| running.worker.is_responsive())
     }
 
     fn close(&self) {

@@ -8,10 +8,10 @@ mod hosted;
 mod policy;
 mod probe;
 pub mod protocol;
+mod restarts;
 mod serial;
 mod shared_worker;
 mod source_proxy;
-mod supervisor;
 mod threaded_worker;
 
 pub use policy::{Calls, IsolatedDriver, Reopen, SerialCalls, Timeouts};
@@ -49,6 +49,10 @@ impl<D: IsolatedDriver> Driver for Isolated<D> {
 
     fn open(&self, card: &Card) -> anyhow::Result<Vec<OpenDevice>> {
         self.0.open(card)
+    }
+
+    fn is_responsive(&self) -> bool {
+        self.0.is_responsive()
     }
 
     fn close(&self) {

@@ -67,16 +67,16 @@ pub struct Timeouts {
     pub start: Duration,
     /// For one serial call, and for opening a card in a recovery probe.
     pub call: Duration,
-    /// With concurrent calls, a worker that leaves a call unanswered for this long is pinged. After as long again it is
-    /// replaced.
-    pub silence: Duration,
+    /// With concurrent calls, a worker that leaves a call unanswered for a second is pinged. It is replaced unless it
+    /// answers within this time.
+    pub ping: Duration,
     /// With concurrent calls, a worker is replaced once none of its devices has been up for this long.
     pub all_down: Duration,
     /// Before replacing a worker that failed, or trying again a device that has been set aside.
     pub restart: Backoff,
-    /// Before looking again for a library or devices that were not found.
+    /// Before looking again for a library or devices that were not found, and before repeating a serial driver's scan.
     pub search: Backoff,
-    /// Before asking whether a fresh process can reach a device that the running worker cannot.
+    /// Before asking whether a fresh process can reach a device that the running worker cannot, with either kind of calls.
     pub probe: Backoff,
 }
 
@@ -84,7 +84,7 @@ impl Timeouts {
     pub const DEFAULT: Self = Self {
         start: Duration::from_secs(60),
         call: Duration::from_secs(5),
-        silence: Duration::from_secs(3),
+        ping: Duration::from_secs(5),
         all_down: Duration::from_secs(10),
         restart: Backoff::new(Duration::from_millis(250), Duration::from_secs(60)),
         search: Backoff::new(Duration::from_secs(5), Duration::from_secs(300)),

@@ -29,8 +29,8 @@ pub struct SerialDriver<D: IsolatedDriver> {
 struct Listing {
     cards: Vec<Card>,
     findings: Vec<Finding>,
-    /// A doubted listing is made again, with backoff.
-    is_doubted: bool,
+    /// The scan had a problem, or a card has failed to open, so it is made again with backoff.
+    needs_rescan: bool,
     next_scan: Moment,
     backoff: Backoff,
 }
@@ -58,7 +58,7 @@ impl<D: IsolatedDriver> SerialDriver<D> {
         let listing = Listing {
             cards: Vec::new(),
             findings: Vec::new(),
-            is_doubted: true,
+            needs_rescan: true,
             next_scan: Moment::DAWN,
             backoff: timeouts.search.clone(),
         };
@@ -110,7 +110,7 @@ impl<D: IsolatedDriver> SerialDriver<D> {
 impl<D: IsolatedDriver> Driver for SerialDriver<D> {
     fn scan(&self) -> Scan {
         let mut listing = self.listing.lock();
-        if !listing.is_doubted {
+        if !listing.needs_rescan {
             listing.backoff.reset();
         } else if Moment::now() >= listing.next_scan {
             match self.scan_in_fresh_worker() {
@@ -118,7 +118,7 @@ impl<D: IsolatedDriver> Driver for SerialDriver<D> {
                     if scan.cards != listing.cards {
                         self.workers.restart();
                     }
-                    listing.is_doubted = scan.findings.iter().any(|finding| finding.level != FindingLevel::Ok);
+                    listing.needs_rescan = scan.findings.iter().any(|finding| finding.level != FindingLevel::Ok);
                     listing.cards = scan.cards;
                     listing.findings = scan.findings;
                 }
@@ -137,7 +137,7 @@ impl<D: IsolatedDriver> Driver for SerialDriver<D> {
         };
         let opened = self.open_or_probe(card, eagerly_for);
         if opened.is_err() {
-            self.listing.lock().is_doubted = true;
+            self.listing.lock().needs_rescan = true;
         }
         opened
     }

@@ -1,9 +1,9 @@
 //! The daemon's stand-in for a source in a worker with concurrent calls.
 
-use super::batch::{BatchedRead, Ticket};
+use super::batch::{BatchSlot, BatchedRead};
 use super::policy::IsolatedDriver;
 use super::protocol::{DriverRequest, OpenedSource, ReadRequest, ReadResult};
-use super::supervisor::{RunningDriver, WorkerSupervisor};
+use super::restarts::{RunningDriver, WorkerSupervisor};
 use super::threaded_worker::{CardHealth, Ended};
 use accelmon_core::driver::{Outage, READ_TIMEOUT, Readings, Source};
 use accelmon_core::{Absence, FieldId};
@@ -17,7 +17,7 @@ pub struct SourceProxy<D: IsolatedDriver> {
     /// It is set if this source's reads say whether its card is up.
     card_key: Option<String>,
     /// The next read's place in a batch.
-    ticket: Option<Ticket<D::Settings>>,
+    slot: Option<BatchSlot<D::Settings>>,
     outage: Option<Outage>,
 }
 
@@ -28,7 +28,7 @@ impl<D: IsolatedDriver> SourceProxy<D> {
         opened: OpenedSource,
         card_key: Option<String>,
     ) -> Self {
-        Self { supervisor, running, opened, card_key, ticket: None, outage: None }
+        Self { supervisor, running, opened, card_key, slot: None, outage: None }
     }
 
     fn request(&self, wanted: &[FieldId]) -> ReadRequest {
@@ -37,8 +37,8 @@ impl<D: IsolatedDriver> SourceProxy<D> {
 
     fn fetch(&mut self, wanted: &[FieldId]) -> Result<ReadResult, Ended> {
         let worker = &self.running.worker;
-        let batched = match self.ticket.take() {
-            Some(ticket) => self.running.batcher.redeem(ticket, worker)?,
+        let batched = match self.slot.take() {
+            Some(slot) => self.running.batcher.take_result(slot, worker)?,
             None => None,
         };
         let while_waiting = |waited| {
@@ -59,7 +59,7 @@ impl<D: IsolatedDriver> SourceProxy<D> {
         let Some(key) = &self.card_key else { return };
         self.running.worker.update_health(key, |_| health);
         if health != CardHealth::Up {
-            self.supervisor.check(&self.running);
+            self.supervisor.end_or_probe_if_due(&self.running);
         }
     }
 }
@@ -78,7 +78,7 @@ impl<D: IsolatedDriver> Source for SourceProxy<D> {
     }
 
     fn prefetch(&mut self, wanted: &[FieldId]) {
-        self.ticket = Some(self.running.batcher.add(self.request(wanted)));
+        self.slot = Some(self.running.batcher.add(self.request(wanted)));
     }
 
     fn read(&mut self, wanted: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {

@@ -10,6 +10,7 @@ use accelmon_core::Moment;
 use accelmon_core::driver::{Card, Finding};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -26,6 +27,7 @@ pub struct ThreadedWorker<Settings: Message> {
     unused_sources: Mutex<Vec<SourceId>>,
     cards: Mutex<Cards>,
     ending: OnceLock<Ending>,
+    unanswered_pings: AtomicUsize,
     timeouts: Timeouts,
     pub started: Moment,
 }
@@ -35,10 +37,8 @@ pub struct Ended;
 
 #[derive(Clone)]
 pub enum Ending {
-    /// It crashed, hung in a scan, or reached none of its devices.
+    /// It crashed, stopped answering, hung in a scan, or reached none of its devices.
     Failed(String),
-    /// It answered no ping, so the reads that it left waiting say nothing of their devices.
-    Silent(String),
     /// A fresh process reaches a device that this worker does not.
     Outdated,
     /// It has no devices, or the sampler has stopped.
@@ -80,6 +80,7 @@ impl<Settings: Message> ThreadedWorker<Settings> {
             unused_sources: Mutex::default(),
             cards: Mutex::default(),
             ending: OnceLock::new(),
+            unanswered_pings: AtomicUsize::new(0),
             timeouts,
             started: Moment::now(),
         }
@@ -103,7 +104,7 @@ impl<Settings: Message> ThreadedWorker<Settings> {
             Some(connection) => Ok(connection),
             None => self.worker.lock().connect(),
         };
-        let deadline = Moment::now() + self.timeouts.silence;
+        let deadline = Moment::now() + self.timeouts.ping;
         connection.and_then(|connection| connection.send(request, deadline)).map_err(|error| self.fail_after(&error))
     }
 
@@ -132,7 +133,8 @@ impl<Settings: Message> ThreadedWorker<Settings> {
         mut while_waiting: impl FnMut(Duration),
     ) -> Result<R, Ended> {
         let began = Moment::now();
-        let mut next_ping = began + self.timeouts.silence;
+        // The first ping comes before the sampler would call the device unresponsive.
+        let mut next_ping = began + CHECK_PERIOD;
         loop {
             call = match self.wait_until(call, Moment::now() + CHECK_PERIOD)? {
                 Ok(reply) => return Ok(reply),
@@ -140,7 +142,7 @@ impl<Settings: Message> ThreadedWorker<Settings> {
             };
             if Moment::now() >= next_ping {
                 self.ping()?;
-                next_ping = Moment::now() + self.timeouts.silence;
+                next_ping = Moment::now() + self.timeouts.ping;
             }
             while_waiting(Moment::now().since(began));
         }
@@ -155,11 +157,17 @@ impl<Settings: Message> ThreadedWorker<Settings> {
     }
 
     fn ping(&self) -> Result<(), Ended> {
+        self.unanswered_pings.fetch_add(1, SeqCst);
         let ping = self.send(DriverRequest::Ping)?;
-        if self.wait_until(ping, Moment::now() + self.timeouts.silence)?.is_ok() {
-            return Ok(());
+        if self.wait_until(ping, Moment::now() + self.timeouts.ping)?.is_err() {
+            return Err(self.fail_because("stopped answering"));
         }
-        Err(self.end_with(|process| Ending::Silent(process.stop_because("stopped answering").to_string())))
+        self.unanswered_pings.fetch_sub(1, SeqCst);
+        Ok(())
+    }
+
+    pub fn is_responsive(&self) -> bool {
+        self.unanswered_pings.load(SeqCst) == 0 && self.ending().is_none()
     }
 
     /// Marks a source to be dropped at the next [`close_unused_sources`](Self::close_unused_sources). It does not block.

@@ -92,7 +92,7 @@ impl Rig {
         files.iter().for_each(|file| rig.set(file));
         let second = Duration::from_secs(1);
         let timeouts = Timeouts {
-            silence: 2 * second,
+            ping: 3 * second,
             start: 5 * second,
             call: 5 * second,
             all_down: second,
@@ -143,7 +143,10 @@ fn a_stopped_worker_is_replaced() {
     let rig = Rig::start(&[], BRISK);
     let first = rig.reader_after(0);
     signal(first, Signal::STOP);
-    eventually(|| rig.says("stopped answering") && rig.state() == DeviceState::Unreachable);
+    eventually(|| {
+        assert_ne!(rig.state(), DeviceState::Unresponsive, "the worker's silence was blamed on the device");
+        rig.says("stopped answering") && rig.state() == DeviceState::Unreachable
+    });
     rig.reader_after(first);
     assert!(rig.says("one card") && !exists(first));
     assert_eq!(rig.node.devices().len(), 1);

@@ -36,7 +36,7 @@ fn row(plugin: &PluginStatus) -> Vec<String> {
         }
         state => state.to_string(),
     };
-    let file = plugin.source.rsplit('/').next().unwrap_or_default().into();
+    let file = plugin.source.to_string().rsplit('/').next().unwrap_or_default().into();
     let kind = or_dash(plugin.kind.map(|kind| kind.to_string()));
     let version = or_dash(plugin.version.clone());
     vec![plugin.name.clone(), kind, version, state, file, or_dash(plugin.summary.clone())]

@@ -8,7 +8,7 @@ use accelmon_core::{FieldId, Moment, catalog};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The sample at a stretch's first moment, and the one at its last, are not written, and so do not count.
+/// The smallest step of a `Moment`. It leaves out a stretch's two ends, whose samples are not written either.
 const INSTANT: Duration = Duration::from_micros(1);
 
 pub struct DeviceFigures {

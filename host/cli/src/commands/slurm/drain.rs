@@ -5,6 +5,7 @@ use crate::output;
 use accelmon_core::health::{Coverage, DrainRule, Incident, Severity, TestResult, Verdict};
 use accelmon_core::state::STATE_CHECK;
 use accelmon_core::text::{clip, printable};
+use accelmon_runtime::PluginList;
 use accelmon_server::api::health::{HealthReport, OnDevice};
 use anyhow::Context;
 use std::time::{Duration, Instant};
@@ -93,7 +94,7 @@ impl DrainOptions {
             report.incidents.into_iter().partition(|incident| incident.item.is_open_failure());
         // After a loss of the state, new incidents get the old numbers. One that was never a failure drained nothing.
         over.retain(|OnDevice { item, .. }| item.problem.severity == Severity::Fail || item.changed.is_some());
-        let mut rule = report.drains_on;
+        let mut rule = daemon.get::<PluginList>("/api/v1/plugins").await?.drain_rule();
         self.drain_on.iter().for_each(|check| rule.trust(check));
         let is_silent_device = |result: &TestResult| {
             result.test == PRESENCE && result.device.is_some() && result.verdict == Verdict::Error
@@ -110,7 +111,7 @@ impl Failures {
 
     /// Why the drain for this incident must stay although no failure is open.
     fn obstacle(&self, check: &str, incident: u64) -> Option<String> {
-        if let Some(unchecked) = self.rule.blind_spot(&self.coverage) {
+        if let Some(unchecked) = self.rule.unchecked_draining_check(&self.coverage) {
             return Some(format!("{unchecked} could not be checked"));
         }
         (self.has_lost_state || !has(&self.over, check, incident))

@@ -52,7 +52,7 @@ impl Derivation {
             outputs: outputs.collect::<anyhow::Result<_>>()?,
             output_ids: OnceLock::new(),
             output_watch: Mutex::default(),
-            ticks: program.sandbox.environment.clock().join(Stage::Derivations { depth: 0 }),
+            ticks: program.sandbox.environment.clock().register(Stage::Derivations { depth: 0 }),
             resident: Resident::new(program, instance),
         })
     }

@@ -58,7 +58,7 @@ impl Diagnostic {
             return;
         }
         let clock = environment.clock();
-        let ticks = clock.join(Stage::Checks);
+        let ticks = clock.register(Stage::Checks);
         let mut journal_news = environment.journal_news.subscribe();
         let mut device_news = environment.device_news.subscribe();
         let mut rounds = 0;

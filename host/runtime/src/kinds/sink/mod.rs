@@ -64,9 +64,9 @@ impl Sink {
         for required in description.fields.iter().filter(|name| !name.ends_with('?')) {
             table.select(required)?;
         }
-        let is_tried_out = matches!(sandbox.environment.settings.source, PluginSource::File(_));
+        let is_single_file = matches!(sandbox.environment.settings.source, PluginSource::File(_));
         let has_output = sandbox.sidecar.output.is_some();
-        ensure!(has_output || is_tried_out || !declared.push_only, "it needs an [output] in {}.toml", sandbox.name);
+        ensure!(has_output || is_single_file || !declared.push_only, "it needs an [output] in {}.toml", sandbox.name);
         let frame = if has_output {
             FileFrame::of(&mut instance).await.map_err(|error| anyhow!(error.message))?
         } else {

@@ -16,7 +16,7 @@ const MAX_EVENTS: usize = 2000;
 /// loses it.
 #[derive(Clone, Debug)]
 pub struct NewsCursor {
-    told: state::SinkCursor,
+    delivered: state::SinkCursor,
     is_unsaved: bool,
 }
 
@@ -28,13 +28,13 @@ pub fn is_full(news: &News) -> bool {
 impl NewsCursor {
     /// A new sink hears of the incidents that are open, and otherwise nothing of the past.
     pub fn load(services: &Services, sink: &str) -> Self {
-        let told = services.saved.sink_cursor(sink).unwrap_or_else(|| state::SinkCursor {
+        let delivered = services.saved.sink_cursor(sink).unwrap_or_else(|| state::SinkCursor {
             event: services.health.events.last_id(),
             incident: services.health.incidents.closed().iter().map(|incident| incident.id).max().unwrap_or(0),
             open: BTreeMap::new(),
             job: services.jobs.last_finished(),
         });
-        let mut cursor = Self { told, is_unsaved: true };
+        let mut cursor = Self { delivered, is_unsaved: true };
         cursor.save(services, sink);
         cursor
     }
@@ -42,7 +42,7 @@ impl NewsCursor {
     pub fn save(&mut self, services: &Services, sink: &str) {
         if self.is_unsaved {
             self.is_unsaved = false;
-            services.saved.set_sink_cursor(sink, &self.told);
+            services.saved.set_sink_cursor(sink, &self.delivered);
             services.release_delivered();
         }
     }
@@ -50,15 +50,15 @@ impl NewsCursor {
     /// The next batch of news, and the cursor after it.
     pub fn next_batch(&self, services: &Services) -> anyhow::Result<(News, Self)> {
         let indexes = DeviceIndexes::new(&services.node);
-        let mut next = self.told.clone();
+        let mut next = self.delivered.clone();
 
         // Events and reports that have been dropped are passed over, or the sink would seem to be behind for ever.
         let last_event = services.health.events.last_id();
-        let events = services.health.events.after(self.told.event, MAX_EVENTS);
+        let events = services.health.events.after(self.delivered.event, MAX_EVENTS);
         next.event = events.last().map_or(last_event, |event| event.id);
 
         let last_job = services.jobs.last_finished();
-        let reports = services.jobs.finished_after(self.told.job, MAX_JOBS);
+        let reports = services.jobs.finished_after(self.delivered.job, MAX_JOBS);
         next.job = reports.last().map_or(last_job, |&(sequence, _)| sequence);
         let mut jobs = Vec::new();
         for (_, report) in reports {
@@ -68,8 +68,8 @@ impl NewsCursor {
 
         let incidents = self.incident_changes(services, &indexes, &mut next);
         let events = events.iter().map(|event| events::describe(event, &indexes)).collect();
-        let is_unsaved = self.is_unsaved || next != self.told;
-        Ok((News { events, incidents, jobs }, Self { told: next, is_unsaved }))
+        let is_unsaved = self.is_unsaved || next != self.delivered;
+        Ok((News { events, incidents, jobs }, Self { delivered: next, is_unsaved }))
     }
 
     fn incident_changes(
@@ -91,12 +91,12 @@ impl NewsCursor {
                 let previous_severity = previous.map(|previous| previous.to_string());
                 changes.push(IncidentChange { incident, closed, previous_severity });
             };
-            let told = self.told.open.get(&id).copied();
-            match (incident.closed, told) {
-                (None, _) if told != Some(severity) => tell(None, told),
-                (Some(closed), Some(_)) => tell(Some(closed), told),
+            let delivered = self.delivered.open.get(&id).copied();
+            match (incident.closed, delivered) {
+                (None, _) if delivered != Some(severity) => tell(None, delivered),
+                (Some(closed), Some(_)) => tell(Some(closed), delivered),
                 // It has opened and closed since the last batch.
-                (Some(closed), None) if id > self.told.incident => {
+                (Some(closed), None) if id > self.delivered.incident => {
                     tell(None, None);
                     tell(Some(closed), Some(severity));
                 }

@@ -24,7 +24,7 @@ const MAX_TURNOVER: f64 = 0.25;
 /// A sink also pushes early after this many events.
 const MAX_NEW_EVENTS: u64 = 2000;
 /// How often a waiting sink looks at those two limits.
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
+const PRESSURE_CHECK_PERIOD: Duration = Duration::from_secs(1);
 /// Enough for all the news that is held for a sink. A storm that never ends must not keep a reload waiting.
 const MAX_ROUNDS: usize = 300;
 
@@ -196,11 +196,11 @@ async fn wait_until_due(services: &Services, every: Duration) {
     let turnover = budget.turnover();
     let last_event = events.last_id();
     loop {
-        let look = clock.now().next_tick(LOOK_PERIOD).min(due);
-        clock.wait_for_tick(Stage::Reports, look, every).await;
+        let next_check = clock.now().next_tick(PRESSURE_CHECK_PERIOD).min(due);
+        clock.wait_for_tick(Stage::Reports, next_check, every).await;
         let is_pressing =
             budget.turnover() - turnover >= MAX_TURNOVER || events.last_id() - last_event >= MAX_NEW_EVENTS;
-        if look == due || is_pressing {
+        if next_check == due || is_pressing {
             return;
         }
     }

@@ -12,7 +12,7 @@ use crate::client::Worker;
 use crate::process::abandoned;
 use crate::service::Message;
 use accelmon_core::Moment;
-use accelmon_core::driver::{Finding, FindingLevel, Interruption, Scan};
+use accelmon_core::driver::{Finding, FindingLevel, Scan};
 use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -65,7 +65,7 @@ impl<D: IsolatedDriver> ProbeState<D> {
 
 impl<D: IsolatedDriver> SupervisorState<D> {
     /// What a scan gives while there is no worker.
-    fn idle_scan(&self, interruption: Option<Interruption>) -> Scan {
+    fn idle_scan(&self, interruption: Option<String>) -> Scan {
         Scan { findings: self.findings.clone(), interruption, next_scan: Some(self.next_start), ..Scan::default() }
     }
 
@@ -78,13 +78,13 @@ impl<D: IsolatedDriver> SupervisorState<D> {
         self.idle_scan(None)
     }
 
-    fn failed(&mut self, settings: &D::Settings, interruption: Interruption) -> Scan {
+    fn failed(&mut self, settings: &D::Settings, reason: String) -> Scan {
         let delay = self.timeouts.restart.next_delay();
-        tracing::warn!("{}; trying again in {delay:?}", interruption.reason);
+        tracing::warn!("{reason}; trying again in {delay:?}");
         self.next_start = Moment::now() + delay;
         self.findings.retain(|finding| finding.level == FindingLevel::Problem);
-        self.findings.push(D::explain_failure(settings, interruption.reason.clone()));
-        self.idle_scan(Some(interruption))
+        self.findings.push(D::explain_failure(settings, reason.clone()));
+        self.idle_scan(Some(reason))
     }
 }
 
@@ -146,7 +146,7 @@ impl<D: IsolatedDriver> WorkerSupervisor<D> {
         };
         let worker = match Worker::spawn(hosted::role::<D>(D::ROLE)) {
             Ok(worker) => ThreadedWorker::new(worker, state.timeouts.clone()),
-            Err(error) => return state.failed(&settings, Interruption::because(format!("{error:#}"))),
+            Err(error) => return state.failed(&settings, format!("{error:#}")),
         };
         let running = Arc::new(RunningDriver { worker, settings, batcher: Batcher::new() });
         state.current = Some(running.clone());
@@ -185,7 +185,7 @@ impl<D: IsolatedDriver> WorkerSupervisor<D> {
         state.expected_cards.extend(scan.cards.iter().map(|card| card.key.clone()));
         state.findings.clone_from(&scan.findings);
         drop(state);
-        let next_check = self.check(running);
+        let next_check = self.end_or_probe_if_due(running);
         if running.worker.ending().is_some() {
             return self.report_ending(running);
         }
@@ -198,13 +198,10 @@ impl<D: IsolatedDriver> WorkerSupervisor<D> {
         state.current = None;
         let probe = std::mem::replace(&mut state.probe, ProbeState::Unneeded);
         let scan = match running.worker.ending().cloned() {
-            Some(Ending::Failed(reason)) => state.failed(&running.settings, Interruption::because(reason)),
-            Some(Ending::Silent(reason)) => {
-                state.failed(&running.settings, Interruption { reason, caused_stalls: true })
-            }
+            Some(Ending::Failed(reason)) => state.failed(&running.settings, reason),
             Some(Ending::Outdated) => {
                 let reason = format!("the {} worker is restarting to take back a device", D::ROLE);
-                state.idle_scan(Some(Interruption::because(reason)))
+                state.idle_scan(Some(reason))
             }
             Some(Ending::Unneeded) | None => Scan::default(),
         };
@@ -214,7 +211,7 @@ impl<D: IsolatedDriver> WorkerSupervisor<D> {
     }
 
     /// Ends a worker that reaches no card, and starts a probe if one is due. Returns when to check again.
-    pub fn check(self: &Arc<Self>, running: &Arc<RunningDriver<D>>) -> Moment {
+    pub fn end_or_probe_if_due(self: &Arc<Self>, running: &Arc<RunningDriver<D>>) -> Moment {
         let all_down_deadline = running.worker.end_if_all_down();
         let up = running.worker.cards_up();
         let now = Moment::now();
