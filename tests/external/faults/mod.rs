@@ -4,13 +4,13 @@
 //! `ACCELMON_FAULT_ROUNDS` repeats that.
 
 mod clients;
-mod faults;
+mod planted;
 mod power_cuts;
 mod rig;
 mod truth;
 
 use accelmon_harness::eventually;
-use faults::Fault;
+use planted::Fault;
 use rig::Rig;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
