@@ -127,9 +127,9 @@ impl Engine {
 impl Drop for Engine {
     fn drop(&mut self) {
         self.host.jobs.close();
-        self.host.leases.close();
+        self.host.access.leases.close();
         self.host.plugins.stop();
-        self.host.gate.close();
+        self.host.access.gate.close();
         self.host.node.stop();
         self.host.health.events.flush();
         self.host.saved.close();
@@ -159,13 +159,8 @@ fn start_host(
     let gate = Gate::new(node.clone(), jobs.clone(), config.diagnostics.locks.clone().or(default_locks));
     let forbidden = why_settings_cannot_change(settings, &runtime.mode);
     let leases = Leases::open(node.clone(), saved.clone(), controls.clone(), runtime.boot_id.clone(), forbidden);
-    let access = Arc::new(DeviceAccess {
-        node: node.clone(),
-        gate: gate.clone(),
-        leases: leases.clone(),
-        compute,
-        settings: config.diagnostics.clone(),
-    });
+    let access =
+        Arc::new(DeviceAccess { node: node.clone(), gate, leases, compute, settings: config.diagnostics.clone() });
     let services = Services {
         node: node.clone(),
         saved: saved.clone(),
@@ -179,7 +174,7 @@ fn start_host(
     let injector = simulator.map(|simulator| -> Injector {
         Box::new(move |device, fault| simulator.inject(device, SimulatedFault::named(fault)?))
     });
-    Ok(Host { node, saved, health, plugins, jobs, access, gate, leases, controls, injector, last_reload: None.into() })
+    Ok(Host { node, saved, health, plugins, jobs, access, controls, injector, last_reload: None.into() })
 }
 
 fn why_settings_cannot_change(settings: &Settings, mode: &Mode) -> Option<&'static str> {

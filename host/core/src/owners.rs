@@ -1,8 +1,9 @@
 //! Whom the devices are given to: schedulers' jobs and Kubernetes pods.
 
+use crate::device_ids::DeviceIndexes;
 use crate::{DeviceIndex, Node};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fmt;
 
 /// A job or a container, with as much as is known of it.
@@ -52,14 +53,10 @@ impl Node {
             Pods::NoKubelet | Pods::Unknown(_) => BTreeSet::new(),
         };
         drop(holdings);
-        if jobs.is_empty() {
-            return owners;
-        }
         let shows_users = self.settings().process_names_from.is_some();
-        let indexes: HashMap<_, _> =
-            self.devices().iter().map(|device| (device.identity().id.clone(), device.index)).collect();
+        let indexes = DeviceIndexes::new(self);
         owners.extend(jobs.into_iter().filter_map(|(device, owner)| {
-            Some((*indexes.get(&device)?, Owner { user: owner.user.filter(|_| shows_users), ..owner }))
+            Some((indexes.find(&device)?, Owner { user: owner.user.filter(|_| shows_users), ..owner }))
         }));
         owners
     }

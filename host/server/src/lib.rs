@@ -14,10 +14,8 @@ pub mod token;
 
 use accelmon_core::controls::Controls;
 use accelmon_core::driver::Finding;
-use accelmon_core::gate::Gate;
 use accelmon_core::health::Health;
 use accelmon_core::jobs::Jobs;
-use accelmon_core::leases::Leases;
 use accelmon_core::state::SavedState;
 use accelmon_core::{DeviceIndex, Node};
 use accelmon_runtime::{DeviceAccess, Plugins};
@@ -35,8 +33,6 @@ pub struct Host {
     pub plugins: Plugins,
     pub jobs: Arc<Jobs>,
     pub access: Arc<DeviceAccess>,
-    pub gate: Arc<Gate>,
-    pub leases: Arc<Leases>,
     /// Only where the config allows writing to hardware.
     pub controls: Option<Arc<dyn Controls>>,
     /// Only with simulated devices.

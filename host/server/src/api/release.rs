@@ -23,7 +23,7 @@ pub struct Released {
 
 pub(super) async fn hold(State(host): State<Arc<Host>>, Extension(caller): Extension<Caller>) -> ApiResult<Response> {
     caller.must_be_privileged("release the devices")?;
-    if let Some(holder) = host.leases.any_holder() {
+    if let Some(holder) = host.access.leases.any_holder() {
         let why = format!("{holder} has changed a device's settings, which could not be put back during a release");
         return Err(ApiError::new(StatusCode::CONFLICT, why));
     }

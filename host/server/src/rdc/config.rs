@@ -43,7 +43,7 @@ impl Rdc {
             Type::try_from(setting.r#type).ok().filter(|_| setting.target_value > 0).ok_or(Code::BadParameter)?;
         let mut configs = self.configs.clone().lock_owned().await;
         let devices = self.occupied_group(group)?;
-        let leases = self.host.leases.clone();
+        let leases = self.host.access.leases.clone();
         if !self.may_write_hardware() {
             return Err(Code::Permission);
         }

@@ -56,7 +56,8 @@ impl Rdc {
     /// Also starts the check of its policies, which ends with it.
     fn start(host: Arc<Host>, test_numbers: Option<TestNumbers>, is_authenticated: bool) -> std::io::Result<Arc<Self>> {
         let (rule_added, added_rules) = std::sync::mpsc::sync_channel(1);
-        let check = PolicyCheck::new(host.node.clone(), host.health.clone(), host.gate.clone(), host.controls.clone());
+        let check =
+            PolicyCheck::new(host.node.clone(), host.health.clone(), host.access.gate.clone(), host.controls.clone());
         let rdc = Arc::new(Self {
             host,
             test_numbers,
