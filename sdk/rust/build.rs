@@ -6,8 +6,20 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-const COMMON_INTERFACES: [&str; 9] =
-    ["types", "smi", "events", "incidents", "owners", "log", "config", "state", "daemon"];
+const COMMON_INTERFACES: [&str; 12] = [
+    "types",
+    "smi",
+    "events",
+    "incidents",
+    "owners",
+    "log",
+    "config",
+    "state",
+    "daemon",
+    "files",
+    "commands",
+    "endpoints",
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=wit/worlds.wit");

@@ -1,7 +1,15 @@
 //! Code generated from the WIT: one module for what plugins import, and one for each kind's exports.
 
 pub mod common {
-    wasmtime::component::bindgen!({ path: "../../wit", world: "common" });
+    wasmtime::component::bindgen!({
+        path: "../../wit",
+        world: "common",
+        imports: {
+            "accelmon:plugin/files": async,
+            "accelmon:plugin/commands.run": async,
+            "accelmon:plugin/endpoints.send": async,
+        },
+    });
 }
 
 macro_rules! world {
@@ -22,6 +30,9 @@ macro_rules! world {
                     "accelmon:plugin/config": crate::bindings::config,
                     "accelmon:plugin/state": crate::bindings::state,
                     "accelmon:plugin/daemon": crate::bindings::daemon,
+                    "accelmon:plugin/files": crate::bindings::files,
+                    "accelmon:plugin/commands": crate::bindings::commands,
+                    "accelmon:plugin/endpoints": crate::bindings::endpoints,
                     $($($resource: $type,)*)?
                 },
             });
@@ -36,6 +47,7 @@ world!(diagnostic_world "diagnostic-plugin",
         "accelmon:plugin/counters": async | trappable,
         "accelmon:plugin/clocks": async,
         "accelmon:plugin/health.bus": async,
+        "accelmon:plugin/health.refresh-readings": async,
         "accelmon:plugin/ascend": async | trappable,
     },
     resources: {
@@ -54,7 +66,10 @@ world!(diagnostic_world "diagnostic-plugin",
 world!(derivation_world "derivation-plugin");
 world!(sink_world "sink-plugin");
 
-pub use common::accelmon::plugin::{config, daemon, events, incidents, log, owners, smi, state, types};
+pub use common::accelmon::plugin::{
+    commands, config, daemon, endpoints, events, files, incidents, log, owners, smi, state, types,
+};
+pub use derivation_world::accelmon::plugin::node_fields;
 pub use derivation_world::exports::accelmon::plugin::derivation;
 pub use diagnostic_world::accelmon::plugin::{ascend, clocks, compute, counters, health, kernel_log, progress};
 pub use diagnostic_world::exports::accelmon::plugin::diagnostic;

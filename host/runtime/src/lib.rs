@@ -6,6 +6,7 @@
 mod call_error;
 mod engine;
 mod flow;
+mod fresh_readings;
 mod policy;
 mod threads;
 
@@ -15,6 +16,7 @@ mod load;
 // What the runtime is given, and what it shows of itself.
 mod active;
 mod grants;
+mod mounts;
 mod services;
 mod settings;
 mod status;
@@ -22,6 +24,7 @@ mod status;
 // The host's side of the WIT.
 mod bindings;
 mod interfaces;
+mod reach;
 
 // One version of one plugin.
 mod kinds;

@@ -14,7 +14,10 @@ pub mod common {
 include!(concat!(env!("OUT_DIR"), "/worlds.rs"));
 
 pub mod host {
-    pub use super::common::accelmon::plugin::{config, daemon, events, incidents, log, owners, smi, state};
+    pub use super::common::accelmon::plugin::{
+        commands, config, daemon, endpoints, events, files, incidents, log, owners, smi, state,
+    };
+    pub use super::derivation::accelmon::plugin::node_fields;
     pub use super::diagnostic::accelmon::plugin::{health, kernel_log, progress};
     pub use super::sink::accelmon::plugin::delivery;
 }

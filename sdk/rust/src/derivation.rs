@@ -3,6 +3,7 @@
 use crate::bindings::derivation::exports::accelmon::plugin::derivation::Guest;
 pub use crate::bindings::derivation::exports::accelmon::plugin::derivation::{Column, Description, Frame};
 use crate::bindings::{Glue, start, with_plugin};
+use crate::host::node_fields;
 use crate::{About, Field, Result};
 
 pub trait Derivation {
@@ -10,7 +11,20 @@ pub trait Derivation {
     fn describe(&mut self) -> Result<Description>;
 
     /// Returns a value or `None` for each declared output, for one device.
-    fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>>;
+    fn derive(&mut self, _row: Row) -> Result<Vec<Option<f64>>> {
+        Ok(Vec::new())
+    }
+
+    /// Returns a value or `None` for each field that `describe` has passed to [`declare_node_field`]. It runs once for
+    /// each frame, before the rows.
+    fn derive_node(&mut self, _frame: &Frame) -> Result<Vec<Option<f64>>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Call in `describe` for each field that belongs to the node, and to no device.
+pub fn declare_node_field(field: &Field) {
+    node_fields::declare(field);
 }
 
 impl Description {
@@ -74,6 +88,10 @@ impl<G: Glue<Plugin: Derivation>> Guest for Exported<G> {
     }
 
     fn derive(frame: Frame) -> Result<Vec<Vec<f64>>, String> {
+        let of_node = with_plugin::<G, _>(|plugin| plugin.derive_node(&frame)).map_err(|error| error.to_string())?;
+        if !of_node.is_empty() {
+            node_fields::set(&Vec::from_iter(of_node.into_iter().map(|value| value.unwrap_or(f64::NAN))));
+        }
         let mut columns: Vec<Vec<f64>> = Vec::new();
         for row in frame.rows() {
             let values = with_plugin::<G, _>(|plugin| plugin.derive(row)).map_err(|error| error.to_string())?;

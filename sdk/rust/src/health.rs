@@ -2,12 +2,13 @@
 
 pub use crate::bindings::host::health::{Binding, BusDevice, UnacknowledgedEvent};
 pub use crate::host::health::{
-    acknowledged, bus, check_node_too, down_for, mark_lasting, mark_until_tested, run_again, schedule,
-    unacknowledged_events, unreached, watch_devices,
+    acknowledged, allow_either_scope, bus, check_node_too, down_for, mark_lasting, mark_until_tested, refresh_readings,
+    run_again, schedule, unacknowledged_events, unreached, watch_devices,
 };
 
-use crate::diagnostic::Description;
-use crate::{Outcome, Result, daemon, smi, state};
+use crate::bindings::host::health::{DeviceMeasurement, DeviceOutcome, DeviceVerdict};
+use crate::diagnostic::{Description, Measurement};
+use crate::{Outcome, Result, Verdict, daemon, smi, state};
 use std::collections::BTreeMap;
 
 /// Describes a check of each device that runs this often, and in `accelmon diag` only by name.
@@ -20,6 +21,21 @@ pub fn every(seconds: f64, summary: &str) -> Description {
 pub fn skip_unless_up(device: u32) -> Option<Outcome> {
     let state = smi::device_status(device).map_or("gone".into(), |status| status.state);
     (state != "up").then(|| Outcome::skip(format!("the device is {state}")))
+}
+
+/// With node scope, gives one of the run's devices a verdict of its own. `lasting` is as [`mark_lasting`].
+pub fn judge_device(device: u32, outcome: Outcome, lasting: bool) -> Result<()> {
+    let Outcome { verdict, reason, action, measurements } = outcome;
+    let verdict = match verdict {
+        Verdict::Pass => DeviceVerdict::Pass,
+        Verdict::Warn => DeviceVerdict::Warn,
+        Verdict::Fail => DeviceVerdict::Fail,
+        Verdict::Skip => DeviceVerdict::Skip,
+        Verdict::Error => DeviceVerdict::Error,
+    };
+    let convert = |Measurement { name, value, unit }| DeviceMeasurement { name, value, unit };
+    let measurements = measurements.into_iter().map(convert).collect();
+    Ok(crate::host::health::judge_device(device, &DeviceOutcome { verdict, reason, action, measurements, lasting })?)
 }
 
 /// Numbers that a check remembers about a device, or the node, across runs and restarts.

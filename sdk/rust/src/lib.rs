@@ -32,6 +32,9 @@ use testing::host;
 pub type Error = Box<dyn std::error::Error>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// The index that stands for the node itself, in [`smi`] and in a sink's layout.
+pub const NODE: u32 = u32::MAX;
+
 /// Devices and their readings.
 pub mod smi {
     pub use crate::bindings::host::smi::{Absence, Fan, Limit, Link, Process, Sample, Series, Status};
@@ -81,8 +84,8 @@ pub mod events {
 
 /// The open incidents, and the health status of the node and of each device.
 pub mod incidents {
-    pub use crate::bindings::host::incidents::{Incident, Statuses};
-    pub use crate::host::incidents::{current, health};
+    pub use crate::bindings::host::incidents::{CheckMeasurement, Incident, Statuses};
+    pub use crate::host::incidents::{current, health, measurements};
 
     impl Statuses {
         /// A device's status. One that has arrived since these were asked for gets 3, which means not checked.
@@ -129,7 +132,7 @@ pub mod owners {
 /// For sinks that the host pushes.
 pub mod delivery {
     pub use crate::bindings::host::delivery::{IncidentChange, JobReport, News};
-    pub use crate::host::delivery::{main_path, no_samples, push_only, send_also, take_news};
+    pub use crate::host::delivery::{main_path, no_samples, node_samples, push_only, send_also, take_news};
 }
 
 /// Performance counters around a dispatch. They exist only in wasm, so try them with `accelmon plugin test`.
@@ -140,6 +143,28 @@ pub mod counters {
 /// Holds a device's clocks steady for a run. It exists only in wasm, so try it with `accelmon plugin test`.
 pub mod clocks {
     pub use crate::bindings::diagnostic::accelmon::plugin::clocks::{Mode, Ratios, set_mode};
+}
+
+/// The programs under `[commands]` in the sidecar.
+pub mod commands {
+    pub use crate::bindings::host::commands::Output;
+    pub use crate::host::commands::{names, run};
+}
+
+/// The URLs under `[endpoints]` in the sidecar.
+pub mod endpoints {
+    pub use crate::bindings::host::endpoints::{Request, Response};
+    pub use crate::host::endpoints::{names, send};
+
+    /// Sends a `GET` for a path below the endpoint's URL.
+    pub fn get(name: &str, path: &str) -> Result<Response, String> {
+        send(name, &Request { method: "GET".into(), path: path.into(), content_type: String::new(), body: Vec::new() })
+    }
+}
+
+/// The folders under `read` in the sidecar. `std::fs` reads them too, but unit tests can make up only these.
+pub mod files {
+    pub use crate::host::files::{entries, read};
 }
 
 /// The host's log.
@@ -178,6 +203,11 @@ impl events::FaultClass {
 }
 
 impl Device {
+    /// Whether this entry of a sink's layout stands for the node itself.
+    pub fn is_node(&self) -> bool {
+        self.index == NODE
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }

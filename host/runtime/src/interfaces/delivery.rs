@@ -9,6 +9,7 @@ const MAX_EXTRA_REQUESTS: usize = 4;
 pub struct DeliveryHost {
     pub push_only: bool,
     pub no_samples: bool,
+    pub node_samples: bool,
     pub main_path: String,
     pub news: Option<News>,
     pub extra_requests: Vec<(String, Vec<u8>)>,
@@ -27,6 +28,10 @@ impl Host for DeliveryHost {
 
     fn no_samples(&mut self) {
         self.no_samples = true;
+    }
+
+    fn node_samples(&mut self) {
+        self.node_samples = true;
     }
 
     fn main_path(&mut self, path: String) {

@@ -1,10 +1,14 @@
 //! `accelmon:plugin/health`.
 
 use super::events::describe;
-use crate::bindings::health::{Binding, BusDevice, Host, UnacknowledgedEvent};
+use super::outcome;
+use crate::bindings::health::{Binding, BusDevice, DeviceOutcome, Host, UnacknowledgedEvent};
+use crate::fresh_readings::FreshReadings;
+use crate::grants::RunPermissions;
 use accelmon_core::device_ids::DeviceIndexes;
-use accelmon_core::health::{self, Bus, Health};
+use accelmon_core::health::{self, Bus, Health, TestResult};
 use accelmon_core::{DeviceIndex, Node};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,6 +18,7 @@ pub struct Declared {
     pub every_seconds: Option<f64>,
     pub checks_node_too: bool,
     pub watches_devices: bool,
+    pub allows_either_scope: bool,
 }
 
 /// What a diagnostic has said through this interface in the run in progress.
@@ -24,6 +29,8 @@ pub struct RunNotes {
     pub run_again: Option<Duration>,
     /// The newest event that it has been given.
     pub last_event: u64,
+    /// The verdicts that it has given to single devices.
+    pub device_results: BTreeMap<DeviceIndex, TestResult>,
 }
 
 /// There is no device with the index that the guest gave.
@@ -37,10 +44,12 @@ pub(super) fn device_id(node: &Node, device: Option<u32>) -> Result<Option<Strin
 }
 
 pub struct HealthHost<'a> {
-    pub node: &'a Node,
+    pub node: &'a Arc<Node>,
     pub health: &'a Health,
     pub bus: Option<&'a Arc<dyn Bus>>,
+    pub fresh_readings: &'a FreshReadings,
     pub check: &'a str,
+    pub run: &'a RunPermissions,
     pub declared: &'a mut Declared,
     pub notes: &'a mut RunNotes,
 }
@@ -56,6 +65,22 @@ impl Host for HealthHost<'_> {
 
     fn watch_devices(&mut self) {
         self.declared.watches_devices = true;
+    }
+
+    fn allow_either_scope(&mut self) {
+        self.declared.allows_either_scope = true;
+    }
+
+    fn judge_device(&mut self, device: u32, found: DeviceOutcome) -> Result<(), String> {
+        self.run.require_device(device)?;
+        let device = DeviceIndex(device);
+        self.notes.device_results.insert(device, outcome::to_device_result(self.check, device, found));
+        Ok(())
+    }
+
+    async fn refresh_readings(&mut self) -> Result<(), String> {
+        let is_complete = self.fresh_readings.take(self.node).await;
+        if is_complete { Ok(()) } else { Err("a device did not answer in time, so its readings are not fresh".into()) }
     }
 
     fn mark_lasting(&mut self) {

@@ -1,6 +1,6 @@
 //! `accelmon:plugin/incidents`.
 
-use crate::bindings::incidents::{Host, Incident, Statuses};
+use crate::bindings::incidents::{CheckMeasurement, Host, Incident, Statuses};
 use accelmon_core::Node;
 use accelmon_core::device_ids::DeviceIndexes;
 use accelmon_core::health::{self, Health};
@@ -14,6 +14,10 @@ impl Host for IncidentsHost<'_> {
     fn current(&mut self) -> Vec<Incident> {
         let indexes = DeviceIndexes::new(self.node);
         self.health.incidents.open().into_iter().map(|incident| describe(incident, &indexes)).collect()
+    }
+
+    fn measurements(&mut self) -> Vec<CheckMeasurement> {
+        Vec::new()
     }
 
     fn health(&mut self) -> Statuses {

@@ -2,6 +2,7 @@
 
 use super::name::check_plugin_name;
 use crate::policy::{Grant, PluginPolicy};
+use crate::reach::{CommandTable, EndpointTable};
 use accelmon_core::units;
 use accelmon_delivery::output::Output;
 use anyhow::{Context, anyhow, ensure};
@@ -22,6 +23,8 @@ pub struct Sidecar {
     pub every: Option<Duration>,
     pub grants: Vec<Grant>,
     pub read: Vec<PathBuf>,
+    pub commands: CommandTable,
+    pub endpoints: EndpointTable,
     config: PluginConfig,
     pub output: Option<Output>,
     pub limits: Limits,
@@ -63,6 +66,8 @@ impl Default for Sidecar {
             every: None,
             grants: Vec::new(),
             read: Vec::new(),
+            commands: CommandTable::new(),
+            endpoints: EndpointTable::new(),
             config,
             output: None,
             limits,

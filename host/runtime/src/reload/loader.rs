@@ -80,6 +80,8 @@ impl Loader {
             CompileError::Rejected(format!("it needs what plugin API {API_VERSION} does not offer: {error:#}"))
         })?;
         let sandbox = Sandbox::new(name, &recipe.origin, recipe.sidecar.clone(), is_fallback, self.environment.clone());
+        // A program or a credential that is missing now may be installed a moment later.
+        let sandbox = sandbox.map_err(|error| CompileError::Failed(format!("{error:#}")))?;
         Ok((Program { code, sandbox: Arc::new(sandbox) }, kind))
     }
 }

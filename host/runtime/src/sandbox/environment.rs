@@ -1,6 +1,7 @@
 //! What every plugin runs in. It knows nothing of any one plugin.
 
 use crate::engine::{self, EpochTimer};
+use crate::fresh_readings::FreshReadings;
 use crate::services::Services;
 use crate::settings::RuntimeSettings;
 use crate::status::PluginListing;
@@ -16,6 +17,7 @@ pub struct Environment {
     pub engine: Engine,
     pub epoch_timer: EpochTimer,
     pub threads: Threads,
+    pub fresh_readings: FreshReadings,
     /// The latest that the reloader has published, for the daemon's own metrics.
     pub listing: watch::Receiver<Arc<PluginListing>>,
     /// Signalled when a watch on a derived field starts or ends.
@@ -39,6 +41,7 @@ impl Environment {
             epoch_timer: EpochTimer::start(engine.clone())?,
             engine,
             threads: Threads::start()?,
+            fresh_readings: FreshReadings::default(),
             listing,
             derived_watches: watch::Sender::new(()),
             journal_news: watch::Sender::new(()),

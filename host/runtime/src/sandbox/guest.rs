@@ -3,7 +3,6 @@
 use super::console::Console;
 use super::limits::{CallInterruption, DEFAULT_MEMORY_BYTES, MAX_HANDLES, MAX_RANDOM_BYTES, MAX_TRANSFER_BYTES};
 use super::memory::MemoryLimit;
-use super::mounts::Mount;
 use super::{Sandbox, failure};
 use crate::call_error::CallError;
 use crate::grants::RunPermissions;
@@ -11,7 +10,9 @@ use crate::interfaces::clocks::ClockLeases;
 use crate::interfaces::delivery::DeliveryHost;
 use crate::interfaces::health::{Declared, RunNotes};
 use crate::interfaces::kernel_log::LineBatch;
+use crate::interfaces::node_fields::NodeFieldsHost;
 use crate::interfaces::progress::ProgressListener;
+use crate::mounts::Mount;
 use std::sync::Arc;
 use tracing::Level;
 use wasmtime::component::ResourceTable;
@@ -24,6 +25,7 @@ pub struct Guest {
     pub declared: Declared,
     pub run: RunState,
     pub delivery: DeliveryHost,
+    pub node_fields: NodeFieldsHost,
     pub mounts: Vec<Mount>,
     pub memory: MemoryLimit,
     pub(super) clock_leases: ClockLeases,
@@ -83,6 +85,7 @@ impl Guest {
             declared: Declared::default(),
             run: RunState::default(),
             delivery: DeliveryHost::default(),
+            node_fields: NodeFieldsHost::default(),
             mounts,
             memory: MemoryLimit { limit, used: 0, refused: false },
             clock_leases: ClockLeases::default(),

@@ -11,6 +11,8 @@ use tokio::runtime::Handle;
 pub const DEFAULT_MEMORY_BYTES: u64 = 64 << 20;
 pub const DEFAULT_CPU: Duration = Duration::from_secs(2);
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+/// For a plugin with commands or endpoints. Many a site's check, and many a BMC, takes 10 s to give up by itself.
+pub const DEFAULT_TIMEOUT_WITH_REACH: Duration = Duration::from_secs(30);
 /// The memory limit does not cover what the host copies out. A scrape of 512 devices is about 5 MiB.
 pub const MAX_TRANSFER_BYTES: usize = 16 << 20;
 /// Handles cost host memory, and those of files cost descriptors.

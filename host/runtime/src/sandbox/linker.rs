@@ -3,15 +3,19 @@
 use super::Guest;
 use crate::bindings;
 use crate::interfaces::clocks::ClocksHost;
+use crate::interfaces::commands::CommandsHost;
 use crate::interfaces::config::ConfigHost;
 use crate::interfaces::daemon::DaemonHost;
 use crate::interfaces::delivery::DeliveryHost;
 use crate::interfaces::device_work::DeviceWorkHost;
+use crate::interfaces::endpoints::EndpointsHost;
 use crate::interfaces::events::EventsHost;
+use crate::interfaces::files::FilesHost;
 use crate::interfaces::health::HealthHost;
 use crate::interfaces::incidents::IncidentsHost;
 use crate::interfaces::kernel_log::KernelLogHost;
 use crate::interfaces::log::LogHost;
+use crate::interfaces::node_fields::NodeFieldsHost;
 use crate::interfaces::owners::OwnersHost;
 use crate::interfaces::progress::ProgressHost;
 use crate::interfaces::smi::SmiHost;
@@ -45,6 +49,10 @@ pub fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     link!(config, ConfigHost<'a>, Guest::config);
     link!(state, StateHost<'a>, Guest::state);
     link!(daemon, DaemonHost<'a>, Guest::daemon);
+    link!(files, FilesHost<'a>, |guest| FilesHost { mounts: &guest.mounts });
+    link!(commands, CommandsHost<'a>, Guest::commands);
+    link!(endpoints, EndpointsHost<'a>, Guest::endpoints);
+    link!(node_fields, &'a mut NodeFieldsHost, |guest| &mut guest.node_fields);
     link!(progress, ProgressHost<'a>, |guest| ProgressHost { listener: &mut guest.run.progress });
     link!(health, HealthHost<'a>, Guest::health);
     link!(kernel_log, KernelLogHost<'a>, Guest::kernel_log);
@@ -90,13 +98,23 @@ impl Guest {
         }
     }
 
+    fn commands(&mut self) -> CommandsHost<'_> {
+        CommandsHost { reach: &self.sandbox.reach, timeout: self.sandbox.reach_timeout() }
+    }
+
+    fn endpoints(&mut self) -> EndpointsHost<'_> {
+        EndpointsHost { reach: &self.sandbox.reach, timeout: self.sandbox.reach_timeout() }
+    }
+
     fn health(&mut self) -> HealthHost<'_> {
         let services = self.sandbox.services();
         HealthHost {
             node: &services.node,
             health: &services.health,
             bus: services.bus.as_ref(),
+            fresh_readings: &self.sandbox.environment.fresh_readings,
             check: &self.sandbox.name,
+            run: &self.run.permissions,
             declared: &mut self.declared,
             notes: &mut self.run.notes,
         }

@@ -7,7 +7,6 @@ mod guest;
 mod limits;
 mod linker;
 mod memory;
-mod mounts;
 mod program;
 
 pub use environment::Environment;
@@ -17,9 +16,11 @@ pub use program::{Exports, Instance, Program};
 
 use crate::grants::Grants;
 use crate::load::sidecar::Sidecar;
+use crate::mounts;
+use crate::reach::Reach;
 use crate::services::Services;
 use crate::status::{Origin, PluginActivity};
-use limits::{CallInterruption, CallLimits, DEFAULT_CPU, DEFAULT_TIMEOUT};
+use limits::{CallInterruption, CallLimits, DEFAULT_CPU, DEFAULT_TIMEOUT, DEFAULT_TIMEOUT_WITH_REACH};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -38,6 +39,7 @@ pub struct Sandbox {
     pub threads: Handle,
     pub activity: Arc<PluginActivity>,
     pub grants: Grants,
+    pub reach: Reach,
     /// A built-in that runs with its defaults, because the files of its name are rejected.
     pub is_fallback: bool,
     retired: watch::Sender<bool>,
@@ -50,9 +52,10 @@ impl Sandbox {
         sidecar: Sidecar,
         is_fallback: bool,
         environment: Arc<Environment>,
-    ) -> Self {
-        Self {
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
             name: name.into(),
+            reach: Reach::new(&sidecar.commands, &sidecar.endpoints, &environment.settings)?,
             sidecar,
             threads: environment.threads.of(*origin == Origin::BuiltIn).clone(),
             activity: Arc::new(PluginActivity::new(name, environment.clock().clone())),
@@ -60,7 +63,7 @@ impl Sandbox {
             environment,
             is_fallback,
             retired: watch::Sender::new(false),
-        }
+        })
     }
 
     pub fn services(&self) -> &Services {
@@ -92,14 +95,28 @@ impl Sandbox {
         extra: Duration,
         call: impl Future<Output = wasmtime::Result<T>>,
     ) -> Result<T, CallInterruption> {
-        let extended = |default: Duration| default.saturating_add(extra).min(self.environment.settings.policy.timeout);
         let limits = CallLimits {
-            cpu: self.sidecar.limits.cpu.unwrap_or(extended(DEFAULT_CPU)),
-            timeout: self.sidecar.limits.timeout.unwrap_or(extended(DEFAULT_TIMEOUT)),
+            cpu: self.sidecar.limits.cpu.unwrap_or(self.within_policy(DEFAULT_CPU.saturating_add(extra))),
+            timeout: self.timeout(extra),
             file_pool: self.file_pool().map_err(|error| CallInterruption::Trap(error.into()))?,
         };
         let _epochs = self.environment.epoch_timer.keep_running();
         limits.enforce(&self.activity, call).await
+    }
+
+    fn timeout(&self, extra: Duration) -> Duration {
+        let has_reach = !self.sidecar.commands.is_empty() || !self.sidecar.endpoints.is_empty();
+        let default = if has_reach { DEFAULT_TIMEOUT_WITH_REACH } else { DEFAULT_TIMEOUT };
+        self.sidecar.limits.timeout.unwrap_or(self.within_policy(default.saturating_add(extra)))
+    }
+
+    fn within_policy(&self, limit: Duration) -> Duration {
+        limit.min(self.environment.settings.policy.timeout)
+    }
+
+    /// The deadline of one command or request. It ends before the call's, so that the guest can say what went wrong.
+    fn reach_timeout(&self) -> Duration {
+        self.timeout(Duration::ZERO) / 10 * 9
     }
 
     fn file_pool(&self) -> std::io::Result<Option<Handle>> {

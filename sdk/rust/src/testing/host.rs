@@ -114,10 +114,13 @@ pub mod delivery {
 
     pub fn no_samples() {}
 
+    pub fn node_samples() {}
+
     pub fn main_path(_path: &str) {}
 
     pub fn take_news() -> crate::delivery::News {
-        crate::delivery::News { events: Vec::new(), incidents: Vec::new(), jobs: Vec::new() }
+        let none = crate::delivery::News { events: Vec::new(), incidents: Vec::new(), jobs: Vec::new() };
+        crate::testing::NODE.with_borrow_mut(|node| node.news.take()).unwrap_or(none)
     }
 
     pub fn send_also(_path: &str, _bytes: &[u8]) -> Result<(), String> {
@@ -157,18 +160,83 @@ pub mod events {
 }
 
 pub mod incidents {
-    pub fn current() -> Vec<crate::incidents::Incident> {
-        Vec::new()
+    use crate::incidents::{CheckMeasurement, Incident, Statuses};
+
+    pub fn current() -> Vec<Incident> {
+        crate::testing::NODE.with_borrow(|node| node.incidents.clone())
     }
 
-    pub fn health() -> crate::incidents::Statuses {
-        crate::incidents::Statuses { node: 0, devices: vec![0; super::smi::devices().len()] }
+    pub fn health() -> Statuses {
+        let status = |incident: &Incident| if incident.severity == "fail" { 2 } else { 1 };
+        let open = current();
+        let of_device = |device: crate::Device| {
+            open.iter().filter(|incident| incident.device == Some(device.index)).map(status).max().unwrap_or(0)
+        };
+        let devices = super::smi::devices().into_iter().map(of_device).collect();
+        Statuses { node: open.iter().map(status).max().unwrap_or(0), devices }
+    }
+
+    pub fn measurements() -> Vec<CheckMeasurement> {
+        Vec::new()
     }
 }
 
 pub mod owners {
     pub fn current() -> Vec<crate::owners::Owner> {
-        Vec::new()
+        crate::testing::NODE.with_borrow(|node| node.owners.clone())
+    }
+}
+
+pub mod node_fields {
+    pub fn declare(_field: &crate::Field) {}
+
+    pub fn set(_values: &[f64]) {}
+}
+
+pub mod commands {
+    use crate::commands::Output;
+    use crate::testing::NODE;
+
+    pub fn names() -> Vec<String> {
+        NODE.with_borrow(|node| node.commands.keys().cloned().collect())
+    }
+
+    pub fn run(name: &str, _input: &[u8]) -> Result<Output, String> {
+        let output = NODE.with_borrow(|node| node.commands.get(name).cloned());
+        output.ok_or_else(|| format!("there is no command named {name:?}"))
+    }
+}
+
+pub mod endpoints {
+    use crate::endpoints::{Request, Response};
+    use crate::testing::NODE;
+
+    pub fn names() -> Vec<String> {
+        NODE.with_borrow(|node| node.endpoints.keys().cloned().collect())
+    }
+
+    pub fn send(name: &str, request: &Request) -> Result<Response, String> {
+        let pages = NODE.with_borrow(|node| node.endpoints.get(name).cloned());
+        let mut pages = pages.ok_or_else(|| format!("there is no endpoint named {name:?}"))?;
+        let (status, body) = pages.remove(&request.path).unwrap_or((404, String::new()));
+        Ok(Response { status, content_type: "application/json".into(), body: body.into() })
+    }
+}
+
+pub mod files {
+    use crate::testing::NODE;
+    use std::collections::BTreeSet;
+
+    pub fn read(path: &str) -> Result<Vec<u8>, String> {
+        let text = NODE.with_borrow(|node| node.files.get(path).cloned());
+        text.map(String::into_bytes).ok_or_else(|| format!("there is no file {path}"))
+    }
+
+    pub fn entries(path: &str) -> Result<Vec<String>, String> {
+        let folder = format!("{}/", path.trim_end_matches('/'));
+        let name_in_folder = |file: &String| Some(file.strip_prefix(&folder)?.split('/').next()?.to_owned());
+        let names: BTreeSet<_> = NODE.with_borrow(|node| node.files.keys().filter_map(name_in_folder).collect());
+        if names.is_empty() { Err(format!("there is no folder {path}")) } else { Ok(names.into_iter().collect()) }
     }
 }
 
@@ -198,8 +266,21 @@ pub mod kernel_log {
 }
 
 pub mod health {
+    use crate::bindings::host::health::DeviceOutcome;
     use crate::health::{BusDevice, UnacknowledgedEvent};
     use crate::testing::NODE;
+
+    pub fn judge_device(device: u32, outcome: &DeviceOutcome) -> Result<(), String> {
+        super::smi::describe_device(device).ok_or_else(|| format!("there is no device {device}"))?;
+        NODE.with_borrow_mut(|node| node.device_outcomes.insert(device, outcome.clone()));
+        Ok(())
+    }
+
+    pub fn allow_either_scope() {}
+
+    pub fn refresh_readings() -> Result<(), String> {
+        Ok(())
+    }
 
     pub fn schedule(_seconds: f64) {}
 

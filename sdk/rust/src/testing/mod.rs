@@ -3,9 +3,15 @@
 #[doc(hidden)]
 pub mod host;
 
+pub use crate::bindings::host::health::{DeviceOutcome, DeviceVerdict};
+
+use crate::commands::Output;
+use crate::delivery::News;
 use crate::events::{Event, FaultClass};
 use crate::health::BusDevice;
+use crate::incidents::Incident;
 use crate::kernel_log::Line;
+use crate::owners::Owner;
 use crate::smi::{Absence, Limit, Link, Process, Sample, Status};
 use crate::{Device, Field};
 use std::cell::RefCell;
@@ -24,6 +30,14 @@ struct Node {
     bus: Vec<BusDevice>,
     boots: u32,
     now: f64,
+    incidents: Vec<Incident>,
+    owners: Vec<Owner>,
+    news: Option<News>,
+    device_outcomes: BTreeMap<u32, DeviceOutcome>,
+    commands: BTreeMap<String, Output>,
+    /// The status and body of each path, by the endpoint's name.
+    endpoints: BTreeMap<String, BTreeMap<String, (u16, String)>>,
+    files: BTreeMap<String, String>,
 }
 
 thread_local! {
@@ -94,6 +108,58 @@ pub fn acknowledge(device: Option<u32>, time: f64) {
 /// Whether a hardware fault has been marked since this was last asked.
 pub fn take_lasting() -> bool {
     NODE.with_borrow_mut(|node| std::mem::take(&mut node.lasting))
+}
+
+/// The verdicts that have been given to single devices since this was last asked.
+pub fn take_device_outcomes() -> BTreeMap<u32, DeviceOutcome> {
+    NODE.with_borrow_mut(|node| std::mem::take(&mut node.device_outcomes))
+}
+
+/// Opens an incident with the severity `warn` or `fail`, and returns it.
+pub fn open_incident(check: &str, device: Option<u32>, severity: &str, reason: &str) -> Incident {
+    NODE.with_borrow_mut(|node| {
+        let incident = Incident {
+            id: node.incidents.len() as f64 + 1.0,
+            check: check.into(),
+            device,
+            severity: severity.into(),
+            lasting: false,
+            reason: reason.into(),
+            action: None,
+            opened: node.now,
+        };
+        node.incidents.push(incident.clone());
+        incident
+    })
+}
+
+/// Gives a device an owner with these facts, such as `("job", "4711")`.
+pub fn add_owner(device: u32, facts: &[(&str, &str)]) {
+    let facts = facts.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    NODE.with_borrow_mut(|node| node.owners.push(Owner { device, facts }));
+}
+
+/// Sets what a sink's next `take_news` gives.
+pub fn set_news(news: News) {
+    NODE.with_borrow_mut(|node| node.news = Some(news));
+}
+
+/// Sets how a command of the sidecar ends, and what it prints.
+pub fn set_command(name: &str, exit_code: u8, stdout: &str) {
+    let output = Output { exit_code: Some(exit_code), stdout: stdout.into(), stderr: Vec::new(), truncated: false };
+    NODE.with_borrow_mut(|node| node.commands.insert(name.into(), output));
+}
+
+/// Sets what an endpoint of the sidecar answers at a path. Its other paths answer 404.
+pub fn set_response(endpoint: &str, path: &str, status: u16, body: &str) {
+    NODE.with_borrow_mut(|node| {
+        node.endpoints.entry(endpoint.into()).or_default().insert(path.into(), (status, body.into()))
+    });
+}
+
+/// Makes a file for [`crate::files`] to read.
+pub fn set_file(path: &str, text: &str) {
+    NODE.with_borrow_mut(|node| node.files.insert(path.into(), text.into()));
 }
 
 /// A device under construction. Fields that it is not given are unsupported.

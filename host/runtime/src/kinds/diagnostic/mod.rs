@@ -1,6 +1,5 @@
 //! Diagnostics: what they declare, and what each run is given.
 
-mod outcome;
 mod runner;
 mod scheduled;
 

@@ -1,11 +1,11 @@
 //! Calls a diagnostic, and tells the incidents what it found.
 
-use super::outcome::to_result;
 use super::{Diagnostic, Target};
 use crate::bindings::diagnostic_world::DiagnosticPlugin;
 use crate::call_error::CallError;
 use crate::grants::RunPermissions;
 use crate::interfaces::health::RunNotes;
+use crate::interfaces::outcome::to_result;
 use crate::interfaces::progress::ProgressListener;
 use crate::sandbox::{Instance, RunState};
 use accelmon_core::Moment;

@@ -1,6 +1,7 @@
 //! Turns what a guest returns into a result of bounded size.
 
 use crate::bindings::diagnostic as wit;
+use crate::bindings::health::{DeviceMeasurement, DeviceOutcome, DeviceVerdict};
 use accelmon_core::DeviceIndex;
 use accelmon_core::health::{Measurement, TestResult, Verdict};
 use accelmon_core::text::clip;
@@ -27,4 +28,20 @@ pub fn to_result(test: &str, device: Option<DeviceIndex>, outcome: wit::Outcome)
         measurements: measurements.collect(),
         ..TestResult::new(test, device, verdict, clip(&outcome.reason, MAX_REASON_BYTES))
     }
+}
+
+/// An imported interface cannot use the types of an exported one, so `health` has its own copies of them.
+pub fn to_device_result(test: &str, device: DeviceIndex, outcome: DeviceOutcome) -> TestResult {
+    let DeviceOutcome { verdict, reason, action, measurements, lasting } = outcome;
+    let verdict = match verdict {
+        DeviceVerdict::Pass => wit::Verdict::Pass,
+        DeviceVerdict::Warn => wit::Verdict::Warn,
+        DeviceVerdict::Fail => wit::Verdict::Fail,
+        DeviceVerdict::Skip => wit::Verdict::Skip,
+        DeviceVerdict::Error => wit::Verdict::Error,
+    };
+    let convert = |DeviceMeasurement { name, value, unit }| wit::Measurement { name, value, unit };
+    let measurements = measurements.into_iter().map(convert).collect();
+    let result = to_result(test, Some(device), wit::Outcome { verdict, reason, action, measurements });
+    TestResult { lasting: lasting && result.verdict.severity().is_some(), ..result }
 }
