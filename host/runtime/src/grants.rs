@@ -17,6 +17,8 @@ pub struct RunPermissions {
     pub devices: Vec<u32>,
     /// The operator has overridden the busy rule.
     pub force: bool,
+    /// Its own verdict is the node's, so it may give others to its devices.
+    pub is_about_node: bool,
 }
 
 impl Grants {

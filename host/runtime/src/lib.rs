@@ -48,4 +48,4 @@ pub use plugins::Plugins;
 pub use policy::PluginPolicy;
 pub use services::Services;
 pub use settings::{Mode, PluginSource, RuntimeSettings};
-pub use status::{PluginList, PluginState, PluginStatus};
+pub use status::{LogLine, PluginList, PluginState, PluginStatus};

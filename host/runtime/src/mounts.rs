@@ -34,6 +34,20 @@ pub fn resolve(granted: &[PathBuf], settings: &RuntimeSettings) -> Vec<Mount> {
     mounts
 }
 
+/// WASI can open only a folder to a guest, so a granted file would load and then never be found.
+pub fn refuse_files(granted: &[PathBuf], settings: &RuntimeSettings) -> anyhow::Result<()> {
+    for path in granted {
+        let is_file = under_root(path, settings).metadata().is_ok_and(|metadata| !metadata.is_dir());
+        let folder = path.parent().unwrap_or(path).display();
+        anyhow::ensure!(
+            !is_file,
+            "read: {} is a file, and only folders can be granted; write {folder}",
+            path.display()
+        );
+    }
+    Ok(())
+}
+
 fn mount(guest: PathBuf, settings: &RuntimeSettings) -> Option<Mount> {
     let host = under_root(&guest, settings).canonicalize().ok()?;
     // A link may not lead anywhere that could not have been granted, save from one part of sysfs to another.

@@ -32,7 +32,7 @@ impl Plugin {
             PluginKind::Diagnostic => {
                 let (instance, description) = start_guest::<DiagnosticPlugin>(&program, profile).await?;
                 let diagnostic = Diagnostic::new(program, &description, &instance.store.data().declared)?;
-                profile.details = diagnostic.details();
+                profile.details = diagnostic.details(profile.drains);
                 profile.is_check = Some(diagnostic.is_scheduled());
                 Self::Diagnostic(Arc::new(diagnostic))
             }
@@ -101,8 +101,14 @@ async fn start_guest<E: Exports>(
     let (instance, description) =
         started.map_err(|error| anyhow!("it failed to start: {}", hide_values(&error.message)))?;
     let about = E::about(&description);
-    profile.version = Some(clip(&about.version, 64));
-    profile.summary = Some(clip(&about.summary, 200));
+    match profile.wasi_version {
+        // A plain program says nothing of itself, and what `script` says is not about it.
+        Some(version) => profile.summary = Some(format!("A program for WASI {version}")),
+        None => {
+            profile.version = Some(clip(&about.version, 64));
+            profile.summary = Some(clip(&about.summary, 200));
+        }
+    }
     ensure!(about.grants.len() + about.paths.len() <= MAX_NEEDS, "it declares more than {MAX_NEEDS} needs");
     let clipped = |needs: &[String]| needs.iter().map(|need| clip(need, 1024)).collect();
     profile.needs = Needs { grants: clipped(&about.grants), paths: clipped(&about.paths) };

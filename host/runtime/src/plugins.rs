@@ -8,7 +8,7 @@ use crate::runs::{Run, RunEvent, RunHistory, RunRequest};
 use crate::sandbox::Environment;
 use crate::services::Services;
 use crate::settings::RuntimeSettings;
-use crate::status::PluginList;
+use crate::status::{LogLine, PluginList};
 use accelmon_core::{DeviceIndex, FieldId};
 use anyhow::{Context, anyhow};
 use std::sync::Arc;
@@ -39,6 +39,12 @@ impl Plugins {
 
     pub fn list(&self) -> PluginList {
         self.reloader.registry().listing.describe()
+    }
+
+    /// A plugin's last lines that came after the one with this id. `None` if there is no such plugin.
+    pub fn log_lines(&self, name: &str, after: u64) -> Option<Vec<LogLine>> {
+        self.reloader.registry().listed(name)?;
+        Some(self.environment.logs.after(name, after))
     }
 
     pub fn run_history(&self) -> &RunHistory {

@@ -59,7 +59,7 @@ impl Registry {
         self.serving.values().filter_map(Plugin::as_sink)
     }
 
-    fn listed(&self, name: &str) -> Option<&ListedPlugin> {
+    pub fn listed(&self, name: &str) -> Option<&ListedPlugin> {
         self.listing.plugins.iter().find(|plugin| plugin.name == name)
     }
 }

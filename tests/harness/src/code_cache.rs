@@ -60,10 +60,14 @@ fn shared_folder() -> PathBuf {
 fn shareable_files(cache: &Path) -> Vec<OsString> {
     let built = fs::read_dir(built_plugins_folder()).unwrap().flatten().map(|entry| entry.path());
     let plugins = built.filter(|path| path.extension().is_some_and(|extension| extension == "wasm"));
-    let hashes: Vec<_> = plugins.filter_map(|path| Some(blake3::hash(&fs::read(path).ok()?).to_hex())).collect();
+    let hashes: Vec<_> = plugins.filter_map(|path| Some(sha256(&fs::read(path).ok()?))).collect();
     let mut names = file_names(cache);
     names.retain(|name| hashes.iter().any(|hash| name.to_string_lossy().starts_with(&hash[..HASH_DIGITS])));
     names
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    ring::digest::digest(&ring::digest::SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn file_names(folder: &Path) -> Vec<OsString> {

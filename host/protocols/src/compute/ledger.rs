@@ -49,7 +49,7 @@ impl Ledger {
     pub fn check(&self, Span { buffer, offset, length }: Span, alignment: u64) -> Result<Place> {
         let (place, size) = self.find(buffer)?;
         Invalid.unless(length > 0 && offset.checked_add(length).is_some_and(|end| end <= size), || {
-            format!("{length} bytes at offset {offset} are not a part of buffer {}, which has {size}", buffer.0)
+            format!("{length} bytes at offset {offset} are not a part of the buffer, which has {size}")
         })?;
         Invalid.unless((offset | length).is_multiple_of(alignment), || {
             format!("the offset {offset} and the length {length} must be multiples of {alignment}")

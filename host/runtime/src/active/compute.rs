@@ -1,6 +1,7 @@
 //! A compute worker with its device open, and with limits on the memory that it may take.
 
 use super::DeviceAccess;
+use super::numbering::Numbering;
 use super::worker::ClaimedWorker;
 use accelmon_core::catalog;
 use accelmon_core::store::Device;
@@ -10,6 +11,8 @@ use accelmon_protocols::compute::{Capabilities, ComputeRequest, ComputeService, 
 pub struct ClaimedSession {
     pub worker: ClaimedWorker<ComputeService>,
     pub capabilities: Capabilities,
+    pub buffers: Numbering,
+    pub kernels: Numbering,
 }
 
 impl ClaimedSession {
@@ -22,7 +25,7 @@ impl ClaimedSession {
         let device_memory = free_memory(device).filter(|_| !found.integrated).unwrap_or(u64::MAX);
         let capabilities =
             worker.call(move |reply| ComputeRequest::Restrict { device_memory, host_memory, reply }).await?;
-        Ok(Self { worker, capabilities })
+        Ok(Self { worker, capabilities, buffers: Numbering::new("buffer"), kernels: Numbering::new("kernel") })
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod ascend;
 mod compute;
+mod numbering;
 mod profiler;
 mod worker;
 

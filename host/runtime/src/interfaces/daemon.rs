@@ -92,8 +92,22 @@ fn plugin_metrics(plugins: &[&ListedPlugin]) -> Vec<Metric> {
         let works = plugin.activity.as_ref().is_some_and(|activity| !activity.last_call_failed());
         plugin_reading(plugin, (works && plugin.state.error().is_none()).into())
     });
+    let info = plugins.iter().filter(|plugin| plugin.activity.is_some()).map(|plugin| {
+        let profile = &plugin.profile;
+        let mut reading = plugin_reading(plugin, 1.0);
+        reading.labels.extend(profile.version.clone().map(|version| ("version".into(), version)));
+        reading.labels.extend(profile.digest.as_deref().map(|digest| ("digest".into(), digest.into())));
+        reading
+    });
     let dropped_lines = each(|activity| activity.log.dropped() as f64);
     vec![
+        metric(
+            "plugin_info",
+            "",
+            Gauge,
+            "The version and SHA-256 of the wasm that runs. The value is always 1.",
+            info.collect(),
+        ),
         metric("plugin_up", "", Gauge, "1 while the plugin's file is loaded and its last call worked.", up.collect()),
         metric("plugin_failures", "", Counter, "Calls that failed.", each(|activity| activity.failures() as f64)),
         metric("plugin_cpu", "seconds", Counter, "CPU time spent in the plugin.", each(PluginActivity::cpu_seconds)),

@@ -72,6 +72,9 @@ impl Host for HealthHost<'_> {
     }
 
     fn judge_device(&mut self, device: u32, found: DeviceOutcome) -> Result<(), String> {
+        if !self.run.is_about_node {
+            return Err("only a run with node scope can give verdicts to single devices".into());
+        }
         self.run.require_device(device)?;
         let device = DeviceIndex(device);
         self.notes.device_results.insert(device, outcome::to_device_result(self.check, device, found));

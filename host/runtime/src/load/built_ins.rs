@@ -58,7 +58,7 @@ pub struct Preset {
     pub start: Start,
     /// Shown until it has started and can speak for itself.
     pub summary: String,
-    /// Defaults for `every` and `[config]`.
+    /// Defaults for `every`, `drains`, `export_measurements` and `[config]`.
     pub sidecar: Sidecar,
 }
 

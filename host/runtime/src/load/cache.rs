@@ -1,7 +1,6 @@
 //! Compiled code on disk, keyed by the wasm's hash and by everything that decides how it compiles.
 
 use super::compile::{self, CompileError};
-use super::contract::Contract;
 use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::fs;
@@ -11,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 use tokio::sync::Semaphore;
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, Module, Precompiled};
 
 /// Past either bound, the files used longest ago go. A Python plugin takes about 35 MB.
 const MAX_BYTES: u64 = 1 << 30;
@@ -23,14 +22,25 @@ const UNWANTED_GRACE: Duration = Duration::from_millis(200);
 #[derive(Clone)]
 pub struct Wasm {
     pub bytes: Arc<Cow<'static, [u8]>>,
-    pub hash: blake3::Hash,
+    pub digest: Digest,
 }
+
+/// A SHA-256 in hexadecimal, so that operators can compare it with that of `sha256sum`.
+pub type Digest = Arc<str>;
 
 impl Wasm {
     pub fn new(bytes: impl Into<Cow<'static, [u8]>>) -> Self {
         let bytes = bytes.into();
-        Self { hash: blake3::hash(&bytes), bytes: Arc::new(bytes) }
+        let hash = ring::digest::digest(&ring::digest::SHA256, &bytes);
+        let digits: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        Self { digest: digits.into(), bytes: Arc::new(bytes) }
     }
+}
+
+pub enum Compiled {
+    Component(Component),
+    /// A program for WASI preview 1.
+    Module(Module),
 }
 
 pub struct Cache {
@@ -46,12 +56,12 @@ pub struct Cache {
 
 /// The files that some load is waiting for.
 #[derive(Default)]
-struct Wanted(Mutex<Vec<Weak<blake3::Hash>>>);
+struct Wanted(Mutex<Vec<Weak<Digest>>>);
 
 impl Wanted {
     /// The file is wanted for as long as the claim is held.
-    fn claim(&self, hash: blake3::Hash) -> Arc<blake3::Hash> {
-        let claim = Arc::new(hash);
+    fn claim(&self, digest: &Digest) -> Arc<Digest> {
+        let claim = Arc::new(digest.clone());
         let mut claims = self.0.lock();
         claims.retain(|claim| claim.strong_count() > 0);
         claims.push(Arc::downgrade(&claim));
@@ -59,11 +69,11 @@ impl Wanted {
     }
 
     /// Ends once no load has wanted the file at two looks in a row.
-    async fn given_up(&self, hash: blake3::Hash) {
+    async fn given_up(&self, digest: &Digest) {
         let mut was_wanted = true;
         loop {
             tokio::time::sleep(UNWANTED_GRACE).await;
-            let is_wanted = self.0.lock().iter().filter_map(Weak::upgrade).any(|claim| *claim == hash);
+            let is_wanted = self.0.lock().iter().filter_map(Weak::upgrade).any(|claim| *claim == *digest);
             if !was_wanted && !is_wanted {
                 return;
             }
@@ -88,26 +98,21 @@ impl Cache {
         })
     }
 
-    pub async fn load(&self, wasm: &Wasm) -> Result<(Component, Contract), CompileError> {
-        let path = self.folder.join(format!("{}-{}", &wasm.hash.to_hex()[..32], self.suffix));
-        let component = match self.map(&path) {
-            Ok(component) => component,
-            Err(_) => self.compile(wasm, &path).await?,
-        };
-        let shape = component.component_type();
-        let imports: Vec<_> = shape.imports(&self.engine).map(|(name, _)| name).collect();
-        let exports: Vec<_> = shape.exports(&self.engine).map(|(name, _)| name).collect();
-        let contract = Contract::from_names(&imports, &exports);
-        Ok((component, contract.map_err(|error| CompileError::Rejected(error.to_string()))?))
+    pub async fn load(&self, wasm: &Wasm) -> Result<Compiled, CompileError> {
+        let path = self.folder.join(format!("{}-{}", &wasm.digest[..32], self.suffix));
+        match self.map(&path) {
+            Ok(compiled) => Ok(compiled),
+            Err(_) => self.compile(wasm, &path).await,
+        }
     }
 
-    async fn compile(&self, wasm: &Wasm, path: &Path) -> Result<Component, CompileError> {
-        let _claim = self.wanted.claim(wasm.hash);
+    async fn compile(&self, wasm: &Wasm, path: &Path) -> Result<Compiled, CompileError> {
+        let _claim = self.wanted.claim(&wasm.digest);
         let queue = if wasm.bytes.len() >= compile::LARGE_BYTES { &self.large_queue } else { &self.small_queue };
         let turn = queue.clone().acquire_owned().await;
         // Another instance of the same file may have been compiled while this one waited.
-        if let Ok(component) = self.map(path) {
-            return Ok(component);
+        if let Ok(compiled) = self.map(path) {
+            return Ok(compiled);
         }
         let wasm = wasm.clone();
         let output = path.to_owned();
@@ -118,7 +123,7 @@ impl Cache {
             tokio::task::spawn_blocking(move || evict(&folder)).await.ok();
             tokio::select! {
                 compiled = compile::compile(wasm.bytes, output) => compiled,
-                () = wanted.given_up(wasm.hash) => Err(CompileError::Failed("a newer file took its place".into())),
+                () = wanted.given_up(&wasm.digest) => Err(CompileError::Failed("a newer file took its place".into())),
             }
         });
         compiled.await.map_err(|error| CompileError::Failed(error.to_string()))??;
@@ -126,16 +131,22 @@ impl Cache {
     }
 
     #[allow(unsafe_code)]
-    fn map(&self, path: &Path) -> wasmtime::Result<Component> {
+    fn map(&self, path: &Path) -> wasmtime::Result<Compiled> {
         // A file that fails this check is compiled again, and so replaced.
         let file = accelmon_core::files::open_private_file(path).map_err(wasmtime::Error::msg)?;
         // The descriptor names the very file that was checked.
         let checked = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let kind = Engine::detect_precompiled_file(&checked)?;
         // SAFETY: no other user can write to this file or its folder, and our compile worker replaces files by
         // renaming, so a mapped file is wasmtime's own output and never changes.
-        let component = unsafe { Component::deserialize_file(&self.engine, checked) }?;
+        let compiled = unsafe {
+            match kind {
+                Some(Precompiled::Module) => Compiled::Module(Module::deserialize_file(&self.engine, checked)?),
+                _ => Compiled::Component(Component::deserialize_file(&self.engine, checked)?),
+            }
+        };
         self.mark_used(path.to_owned());
-        Ok(component)
+        Ok(compiled)
     }
 
     /// A write can wait for the disk without end, so it is made off the guests' threads, and one at a time.

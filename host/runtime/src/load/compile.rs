@@ -1,6 +1,6 @@
 //! The compile worker. Compiling peaks at hundreds of megabytes and parses untrusted bytes, so the daemon never does it.
 
-use super::contract::Contract;
+use super::contract::{Contract, MAIN_EXPORT, is_wasi_program};
 use accelmon_worker::{Handler, NoRequests, Role, Service, Started, Worker};
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -67,17 +67,26 @@ fn precompile(wasm: &[u8]) -> anyhow::Result<Vec<u8>> {
     ensure!(!wasm.is_empty(), "the file is empty");
     ensure!(b"\0asm".starts_with(&wasm[..wasm.len().min(4)]), "the file is not WebAssembly");
     let (mut imports, mut exports) = top_level_names(wasm)?;
+    let engine = crate::engine::new()?;
     let component;
     let wasm = if Parser::is_component(wasm) {
         wasm
-    } else {
+    } else if carries_wit(wasm) {
         component = componentize(wasm)?;
         (imports, exports) = top_level_names(&component)?;
         &component
+    } else {
+        ensure!(
+            exports.contains(&MAIN_EXPORT),
+            "it is a core module that has no main and carries no WIT; give it a main, or link it with the generated bindings"
+        );
+        // It stays a module, since the adapter that would make it a component folds its exit codes into 0 and 1.
+        return engine.precompile_module(wasm).map_err(|error| anyhow!("it is not a valid module: {error:#}"));
     };
-    Contract::from_names(&imports, &exports)?;
-    let code = crate::engine::new()?.precompile_component(wasm);
-    code.map_err(|error| anyhow!("it is not a valid component: {error:#}"))
+    if !is_wasi_program(&exports) {
+        Contract::from_names(&imports, &exports)?;
+    }
+    engine.precompile_component(wasm).map_err(|error| anyhow!("it is not a valid component: {error:#}"))
 }
 
 /// Walks the whole file, which also shows whether it is all there.
@@ -96,17 +105,22 @@ fn top_level_names(wasm: &[u8]) -> anyhow::Result<(Vec<&str>, Vec<&str>)> {
             Ok(Payload::ComponentExportSection(section)) if depth == 1 => {
                 exports.extend(section.into_iter().flatten().map(|export| export.name.name));
             }
+            Ok(Payload::ExportSection(section)) if depth == 1 => {
+                exports.extend(section.into_iter().flatten().map(|export| export.name));
+            }
             Ok(_) => {}
         }
     }
     Ok((imports, exports))
 }
 
-fn componentize(module: &[u8]) -> anyhow::Result<Vec<u8>> {
-    let carries_wit = Parser::new(0).parse_all(module).flatten().any(
+fn carries_wit(module: &[u8]) -> bool {
+    Parser::new(0).parse_all(module).flatten().any(
         |payload| matches!(payload, Payload::CustomSection(section) if section.name().starts_with("component-type")),
-    );
-    ensure!(carries_wit, "it is a core module that carries no WIT; link it with the generated bindings");
+    )
+}
+
+fn componentize(module: &[u8]) -> anyhow::Result<Vec<u8>> {
     let encode = || {
         let encoder = wit_component::ComponentEncoder::default().validate(true).module(module)?;
         encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?.encode()

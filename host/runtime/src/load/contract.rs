@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// The version of the WIT package. Plugins built for this major version and no later minor one load.
 pub const API_VERSION: &str = package_version(include_str!("../../../../wit/worlds.wit"));
 
+/// What a program for WASI preview 1 exports its `main` as.
+pub const MAIN_EXPORT: &str = "_start";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -34,10 +37,18 @@ impl Contract {
         let kinds: Vec<_> = exported.filter_map(|(name, version)| Some((name.parse().ok()?, version))).collect();
         match kinds[..] {
             [(kind, version)] => Ok(Self { kind, api_version: version.into() }),
-            [] => bail!("it is not an accelmon plugin: it exports no accelmon:plugin diagnostic, derivation or sink"),
+            [] => bail!(
+                "it is not an accelmon plugin: it exports no accelmon:plugin diagnostic, derivation or sink, and no main"
+            ),
             _ => bail!("it exports more than one kind of plugin; build a file for each"),
         }
     }
+}
+
+/// Whether a component with these exports is a plain program with a `main`.
+pub fn is_wasi_program(exports: &[&str]) -> bool {
+    let is_plugin = exports.iter().any(|name| interface(name).is_some());
+    !is_plugin && exports.iter().any(|name| name.starts_with("wasi:cli/run@"))
 }
 
 fn interface(name: &str) -> Option<(&str, &str)> {

@@ -1,5 +1,6 @@
 //! `NAME.toml`: a plugin's config, grants and limits, checked against the main config's policy.
 
+use super::contract::PluginKind;
 use super::name::check_plugin_name;
 use crate::policy::{Grant, PluginPolicy};
 use crate::reach::{CommandTable, EndpointTable};
@@ -21,6 +22,14 @@ pub struct Sidecar {
     pub enabled: bool,
     #[serde(deserialize_with = "units::duration")]
     pub every: Option<Duration>,
+    /// For a diagnostic, in place of the level that it declares.
+    pub level: Option<u8>,
+    /// For a diagnostic that works with either scope.
+    pub scope: Option<CheckScope>,
+    /// Whether its failures take the node out of service.
+    pub drains: Option<bool>,
+    /// Whether a health check's measurements become metrics.
+    pub export_measurements: Option<bool>,
     pub grants: Vec<Grant>,
     pub read: Vec<PathBuf>,
     pub commands: CommandTable,
@@ -28,6 +37,22 @@ pub struct Sidecar {
     config: PluginConfig,
     pub output: Option<Output>,
     pub limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::EnumString, strum::VariantNames)]
+#[serde(try_from = "String")]
+#[strum(serialize_all = "lowercase")]
+pub enum CheckScope {
+    Device,
+    Node,
+}
+
+impl TryFrom<String> for CheckScope {
+    type Error = String;
+
+    fn try_from(word: String) -> Result<Self, String> {
+        accelmon_core::toml_file::choice(&word)
+    }
 }
 
 /// The `[config]` table, as the JSON that the plugin gets.
@@ -64,6 +89,10 @@ impl Default for Sidecar {
             plugin: None,
             enabled: true,
             every: None,
+            level: None,
+            scope: None,
+            drains: None,
+            export_measurements: None,
             grants: Vec::new(),
             read: Vec::new(),
             commands: CommandTable::new(),
@@ -82,11 +111,16 @@ impl Sidecar {
         Ok(sidecar)
     }
 
-    /// Fills in `every` and the top-level keys of `[config]` that it does not set itself.
+    /// Fills in what a built-in's preset gives and this does not, down to the top-level keys of `[config]`.
     pub fn or_defaults(mut self, defaults: &Self) -> Self {
         let keys = |config: &PluginConfig| config.value.as_object().cloned().unwrap_or_default();
         self.config = PluginConfig::new(keys(&defaults.config).into_iter().chain(keys(&self.config)).collect());
-        Self { every: self.every.or(defaults.every), ..self }
+        Self {
+            every: self.every.or(defaults.every),
+            drains: self.drains.or(defaults.drains),
+            export_measurements: self.export_measurements.or(defaults.export_measurements),
+            ..self
+        }
     }
 
     pub fn config_json(&self) -> &str {
@@ -100,6 +134,7 @@ impl Sidecar {
     fn check(&self, policy: &PluginPolicy) -> anyhow::Result<()> {
         const RAISE: &str = "in [plugin_policy] of the main config";
         ensure!(self.every.is_none_or(|every| every >= MIN_EVERY), "every: the shortest period is {MIN_EVERY:?}");
+        ensure!(self.level.is_none_or(|level| level <= 3), "level: levels are 0 to 3");
         if let Some(plugin) = &self.plugin {
             // Later errors quote the name, so it must not be a URL or a header.
             check_plugin_name(plugin.trim()).map_err(|rule| anyhow!("plugin: {rule}"))?;
@@ -118,6 +153,20 @@ impl Sidecar {
             ensure!(limit != Some(Duration::ZERO), "limits.{key}: must be more than zero");
             let most = humantime::format_duration(policy.timeout);
             ensure!(limit <= Some(policy.timeout), "limits.{key}: the most is {most}; raise timeout {RAISE}");
+        }
+        Ok(())
+    }
+
+    /// Fails if it has a key that means nothing for this kind of plugin, since the operator expects it to.
+    pub fn check_kind(&self, kind: PluginKind) -> anyhow::Result<()> {
+        let keys = [
+            ("level", self.level.is_some()),
+            ("scope", self.scope.is_some()),
+            ("drains", self.drains.is_some()),
+            ("export_measurements", self.export_measurements.is_some()),
+        ];
+        for (key, is_set) in keys {
+            ensure!(!is_set || kind == PluginKind::Diagnostic, "{key}: it is for diagnostics, and this is a {kind}");
         }
         Ok(())
     }

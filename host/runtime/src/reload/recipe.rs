@@ -2,12 +2,12 @@
 
 use super::folder::{MAX_SIDECAR, MAX_WASM, PluginFiles};
 use crate::load::built_ins::{BuiltIn, Start};
-use crate::load::cache::Wasm;
+use crate::load::cache::{Digest, Wasm};
 use crate::load::contract::PluginKind;
 use crate::load::name::check_plugin_name;
 use crate::load::sidecar::Sidecar;
 use crate::settings::RuntimeSettings;
-use crate::status::Origin;
+use crate::status::{Origin, Profile};
 use anyhow::{Context, anyhow, ensure};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct Recipe {
 /// Two recipes with one fingerprint load the same plugin.
 #[derive(Debug, PartialEq)]
 pub struct Fingerprint {
-    hash: blake3::Hash,
+    digest: Digest,
     origin: Origin,
     sidecar: Sidecar,
     is_deferred: bool,
@@ -41,9 +41,21 @@ impl Recipe {
         }
     }
 
+    /// What is known of the plugin before it is compiled.
+    pub fn profile(&self) -> Profile {
+        let is_built_in = self.origin == Origin::BuiltIn;
+        Profile {
+            digest: Some(self.wasm.digest.clone()),
+            drains: self.sidecar.drains.unwrap_or(is_built_in),
+            // What a built-in check measures is mostly a field already.
+            exports_measurements: self.sidecar.export_measurements.unwrap_or(!is_built_in),
+            ..Profile::new(self.origin.clone())
+        }
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint {
-            hash: self.wasm.hash,
+            digest: self.wasm.digest.clone(),
             origin: self.origin.clone(),
             sidecar: self.sidecar.clone(),
             is_deferred: self.deferred.is_some(),
@@ -92,6 +104,7 @@ pub fn read(
 pub struct Hints {
     pub has_output: bool,
     pub is_sink_or_derivation: bool,
+    pub drains: bool,
 }
 
 pub fn hints(name: &str, files: &PluginFiles, settings: &RuntimeSettings) -> Hints {
@@ -103,5 +116,6 @@ pub fn hints(name: &str, files: &PluginFiles, settings: &RuntimeSettings) -> Hin
     let built_in = settings.built_ins.get(&code.trim().to_lowercase());
     let has_output = keys.get_ref().contains_key("output");
     let is_sink_or_derivation = has_output || built_in.is_some_and(|built_in| built_in.kind != PluginKind::Diagnostic);
-    Hints { has_output, is_sink_or_derivation }
+    let drains = keys.get_ref().get("drains").and_then(|drains| drains.get_ref().as_bool()).unwrap_or(false);
+    Hints { has_output, is_sink_or_derivation, drains }
 }

@@ -19,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio::task::{Id, JoinError, JoinSet};
+use tracing::Level;
 
 pub enum ReloaderMessage {
     Scanned(Scan),
@@ -111,7 +112,13 @@ impl Reloader {
             return;
         };
         let since = if self.has_scanned { self.environment.clock().now() } else { Moment::DAWN };
-        let mut slot = Slot::new(origin, hints, since, earlier);
+        let candidate = match &desired {
+            Desired::Load(recipe) => recipe.profile(),
+            Desired::Disable => Profile::new(origin),
+            // A slip in the sidecar of a check that drains must not put a failed node back in service.
+            Desired::Invalid(_) => Profile { drains: hints.drains, ..Profile::new(origin) },
+        };
+        let mut slot = Slot::new(candidate, hints, since, earlier);
         match desired {
             Desired::Load(recipe) => match recipe.deferred.clone() {
                 None => self.start_load(
@@ -122,7 +129,7 @@ impl Reloader {
                 ),
                 Some(built_in) => {
                     self.unload(&mut slot);
-                    slot.candidate = Arc::new(Profile::of_preset(&built_in));
+                    slot.candidate = Arc::new(recipe.profile().with_preset(&built_in));
                     slot.state = match &built_in.preset.start {
                         Start::OnDemand => LoadState::AwaitingUse,
                         Start::WithVendor(vendor) => LoadState::AwaitingVendor(vendor.clone()),
@@ -151,6 +158,7 @@ impl Reloader {
         services.saved.keep_plugin_values(|name| self.slots.contains_key(name));
         services.saved.set_installed_sinks(|name| self.slots.get(name).is_some_and(|slot| slot.hints.has_output));
         services.release_delivered();
+        self.environment.logs.keep(|name| self.slots.contains_key(name));
     }
 
     fn start_wanted(&mut self, name: &str) {
@@ -229,7 +237,9 @@ impl Reloader {
         }
         new.plugin.schedule();
         if new.profile.origin != Origin::BuiltIn || slot.has_served {
-            tracing::info!("plugin {name} is loaded from {}", printable(&new.profile.origin.to_string()));
+            let origin = new.profile.origin.to_string();
+            tracing::info!("plugin {name} is loaded from {}", printable(&origin));
+            self.environment.logs.add(name, Level::INFO, &format!("loaded from {origin}"));
         }
         slot.serving = Some(new);
         slot.has_served = true;
@@ -276,8 +286,10 @@ impl Reloader {
                 slot.work = work
             }
             SlotWork::Failed(failure) => match self.fallback(name, slot) {
-                Some(step) => {
-                    let task = self.spawn_load(name, step, Profile::new(Origin::BuiltIn), LoadReason::Change);
+                Some(recipe) => {
+                    let profile = recipe.profile();
+                    let step = LoadStep::Compile { recipe: Box::new(recipe), is_fallback: true };
+                    let task = self.spawn_load(name, step, profile, LoadReason::Change);
                     slot.work = SlotWork::LoadingFallback(task, failure);
                 }
                 None => self.reject(name, slot, failure),
@@ -295,18 +307,19 @@ impl Reloader {
     }
 
     /// After a restart there is no last good version, and a bad `prometheus.wasm` must not take `/metrics` away.
-    fn fallback(&self, name: &str, slot: &Slot) -> Option<LoadStep> {
+    fn fallback(&self, name: &str, slot: &Slot) -> Option<Recipe> {
         let settings = &self.environment.settings;
         let is_needed = slot.serving.is_none() && matches!(settings.source, PluginSource::Folder(_));
         let built_in =
             settings.built_ins.get(name).filter(|built_in| is_needed && built_in.preset.start == Start::Always)?;
-        Some(LoadStep::Compile { recipe: Box::new(Recipe::of_built_in(built_in, None)), is_fallback: true })
+        Some(Recipe::of_built_in(built_in, None))
     }
 
     fn reject(&self, name: &str, slot: &mut Slot, failure: Failure) {
         let why = hide_urls(&failure.why);
         if slot.state.error() != Some(&why) {
             tracing::warn!("plugin {} is not loaded: {}", printable(name), printable(&why));
+            self.environment.logs.add(name, Level::ERROR, &format!("not loaded: {why}"));
         }
         slot.state = LoadState::Rejected(why);
         if let Some(step) = failure.retry {

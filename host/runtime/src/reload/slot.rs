@@ -76,12 +76,12 @@ impl Drop for LoadTask {
 
 impl Slot {
     /// The slot for new files. The version in the `earlier` slot goes on taking calls.
-    pub fn new(origin: Origin, hints: Hints, since: Moment, earlier: Option<Self>) -> Self {
+    pub fn new(candidate: Profile, hints: Hints, since: Moment, earlier: Option<Self>) -> Self {
         let is_check = hints.is_sink_or_derivation.then_some(false);
         Self {
             has_served: earlier.as_ref().is_some_and(|earlier| earlier.has_served),
             serving: earlier.and_then(|earlier| earlier.serving),
-            candidate: Arc::new(Profile { is_check, ..Profile::new(origin) }),
+            candidate: Arc::new(Profile { is_check, ..candidate }),
             hints,
             state: LoadState::Loading,
             work: SlotWork::None,

@@ -128,11 +128,13 @@ impl Run {
         progress(0.0, String::new());
         let RunRequest { level, force, config, .. } = self.request.clone();
         let mut runner = Runner::new(&diagnostic, RunnerOptions { level, is_scheduled: false, force, config });
-        let result = runner.run(&target, Some(progress)).await;
+        let results = runner.run(&target, Some(progress)).await;
         let error = runner.error.take();
         // The instance goes first, so that the device is on its way to being free when the result is out.
         drop(runner);
-        self.report(result).await;
+        for result in results {
+            self.report(result).await;
+        }
         error
     }
 

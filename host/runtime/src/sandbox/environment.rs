@@ -4,7 +4,7 @@ use crate::engine::{self, EpochTimer};
 use crate::fresh_readings::FreshReadings;
 use crate::services::Services;
 use crate::settings::RuntimeSettings;
-use crate::status::PluginListing;
+use crate::status::{PluginListing, RecentLogs};
 use crate::threads::Threads;
 use accelmon_core::Clock;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ pub struct Environment {
     pub epoch_timer: EpochTimer,
     pub threads: Threads,
     pub fresh_readings: FreshReadings,
+    pub logs: Arc<RecentLogs>,
     /// The latest that the reloader has published, for the daemon's own metrics.
     pub listing: watch::Receiver<Arc<PluginListing>>,
     /// Signalled when a watch on a derived field starts or ends.
@@ -42,6 +43,7 @@ impl Environment {
             engine,
             threads: Threads::start()?,
             fresh_readings: FreshReadings::default(),
+            logs: Arc::default(),
             listing,
             derived_watches: watch::Sender::new(()),
             journal_news: watch::Sender::new(()),

@@ -6,6 +6,7 @@ use crate::call_error::CallError;
 use accelmon_core::text::clip;
 use bytesize::ByteSize;
 use wasmtime::{Trap, WasmBacktrace};
+use wasmtime_wasi::I32Exit;
 
 const MAX_FRAMES: usize = 16;
 
@@ -44,11 +45,9 @@ fn cause(error: &wasmtime::Error, stderr: &[String]) -> String {
     match error.downcast_ref::<Trap>() {
         Some(Trap::StackOverflow) => "it overflowed its stack".into(),
         Some(Trap::MemoryOutOfBounds) => "it reached outside its memory, by a stack overflow or a bad pointer".into(),
-        // Languages end a panic or an uncaught exception this way, after saying why.
-        Some(Trap::UnreachableCodeReached) => match last_words(stderr) {
-            Some(line) => format!("it crashed: {}", clip(line, 300)),
-            None => "it crashed (unreachable code was run)".into(),
-        },
+        // Languages end a panic or an uncaught exception in one of these two ways, after saying why.
+        Some(Trap::UnreachableCodeReached) => crashed_saying(stderr, "unreachable code was run"),
+        None if error.is::<I32Exit>() => crashed_saying(stderr, "it called exit"),
         // Wasmtime does not export the types of these errors, so only their text tells them apart.
         None if root.contains("fuel") => {
             format!("it passed the host more than {} at once", ByteSize(MAX_TRANSFER_BYTES as u64))
@@ -60,11 +59,24 @@ fn cause(error: &wasmtime::Error, stderr: &[String]) -> String {
     }
 }
 
-/// Python prints an exception after its indented frames, and Rust a panic's message on the line after its place.
+fn crashed_saying(stderr: &[String], otherwise: &str) -> String {
+    match last_words(stderr) {
+        Some(line) => format!("it crashed: {}", clip(line, 300)),
+        None => format!("it crashed ({otherwise})"),
+    }
+}
+
+/// Python prints an exception after its indented frames, Rust a panic's message on the line after its place, and Go
+/// the cause before its trace.
 fn last_words(stderr: &[String]) -> Option<&String> {
     let after_panic = stderr.iter().skip_while(|line| !line.contains("panicked at")).nth(1);
+    let go_cause = stderr.iter().find(|line| begins_go_crash(line));
     let mut traceback = stderr.iter().skip_while(|line| !line.starts_with("  File \""));
-    traceback.find(|line| !line.starts_with(' ')).or(after_panic).or(stderr.last())
+    traceback.find(|line| !line.starts_with(' ')).or(after_panic).or(go_cause).or(stderr.last())
+}
+
+pub fn begins_go_crash(line: &str) -> bool {
+    line.starts_with("panic: ") || line.starts_with("fatal error: ")
 }
 
 fn write_backtrace<'a>(message: &mut String, functions: impl Iterator<Item = &'a str>) {

@@ -3,7 +3,7 @@
 use super::Guest;
 use crate::bindings;
 use crate::interfaces::clocks::ClocksHost;
-use crate::interfaces::commands::CommandsHost;
+use crate::interfaces::commands::{CommandsHost, OwnProgram};
 use crate::interfaces::config::ConfigHost;
 use crate::interfaces::daemon::DaemonHost;
 use crate::interfaces::delivery::DeliveryHost;
@@ -77,7 +77,7 @@ impl Guest {
 
     fn incidents(&mut self) -> IncidentsHost<'_> {
         let services = self.sandbox.services();
-        IncidentsHost { node: &services.node, health: &services.health }
+        IncidentsHost { node: &services.node, health: &services.health, listing: &self.sandbox.environment.listing }
     }
 
     fn config(&mut self) -> ConfigHost<'_> {
@@ -99,7 +99,8 @@ impl Guest {
     }
 
     fn commands(&mut self) -> CommandsHost<'_> {
-        CommandsHost { reach: &self.sandbox.reach, timeout: self.sandbox.reach_timeout() }
+        let own_program = self.sandbox.wasi_program.is_some().then_some(&*self.sandbox as &dyn OwnProgram);
+        CommandsHost { reach: &self.sandbox.reach, own_program, timeout: self.sandbox.reach_timeout() }
     }
 
     fn endpoints(&mut self) -> EndpointsHost<'_> {

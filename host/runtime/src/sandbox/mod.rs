@@ -4,15 +4,19 @@ mod console;
 mod environment;
 mod failure;
 mod guest;
+mod guest_output;
 mod limits;
 mod linker;
 mod memory;
 mod program;
+mod store;
+mod wasi_program;
 
 pub use environment::Environment;
 pub use guest::{Guest, RunState};
 pub use linker::linker;
 pub use program::{Exports, Instance, Program};
+pub use wasi_program::WasiProgram;
 
 use crate::grants::Grants;
 use crate::load::sidecar::Sidecar;
@@ -40,6 +44,8 @@ pub struct Sandbox {
     pub activity: Arc<PluginActivity>,
     pub grants: Grants,
     pub reach: Reach,
+    /// Set if its file is a plain WASI program. The code that the host calls is then that of `script`.
+    wasi_program: Option<WasiProgram>,
     /// A built-in that runs with its defaults, because the files of its name are rejected.
     pub is_fallback: bool,
     retired: watch::Sender<bool>,
@@ -50,15 +56,18 @@ impl Sandbox {
         name: &str,
         origin: &Origin,
         sidecar: Sidecar,
+        wasi_program: Option<WasiProgram>,
         is_fallback: bool,
         environment: Arc<Environment>,
     ) -> anyhow::Result<Self> {
+        mounts::refuse_files(&sidecar.read, &environment.settings)?;
         Ok(Self {
+            wasi_program,
             name: name.into(),
             reach: Reach::new(&sidecar.commands, &sidecar.endpoints, &environment.settings)?,
             sidecar,
             threads: environment.threads.of(*origin == Origin::BuiltIn).clone(),
-            activity: Arc::new(PluginActivity::new(name, environment.clock().clone())),
+            activity: Arc::new(PluginActivity::new(name, environment.clock().clone(), environment.logs.clone())),
             grants: Grants::new(name, &environment.settings.policy.grants),
             environment,
             is_fallback,

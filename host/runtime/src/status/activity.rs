@@ -1,9 +1,8 @@
 //! What one version of a plugin has done: its calls, failures and CPU time, and its backoff after a crash.
 
-use super::{PluginLog, PluginStatus};
+use super::{PluginLog, PluginStatus, RecentLogs};
 use crate::call_error::CallError;
 use accelmon_core::backoff::Backoff;
-use accelmon_core::text::printable;
 use accelmon_core::{Clock, Moment};
 use accelmon_delivery::{DeliveryStatus, SinkSender};
 use parking_lot::Mutex;
@@ -19,7 +18,6 @@ const CALLS_TO_RECOVER: u32 = 3;
 const LOGGED_FAILURES: u64 = 10;
 
 pub struct PluginActivity {
-    name: String,
     clock: Clock,
     pub log: Arc<PluginLog>,
     cpu_nanos: AtomicU64,
@@ -43,7 +41,7 @@ struct CallHistory {
 }
 
 impl PluginActivity {
-    pub fn new(name: &str, clock: Clock) -> Self {
+    pub fn new(name: &str, clock: Clock, logs: Arc<RecentLogs>) -> Self {
         let history = CallHistory {
             calls: 0,
             failures: 0,
@@ -56,8 +54,7 @@ impl PluginActivity {
             retry_at: Moment::DAWN,
         };
         Self {
-            name: name.into(),
-            log: Arc::new(PluginLog::new(name, clock.clone())),
+            log: Arc::new(PluginLog::new(name, clock.clone(), logs)),
             clock,
             cpu_nanos: AtomicU64::new(0),
             history: Mutex::new(history),
@@ -112,8 +109,7 @@ impl PluginActivity {
         let failures = history.failures;
         drop(history);
         if (worked_before && failures <= LOGGED_FAILURES) || failures.is_power_of_two() {
-            let cause = error.message.lines().next().unwrap_or_default();
-            tracing::warn!("plugin {} failed: {}", self.name, printable(cause));
+            self.log.write_failure(&error.message);
         }
     }
 
@@ -173,7 +169,7 @@ mod tests {
 
     #[test]
     fn the_backoff_grows_to_a_minute_until_three_calls_in_a_row_have_worked() {
-        let activity = PluginActivity::new("plugin", Clock::manual(Moment(0)));
+        let activity = PluginActivity::new("plugin", Clock::manual(Moment(0)), Arc::default());
         assert_eq!([(); 8].map(|()| crash(&activity)), [1, 2, 4, 8, 16, 32, 60, 60]);
         (0..2).for_each(|_| activity.note_periodic_call(None));
         assert_eq!(crash(&activity), 60);

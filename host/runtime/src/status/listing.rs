@@ -58,11 +58,14 @@ impl PluginListing {
 impl ListedPlugin {
     fn describe(&self) -> PluginStatus {
         let profile = &self.profile;
+        let contract = profile.contract.as_ref().filter(|_| profile.wasi_version.is_none());
         let mut status = PluginStatus {
             name: self.name.clone(),
             source: profile.origin.clone(),
             kind: profile.kind(),
-            api_version: profile.contract.as_ref().map(|contract| contract.api_version.clone()),
+            api_version: contract.map(|contract| contract.api_version.clone()),
+            digest: profile.digest.as_deref().map(Into::into),
+            drains: profile.drains,
             version: profile.version.clone(),
             summary: profile.summary.clone(),
             needs: profile.needs.clone(),

@@ -1,8 +1,10 @@
 //! A plugin's lines in the daemon's log: limited in rate, and written under its name.
 
+use super::RecentLogs;
 use accelmon_core::text::{clip, printable};
 use accelmon_core::{Clock, Moment};
 use parking_lot::Mutex;
+use std::sync::Arc;
 use tracing::Level;
 
 const LINES_PER_SECOND: f64 = 10.0;
@@ -13,6 +15,7 @@ pub struct PluginLog {
     name: String,
     clock: Clock,
     allowance: Mutex<Allowance>,
+    recent: Arc<RecentLogs>,
 }
 
 struct Allowance {
@@ -23,11 +26,11 @@ struct Allowance {
 }
 
 impl PluginLog {
-    pub const MAX_LINE_BYTES: usize = 1024;
+    pub const MAX_LINE_BYTES: usize = super::recent_logs::MAX_LINE_BYTES;
 
-    pub(super) fn new(name: &str, clock: Clock) -> Self {
+    pub(super) fn new(name: &str, clock: Clock, recent: Arc<RecentLogs>) -> Self {
         let allowance = Allowance { lines: BURST_LINES, refilled: clock.now(), dropped: 0 };
-        Self { name: name.into(), clock, allowance: Mutex::new(allowance) }
+        Self { name: name.into(), clock, allowance: Mutex::new(allowance), recent }
     }
 
     pub fn dropped(&self) -> u64 {
@@ -41,13 +44,22 @@ impl PluginLog {
             return;
         }
         let name = &self.name;
-        let line = printable(&clip(message, Self::MAX_LINE_BYTES));
+        let message = clip(message, Self::MAX_LINE_BYTES);
+        self.recent.add(name, level, &message);
+        let line = printable(&message);
         match level {
             Level::ERROR => tracing::error!(target: "guest", "[{name}] {line}"),
             Level::WARN => tracing::warn!(target: "guest", "[{name}] {line}"),
             Level::INFO => tracing::info!(target: "guest", "[{name}] {line}"),
             _ => tracing::debug!(target: "guest", "[{name}] {line}"),
         }
+    }
+
+    /// The daemon's log gets only the cause, and `plugin logs` the backtrace too.
+    pub(super) fn write_failure(&self, message: &str) {
+        let cause = message.lines().next().unwrap_or_default();
+        tracing::warn!("plugin {} failed: {}", self.name, printable(cause));
+        self.recent.add(&self.name, Level::ERROR, &format!("failed: {message}"));
     }
 
     /// Returns whether one more line may be written.
@@ -74,7 +86,7 @@ mod tests {
     #[test]
     fn after_a_burst_ten_lines_a_second_get_through() {
         let clock = Clock::manual(Moment(0));
-        let log = PluginLog::new("plugin", clock.clone());
+        let log = PluginLog::new("plugin", clock.clone(), Arc::default());
         let flood = || (0..1000).filter(|_| log.take_allowance()).count();
         assert_eq!(flood(), 200);
         clock.advance(Duration::from_secs(2));

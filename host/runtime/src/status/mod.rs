@@ -4,11 +4,13 @@ mod activity;
 mod listing;
 mod log;
 mod profile;
+mod recent_logs;
 
 pub use activity::{PluginActivity, RETRY};
 pub use listing::{ListedPlugin, LoadState, PluginListing};
 pub use log::PluginLog;
 pub use profile::{Origin, Profile};
+pub use recent_logs::{LogLine, RecentLogs};
 
 use crate::load::contract::PluginKind;
 use crate::load::sidecar::Needs;
@@ -24,10 +26,10 @@ pub struct PluginList {
 }
 
 impl PluginList {
-    /// The rule under which the built-ins' failures drain the node, and no others.
+    /// The rule under which the failures of the built-in checks drain the node, and of those whose sidecars say so.
     pub fn drain_rule(&self) -> DrainRule {
         let mut rule = DrainRule::default();
-        for plugin in self.plugins.iter().filter(|plugin| plugin.source == Origin::BuiltIn) {
+        for plugin in self.plugins.iter().filter(|plugin| plugin.drains) {
             rule.trust(&plugin.name);
         }
         rule
@@ -42,6 +44,10 @@ pub struct PluginStatus {
     pub kind: Option<PluginKind>,
     pub api_version: Option<String>,
     pub version: Option<String>,
+    /// The SHA-256 of its wasm.
+    pub digest: Option<String>,
+    /// Whether its failures take the node out of service.
+    pub drains: bool,
     pub summary: Option<String>,
     pub needs: Needs,
     /// What else it declares, for people to read: a diagnostic's level, a derivation's fields, a sink's type.

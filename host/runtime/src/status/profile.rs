@@ -2,6 +2,7 @@
 
 use crate::flow::Flow;
 use crate::load::built_ins::BuiltIn;
+use crate::load::cache::Digest;
 use crate::load::contract::{API_VERSION, Contract, PluginKind};
 use crate::load::sidecar::Needs;
 use serde::{Deserialize, Serialize};
@@ -44,7 +45,13 @@ impl From<String> for Origin {
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub origin: Origin,
+    pub digest: Option<Digest>,
+    /// Its failures take the node out of service.
+    pub drains: bool,
+    pub exports_measurements: bool,
     pub contract: Option<Contract>,
+    /// Set for a plain WASI program.
+    pub wasi_version: Option<&'static str>,
     pub version: Option<String>,
     pub summary: Option<String>,
     pub needs: Needs,
@@ -58,7 +65,11 @@ impl Profile {
     pub fn new(origin: Origin) -> Self {
         Self {
             origin,
+            digest: None,
+            drains: false,
+            exports_measurements: false,
             contract: None,
+            wasi_version: None,
             version: None,
             summary: None,
             needs: Needs::default(),
@@ -68,10 +79,10 @@ impl Profile {
         }
     }
 
-    /// For a built-in that has not started.
-    pub fn of_preset(built_in: &BuiltIn) -> Self {
+    /// Adds what is known of a built-in that has not started.
+    pub fn with_preset(self, built_in: &BuiltIn) -> Self {
         let contract = Some(Contract { kind: built_in.kind, api_version: API_VERSION.into() });
-        Self { contract, summary: Some(built_in.preset.summary.clone()), ..Self::new(Origin::BuiltIn) }
+        Self { contract, summary: Some(built_in.preset.summary.clone()), ..self }
     }
 
     pub fn kind(&self) -> Option<PluginKind> {

@@ -8,6 +8,7 @@ pub mod inject;
 pub mod jobs;
 mod metrics;
 mod page;
+pub mod plugins;
 pub mod readings;
 pub mod release;
 mod reply;
@@ -18,10 +19,10 @@ pub use reply::ErrorBody;
 
 use crate::Host;
 use crate::token::Token;
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
-use axum::{Json, Router, middleware};
+use axum::{Router, middleware};
 use reply::ApiError;
 use std::sync::Arc;
 use tower_http::compression::{CompressionLayer, CompressionLevel};
@@ -44,6 +45,7 @@ pub fn public_routes(host: Arc<Host>, token: Option<Token>) -> Router {
 pub fn control_routes(host: Arc<Host>) -> Router {
     reading_routes()
         .route("/healthz", get(ALIVE))
+        .route("/api/v1/plugins/logs", get(plugins::logs))
         .route("/api/v1/release", post(release::hold))
         .route("/api/v1/watch", post(watch::stream))
         .route("/api/v1/diag", post(run_diagnostics::stream))
@@ -69,7 +71,7 @@ fn reading_routes() -> Router<Arc<Host>> {
         .route("/api/v1/history", get(readings::history))
         .route("/api/v1/jobs", get(jobs::list))
         .route("/api/v1/jobs/report", get(jobs::report))
-        .route("/api/v1/plugins", get(async |State(host): State<Arc<Host>>| Json(host.plugins.list())))
+        .route("/api/v1/plugins", get(plugins::list))
         .route("/api/v1/health", get(health::report))
         .route("/api/v1/events", get(health::events))
         .route("/api/v1/diag/runs", get(run_diagnostics::list))

@@ -67,9 +67,10 @@ fn print(status: &PluginStatus) {
         ("name", Some(status.name.clone())),
         ("kind", status.kind.map(|kind| kind.to_string())),
         ("version", status.version.clone()),
+        ("digest", status.digest.clone()),
         ("plugin API", status.api_version.clone()),
         ("summary", status.summary.clone()),
-        ("needs", needs.or(status.version.as_ref().map(|_| "no grant".into()))),
+        ("needs", needs.or(status.summary.as_ref().map(|_| "no grant".into()))),
     ];
     let facts = facts.into_iter().filter_map(|(name, value)| Some(vec![name.into(), value?]));
     output::table(&[""; 0], facts.chain(status.details.iter().map(|(name, value)| vec![name.clone(), value.clone()])));

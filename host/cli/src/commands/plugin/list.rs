@@ -5,6 +5,9 @@ use crate::output;
 use accelmon_runtime::{PluginList, PluginState, PluginStatus};
 use std::process::ExitCode;
 
+/// Of a digest. The JSON has all of it.
+const SHOWN_DIGITS: usize = 12;
+
 #[derive(clap::Args)]
 pub struct List {
     #[command(flatten)]
@@ -18,7 +21,10 @@ impl List {
         if self.options.json {
             return output::json(&list).map(|()| ExitCode::SUCCESS);
         }
-        output::table(&["NAME", "KIND", "VERSION", "STATE", "SOURCE", "SUMMARY"], list.plugins.iter().map(row));
+        output::table(
+            &["NAME", "KIND", "VERSION", "DIGEST", "STATE", "SOURCE", "SUMMARY"],
+            list.plugins.iter().map(row),
+        );
         if let Some(error) = &list.folder_error {
             output::section("The folder is not being read:", error);
         }
@@ -39,7 +45,8 @@ fn row(plugin: &PluginStatus) -> Vec<String> {
     let file = plugin.source.to_string().rsplit('/').next().unwrap_or_default().into();
     let kind = or_dash(plugin.kind.map(|kind| kind.to_string()));
     let version = or_dash(plugin.version.clone());
-    vec![plugin.name.clone(), kind, version, state, file, or_dash(plugin.summary.clone())]
+    let digest = or_dash(plugin.digest.as_ref().map(|digest| digest.chars().take(SHOWN_DIGITS).collect()));
+    vec![plugin.name.clone(), kind, version, digest, state, file, or_dash(plugin.summary.clone())]
 }
 
 fn explain(plugin: &PluginStatus) {

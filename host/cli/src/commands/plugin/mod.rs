@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod list;
+mod logs;
 mod new;
 mod project;
 mod scaffold;
@@ -15,6 +16,8 @@ use std::process::ExitCode;
 pub enum Plugin {
     /// Show each plugin's state, and the cause of any trouble
     List(list::List),
+    /// Show what a plugin in the daemon has printed and logged, and why it has failed
+    Logs(logs::Logs),
     /// Write a small working project
     New(new::New),
     /// Build a project with its language's own toolchain
@@ -29,6 +32,7 @@ impl Plugin {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::List(command) => command.run().await,
+            Self::Logs(command) => command.run().await,
             Self::New(command) => command.run(),
             Self::Build(command) => command.run(),
             Self::Check(command) => command.run().await,

@@ -1,5 +1,6 @@
 //! Between the WIT's types for compute and the core's.
 
+use crate::active::ClaimedSession;
 use crate::bindings::compute as wit;
 use accelmon_core::text::clip;
 use accelmon_protocols::compute::*;
@@ -50,12 +51,6 @@ impl From<wit::Place> for Place {
     }
 }
 
-impl From<wit::Span> for Span {
-    fn from(wit::Span { buffer, offset, length }: wit::Span) -> Self {
-        Self { buffer: BufferId(buffer), offset, length }
-    }
-}
-
 impl From<wit::Pattern> for Pattern {
     fn from(wit::Pattern { kind, seed, origin, inverted }: wit::Pattern) -> Self {
         let kind = match kind {
@@ -67,13 +62,21 @@ impl From<wit::Pattern> for Pattern {
     }
 }
 
-impl From<wit::Argument> for Argument {
-    fn from(argument: wit::Argument) -> Self {
-        match argument {
-            wit::Argument::Buffer(buffer) => Self::Buffer(BufferId(buffer)),
-            wit::Argument::Uint32(number) => Self::U32(number),
-            wit::Argument::Uint64(number) => Self::U64(number),
-            wit::Argument::Float32(number) => Self::F32(number),
-        }
+impl ClaimedSession {
+    pub(super) fn buffer(&self, number: u32) -> Result<BufferId> {
+        self.buffers.find(number).map(BufferId)
+    }
+
+    pub(super) fn span(&self, wit::Span { buffer, offset, length }: wit::Span) -> Result<Span> {
+        Ok(Span { buffer: self.buffer(buffer)?, offset, length })
+    }
+
+    pub(super) fn argument(&self, argument: wit::Argument) -> Result<Argument> {
+        Ok(match argument {
+            wit::Argument::Buffer(buffer) => Argument::Buffer(self.buffer(buffer)?),
+            wit::Argument::Uint32(number) => Argument::U32(number),
+            wit::Argument::Uint64(number) => Argument::U64(number),
+            wit::Argument::Float32(number) => Argument::F32(number),
+        })
     }
 }

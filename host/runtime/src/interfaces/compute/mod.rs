@@ -6,7 +6,7 @@ use crate::active::ClaimedSession;
 use crate::bindings::compute::{self as wit, ComputeError, Host, HostSession};
 use crate::interfaces::device_work::DeviceWorkHost;
 use crate::policy::Grant;
-use accelmon_protocols::compute::{BufferId, ComputeRequest, KernelId, Launch, Result};
+use accelmon_protocols::compute::{ComputeRequest, KernelId, Launch, Result};
 use accelmon_worker::{Message, ReplyTo};
 use std::time::Duration;
 use wasmtime::component::Resource;
@@ -16,23 +16,25 @@ type Handle = Resource<ClaimedSession>;
 type Answer<T> = wasmtime::Result<Result<T, ComputeError>>;
 
 impl DeviceWorkHost<'_> {
-    async fn call_session<R: Message>(
+    /// `resolve` turns the guest's numbers into the worker's, and `request` gets the result.
+    async fn call_session<A: Send + 'static, R: Message>(
         &mut self,
-        session: Handle,
-        request: impl FnOnce(ReplyTo<Result<R>>) -> ComputeRequest + Send + 'static,
+        session: &Handle,
+        resolve: impl FnOnce(&ClaimedSession) -> Result<A>,
+        request: impl FnOnce(A, ReplyTo<Result<R>>) -> ComputeRequest + Send + 'static,
     ) -> Answer<R> {
-        let calling = self.table.get(&session)?.worker.call(request);
+        let session = self.table.get(session)?;
+        let calling = match resolve(session) {
+            Ok(resolved) => session.worker.call(move |reply| request(resolved, reply)),
+            Err(error) => return Ok(Err(error.into())),
+        };
         Ok(calling.await.flatten().map_err(Into::into))
     }
+}
 
-    /// For a request that is answered with the time that it took, which a guest gets in seconds.
-    async fn time_in_session(
-        &mut self,
-        session: Handle,
-        request: impl FnOnce(ReplyTo<Result<Duration>>) -> ComputeRequest + Send + 'static,
-    ) -> Answer<f64> {
-        Ok(self.call_session(session, request).await?.map(|time| time.as_secs_f64()))
-    }
+/// Work is answered with the time that it took, which a guest gets in seconds.
+fn in_seconds(answer: Answer<Duration>) -> Answer<f64> {
+    Ok(answer?.map(|time| time.as_secs_f64()))
 }
 
 impl Host for DeviceWorkHost<'_> {
@@ -54,41 +56,41 @@ impl HostSession for DeviceWorkHost<'_> {
     }
 
     async fn allocate(&mut self, session: Handle, place: wit::Place, bytes: u64) -> Answer<u32> {
-        let buffer =
-            self.call_session(session, move |reply| ComputeRequest::Allocate(place.into(), bytes, reply)).await?;
-        Ok(buffer.map(|buffer| buffer.0))
+        let request = move |(), reply| ComputeRequest::Allocate(place.into(), bytes, reply);
+        let buffer = self.call_session(&session, |_| Ok(()), request).await?;
+        let buffers = &mut self.table.get_mut(&session)?.buffers;
+        Ok(buffer.map(|buffer| buffers.add(buffer.0)))
     }
 
     async fn release(&mut self, session: Handle, buffer: u32) -> Answer<()> {
-        self.call_session(session, move |reply| ComputeRequest::Release(BufferId(buffer), reply)).await
+        let released = self.call_session(&session, |own| own.buffer(buffer), ComputeRequest::Release).await?;
+        self.table.get_mut(&session)?.buffers.remove(buffer);
+        Ok(released)
     }
 
     async fn write(&mut self, session: Handle, buffer: u32, offset: u64, data: Vec<u8>) -> Answer<()> {
-        self.call_session(session, move |reply| ComputeRequest::Write { buffer: BufferId(buffer), offset, data, reply })
-            .await
+        let request = move |buffer, reply| ComputeRequest::Write { buffer, offset, data, reply };
+        self.call_session(&session, |own| own.buffer(buffer), request).await
     }
 
     async fn read(&mut self, session: Handle, span: wit::Span) -> Answer<Vec<u8>> {
-        self.call_session(session, move |reply| ComputeRequest::Read(span.into(), reply)).await
+        self.call_session(&session, |own| own.span(span), ComputeRequest::Read).await
     }
 
     async fn fill(&mut self, session: Handle, span: wit::Span, byte: u8) -> Answer<f64> {
-        self.time_in_session(session, move |reply| ComputeRequest::Fill(span.into(), byte, reply)).await
+        let request = move |span, reply| ComputeRequest::Fill(span, byte, reply);
+        in_seconds(self.call_session(&session, |own| own.span(span), request).await)
     }
 
     async fn copy(&mut self, session: Handle, source: wit::Span, target: u32, offset: u64) -> Answer<f64> {
-        self.time_in_session(session, move |reply| ComputeRequest::Copy {
-            source: source.into(),
-            target: BufferId(target),
-            offset,
-            reply,
-        })
-        .await
+        let resolve = |own: &ClaimedSession| Ok((own.span(source)?, own.buffer(target)?));
+        let request = move |(source, target), reply| ComputeRequest::Copy { source, target, offset, reply };
+        in_seconds(self.call_session(&session, resolve, request).await)
     }
 
     async fn write_pattern(&mut self, session: Handle, span: wit::Span, pattern: wit::Pattern) -> Answer<f64> {
-        self.time_in_session(session, move |reply| ComputeRequest::WritePattern(span.into(), pattern.into(), reply))
-            .await
+        let request = move |span, reply| ComputeRequest::WritePattern(span, pattern.into(), reply);
+        in_seconds(self.call_session(&session, |own| own.span(span), request).await)
     }
 
     async fn check_pattern(
@@ -98,14 +100,15 @@ impl HostSession for DeviceWorkHost<'_> {
         pattern: wit::Pattern,
         invert: bool,
     ) -> Answer<wit::Comparison> {
-        let request =
-            move |reply| ComputeRequest::CheckPattern { span: span.into(), pattern: pattern.into(), invert, reply };
-        Ok(self.call_session(session, request).await?.map(Into::into))
+        let request = move |span, reply| ComputeRequest::CheckPattern { span, pattern: pattern.into(), invert, reply };
+        Ok(self.call_session(&session, |own| own.span(span), request).await?.map(Into::into))
     }
 
     async fn build(&mut self, session: Handle, source: String, names: Vec<String>) -> Answer<Vec<u32>> {
-        let kernels = self.call_session(session, move |reply| ComputeRequest::Build { source, names, reply }).await?;
-        Ok(kernels.map(|kernels| kernels.iter().map(|kernel| kernel.0).collect()))
+        let request = move |(), reply| ComputeRequest::Build { source, names, reply };
+        let built = self.call_session(&session, |_| Ok(()), request).await?;
+        let kernels = &mut self.table.get_mut(&session)?.kernels;
+        Ok(built.map(|built| built.iter().map(|kernel| kernels.add(kernel.0)).collect()))
     }
 
     async fn launch(
@@ -116,9 +119,12 @@ impl HostSession for DeviceWorkHost<'_> {
         grid: Vec<u32>,
         group: Vec<u32>,
     ) -> Answer<f64> {
-        let arguments = arguments.into_iter().map(Into::into).collect();
-        let launch = Launch { kernel: KernelId(kernel), arguments, grid, group };
-        self.time_in_session(session, move |reply| ComputeRequest::Launch(launch, reply)).await
+        let resolve = |own: &ClaimedSession| {
+            let kernel = KernelId(own.kernels.find(kernel)?);
+            let arguments = arguments.into_iter().map(|argument| own.argument(argument)).collect::<Result<_>>()?;
+            Ok(Launch { kernel, arguments, grid, group })
+        };
+        in_seconds(self.call_session(&session, resolve, ComputeRequest::Launch).await)
     }
 
     async fn drop(&mut self, session: Handle) -> wasmtime::Result<()> {

@@ -7,6 +7,7 @@ pub use runner::{Runner, RunnerOptions};
 
 use crate::bindings::diagnostic::{Description, Scope};
 use crate::interfaces::health::Declared;
+use crate::load::sidecar::{CheckScope, Sidecar};
 use crate::policy::Grant;
 use crate::sandbox::{Program, Sandbox};
 use accelmon_core::DeviceIndex;
@@ -45,9 +46,9 @@ impl Diagnostic {
         let every = program.sandbox.sidecar.every.or(declared_period);
         ensure!(every.is_none_or(|every| every >= MIN_PERIOD), "a health check's shortest period is {MIN_PERIOD:?}");
         Ok(Self {
+            scope: choose_scope(description.scope, declared, &program.sandbox.sidecar)?,
+            level: program.sandbox.sidecar.level.unwrap_or(description.level),
             program,
-            scope: description.scope,
-            level: description.level,
             expected,
             every,
             checks_node_too: declared.checks_node_too,
@@ -60,10 +61,14 @@ impl Diagnostic {
         &self.program.sandbox
     }
 
-    pub fn details(&self) -> Vec<(String, String)> {
+    pub fn details(&self, drains: bool) -> Vec<(String, String)> {
         let scope = if self.scope == Scope::Node { "the node" } else { "each device" };
-        let every = self.every.map(|every| ("every".into(), humantime::format_duration(every).to_string()));
-        [("scope".into(), scope.into()), ("level".into(), self.level.to_string())].into_iter().chain(every).collect()
+        let mut details = vec![("scope".into(), scope.into()), ("level".into(), self.level.to_string())];
+        if let Some(every) = self.every {
+            details.push(("every".into(), humantime::format_duration(every).to_string()));
+            details.push(("drains".into(), if drains { "yes" } else { "no" }.into()));
+        }
+        details
     }
 
     pub fn is_scheduled(&self) -> bool {
@@ -89,4 +94,18 @@ impl Diagnostic {
             }
         }
     }
+}
+
+/// A plugin that is written for one device would pass the whole node after a look at the first.
+fn choose_scope(own: Scope, declared: &Declared, sidecar: &Sidecar) -> anyhow::Result<Scope> {
+    let wanted = match sidecar.scope {
+        None => own,
+        Some(CheckScope::Device) => Scope::Device,
+        Some(CheckScope::Node) => Scope::Node,
+    };
+    ensure!(
+        wanted == own || declared.allows_either_scope,
+        "scope: this plugin works only with the scope that it declares"
+    );
+    Ok(wanted)
 }

@@ -44,11 +44,12 @@ impl<'a> Runner<'a> {
         Self { diagnostic, options, instance: None, error: None, run_again: None, has_lines_left: false }
     }
 
-    pub async fn run(&mut self, target: &Target, progress: Option<ProgressListener>) -> TestResult {
+    /// The target's result, and after it any that a run on the node has given to single devices.
+    pub async fn run(&mut self, target: &Target, progress: Option<ProgressListener>) -> Vec<TestResult> {
         let sandbox = self.diagnostic.sandbox();
         let clock = sandbox.environment.clock();
         let began = clock.now();
-        let (mut result, notes) = match self.call_until_caught_up(target, progress).await {
+        let (result, mut notes) = match self.call_until_caught_up(target, progress).await {
             Ok(found) => found,
             Err(error) => {
                 let result = TestResult::error(&sandbox.name, target.device, error.message.clone());
@@ -56,18 +57,54 @@ impl<'a> Runner<'a> {
                 (result, RunNotes::default())
             }
         };
-        result.seconds = clock.now().since(began).as_secs_f64();
         self.run_again = self.run_again.into_iter().chain(notes.run_again).min();
+        let could_tell = result.verdict != Verdict::Error;
+        let mut results = vec![result];
+        results.extend(std::mem::take(&mut notes.device_results).into_values());
         // A test that is run by hand on a busy or idle device does not change that device's health, unless it finds a
         // hardware fault. Nor does a version that was replaced meanwhile, since nothing would close its incident.
-        if result.lasting || (self.options.is_scheduled && !sandbox.is_retired()) {
-            self.tell_incidents(&result, &notes, began);
+        let is_authoritative = self.options.is_scheduled && !sandbox.is_retired();
+        for result in &mut results {
+            result.seconds = clock.now().since(began).as_secs_f64();
+            if result.lasting || is_authoritative {
+                self.tell_incidents(result, &notes, began);
+            }
+        }
+        if is_authoritative && target.device.is_none() {
+            for implied in self.implied_results(target, &results) {
+                self.tell_incidents(&implied, &notes, began);
+            }
         }
         // The incident comes first, so that a crash of the host between the two loses nothing.
-        if result.verdict != Verdict::Error {
+        if could_tell {
             self.has_lines_left |= self.commit_lines();
         }
-        result
+        results
+    }
+
+    /// What a run on the node says of each device that has an incident of this check, and got no verdict this time.
+    fn implied_results(&self, target: &Target, results: &[TestResult]) -> Vec<TestResult> {
+        let sandbox = self.diagnostic.sandbox();
+        let services = sandbox.services();
+        let mut implied = Vec::new();
+        for incident in services.health.incidents.open().iter().filter(|incident| incident.check == sandbox.name) {
+            let Some(device) = incident.device_id.as_deref().and_then(|id| services.node.device_by_id(id)) else {
+                continue;
+            };
+            let is_judged = results.iter().any(|result| result.device == Some(device.index));
+            if is_judged || !target.devices.contains(&device.index.0) {
+                continue;
+            }
+            // Silence about a device that is down does not show that its fault is over.
+            let is_up = device.lock().state.is_up();
+            let verdict = match results[0].verdict {
+                _ if !is_up => Verdict::Error,
+                Verdict::Warn | Verdict::Fail => Verdict::Pass,
+                verdict => verdict,
+            };
+            implied.push(TestResult::new(&sandbox.name, Some(device.index), verdict, String::new()));
+        }
+        implied
     }
 
     /// A pass counts only if no line of the kernel log is waiting for the guest.
@@ -108,7 +145,11 @@ impl<'a> Runner<'a> {
         };
         let Instance { store, exports, .. } = &mut instance;
         store.data_mut().run = RunState {
-            permissions: RunPermissions { devices: target.devices.clone(), force: self.options.force },
+            permissions: RunPermissions {
+                devices: target.devices.clone(),
+                force: self.options.force,
+                is_about_node: target.device.is_none(),
+            },
             config: self.options.config.clone(),
             progress,
             ..RunState::default()

@@ -1,6 +1,7 @@
 //! Runs a health check at each of its ticks and upon news, and keeps its last results.
 
 use super::{Diagnostic, Runner, RunnerOptions};
+use accelmon_core::DeviceIndex;
 use accelmon_core::clock::Stage;
 use accelmon_core::health::{LastResults, TestResult, Verdict};
 use std::collections::HashSet;
@@ -104,16 +105,18 @@ impl Diagnostic {
         let mut runner = Runner::new(self, options);
         let mut results = Vec::new();
         for target in self.targets(&devices) {
-            results.push(match &runner.error {
+            match &runner.error {
                 // A check that loops for ever would otherwise spend its limit again on every device.
-                Some(error) if error.overran => TestResult::error(&sandbox.name, target.device, error.message.clone()),
-                _ => runner.run(&target, None).await,
-            });
+                Some(error) if error.overran => {
+                    results.push(TestResult::error(&sandbox.name, target.device, error.message.clone()))
+                }
+                _ => results.extend(runner.run(&target, None).await),
+            }
         }
         sandbox.activity.note_periodic_call(runner.error.as_ref());
         let is_unsure = results.iter().any(|result| result.verdict == Verdict::Error);
         if !is_unsure && !results.is_empty() && !sandbox.is_fallback {
-            self.abandon_unchecked_devices(&results);
+            self.abandon_unchecked_devices(&results, &devices);
         }
         self.rounds.last_results.set(results);
         self.rounds.has_run.send_replace(true);
@@ -125,11 +128,13 @@ impl Diagnostic {
     }
 
     /// Closes this check's warnings about devices that it no longer looks at.
-    fn abandon_unchecked_devices(&self, results: &[TestResult]) {
+    fn abandon_unchecked_devices(&self, results: &[TestResult], devices: &[DeviceIndex]) {
         let sandbox = self.sandbox();
         let services = sandbox.services();
-        let id_of = |result: &TestResult| Some(services.node.device(result.device?)?.identity().id.clone());
-        let checked: HashSet<_> = results.iter().map(id_of).collect();
+        let id_of = |device: Option<DeviceIndex>| Some(services.node.device(device?)?.identity().id.clone());
+        // A run on the node covers the devices too, although it may give them no verdict.
+        let subjects = results.iter().map(|result| result.device).chain(devices.iter().copied().map(Some));
+        let checked: HashSet<_> = subjects.map(id_of).collect();
         let incidents = &services.health.incidents;
         incidents.abandon(|incident| incident.check == sandbox.name && !checked.contains(&incident.device_id));
     }
