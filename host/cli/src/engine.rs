@@ -67,6 +67,7 @@ impl Engine {
             boot_id: kernel_log::boot_id(&settings.root),
             policy: settings.config.plugin_policy.clone(),
             credentials: settings.credentials.clone(),
+            commands: settings.commands.clone(),
             output: settings.output.clone(),
         };
         let host =

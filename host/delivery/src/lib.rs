@@ -1,15 +1,23 @@
 //! Gets a sink's bytes to their destination in order, through outages and restarts. Each sink has its own thread.
+//!
+//! It also makes a guest's requests to its endpoints, which share their keys and their client with outputs.
 
 mod batch;
+mod credential;
+pub mod endpoint;
 pub mod file;
+mod http;
+mod keys;
 mod losses;
 pub mod output;
-mod request;
+mod program;
 mod sender;
+mod socket;
 mod spool;
 
 pub use batch::EncodedBatch;
-pub use request::agent_config;
+pub use http::agent_config;
+pub use keys::DestinationKeys;
 
 use accelmon_core::text::printable;
 use anyhow::Context;

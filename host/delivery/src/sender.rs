@@ -2,7 +2,6 @@
 
 use super::batch::ReadError;
 use super::output::Destination;
-use super::request::HttpPoster;
 use super::spool::{DropCause, REPLY_FILE};
 use super::{DROP_LOG_PERIOD, SenderShared, SenderState};
 use accelmon_core::backoff::Backoff;
@@ -12,6 +11,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::time::Duration;
 
+/// How much of a refusal is saved for the operator.
+pub const MAX_REPLY_BYTES: usize = 4096;
 const RETRY: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
 /// The longest `Retry-After` that is honoured.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
@@ -27,6 +28,13 @@ pub struct DeliveryError {
     pub retry_after: Option<Duration>,
     /// The body of the receiver's reply, which may quote a secret.
     pub reply: Vec<u8>,
+}
+
+impl DeliveryError {
+    /// An error that gives the batch up.
+    pub fn refused(error: anyhow::Error) -> Self {
+        Self { drop_cause: Some(DropCause::Refused), ..error.into() }
+    }
 }
 
 impl From<anyhow::Error> for DeliveryError {
@@ -47,7 +55,6 @@ impl From<ReadError> for DeliveryError {
 }
 
 pub(super) fn run(shared: &SenderShared) {
-    let mut poster = HttpPoster::default();
     let mut backoff = RETRY;
     let mut backlog_at_last_pause = u64::MAX;
     // Listing the spool shows what an earlier daemon has left. If that fails, each push tries again.
@@ -55,7 +62,7 @@ pub(super) fn run(shared: &SenderShared) {
         shared.record_failure(format!("{error:#}"));
     }
     while let Some((destination, revision)) = shared.wait_for_work() {
-        match shared.send_oldest(&mut poster, &destination) {
+        match shared.send_oldest(&destination) {
             Err(DeliveryError { drop_cause: None, retry_after, .. }) => {
                 backlog_at_last_pause = u64::MAX;
                 let requested = retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
@@ -108,10 +115,12 @@ impl SenderShared {
         self.changed.wait_while_for(&mut state, is_unchanged, length);
     }
 
-    fn send_oldest(&self, poster: &mut HttpPoster, destination: &Destination) -> Result<(), DeliveryError> {
+    fn send_oldest(&self, destination: &Destination) -> Result<(), DeliveryError> {
         let Some((entry, batch)) = self.with_spool(|spool| spool.take_oldest())? else { return Ok(()) };
         let outcome = batch.map_err(DeliveryError::from).and_then(|batch| match destination {
-            Destination::Http(endpoint) => poster.post(endpoint, &batch),
+            Destination::Http(server) => server.post(&batch),
+            Destination::Socket(socket) => socket.send(&batch.body),
+            Destination::Program(program) => program.feed(&batch.body),
             Destination::File(file) => Ok(file.append(&batch)?),
         });
         self.with_spool(|spool| match outcome.as_ref().map_err(|error| error.drop_cause) {

@@ -14,6 +14,10 @@ pub struct PluginPolicy {
     pub grants: Vec<Grant>,
     /// `read` may name these folders and those below them.
     pub read: Vec<PathBuf>,
+    /// Programs, and folders of them, that may be run beside those in the commands folder.
+    pub commands: Vec<PathBuf>,
+    /// The Unix sockets that an `[output]` may name. Many obey whoever writes as the daemon's user, as our own does.
+    pub sockets: Vec<PathBuf>,
     #[serde(deserialize_with = "units::size")]
     pub memory: ByteSize,
     /// The limit for a sink's spool, and again for its files.
@@ -28,6 +32,8 @@ impl Default for PluginPolicy {
         Self {
             grants: vec![Grant::Compute, Grant::Ascend, Grant::Counters, Grant::Clocks, Grant::KernelLog],
             read: vec!["/sys".into()],
+            commands: Vec::new(),
+            sockets: vec!["/dev/log".into()],
             memory: ByteSize::gib(1),
             disk: ByteSize::gib(16),
             timeout: Duration::from_secs(3600),

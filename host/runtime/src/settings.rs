@@ -3,6 +3,7 @@
 use crate::load::built_ins::BuiltIns;
 use crate::policy::PluginPolicy;
 use accelmon_delivery::output::OutputPolicy;
+use accelmon_worker::command::ProgramPolicy;
 use std::path::PathBuf;
 
 #[derive(Clone)]
@@ -18,6 +19,8 @@ pub struct RuntimeSettings {
     pub policy: PluginPolicy,
     /// The folder in which sidecars may name credentials.
     pub credentials: PathBuf,
+    /// The folder in which sidecars may name programs.
+    pub commands: PathBuf,
     /// The folder in which sinks may write files.
     pub output: PathBuf,
 }
@@ -47,6 +50,16 @@ impl Mode {
 
 impl RuntimeSettings {
     pub(crate) fn output_policy(&self) -> OutputPolicy {
-        OutputPolicy { credentials: self.credentials.clone(), output: self.output.clone(), disk: self.policy.disk }
+        OutputPolicy {
+            credentials: self.credentials.clone(),
+            output: self.output.clone(),
+            disk: self.policy.disk,
+            programs: self.program_policy(),
+            sockets: self.policy.sockets.clone(),
+        }
+    }
+
+    pub(crate) fn program_policy(&self) -> ProgramPolicy {
+        ProgramPolicy { folder: self.commands.clone(), others: self.policy.commands.clone() }
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! A worker is this same binary, started as `accelmon worker ROLE`. A [`Service`] says which messages it takes, a
 //! [`Role`] gives a service its name and its code, and a [`Worker`] is the daemon's end. [`Isolated`] builds on those to
-//! run a plain driver in a worker.
+//! run a plain driver in a worker. [`command`] runs a site's own programs.
 
 mod allocator;
 mod channel;
 mod client;
+pub mod command;
 mod isolated;
 mod output;
 mod process;

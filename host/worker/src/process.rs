@@ -15,9 +15,9 @@ use std::time::Duration;
 use std::{io, thread};
 
 /// A worker that outlives SIGKILL by this long is stuck in the kernel, and counts as abandoned.
-const KILL_GRACE: Duration = Duration::from_secs(2);
+pub const KILL_GRACE: Duration = Duration::from_secs(2);
 /// The cap is for each role, so that a wedged vendor driver does not stop plugins from compiling.
-const MAX_ABANDONED: usize = 4;
+pub const MAX_ABANDONED: usize = 4;
 
 static UNREAPED: Mutex<Vec<Arc<Process>>> = Mutex::new(Vec::new());
 
@@ -48,17 +48,23 @@ pub fn has_workers_other_than(role: &str) -> bool {
     UNREAPED.lock().iter().any(|process| process.role != role)
 }
 
+/// The worker gets `socket` as its standard input.
+pub fn worker_command(role: &str, socket: OwnedFd) -> Command {
+    // This path still names the running binary after an upgrade has replaced the file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("accelmon").args(["worker", role]).stdin(socket);
+    command
+}
+
 impl Process {
-    /// The worker gets `socket` as its standard input.
     pub fn start(role: &str, socket: OwnedFd) -> anyhow::Result<Arc<Self>> {
         ensure!(
             abandoned(role) < MAX_ABANDONED,
             "{MAX_ABANDONED} earlier ones are stuck in the kernel and cannot be killed; the node may need a reboot"
         );
         let (printed, output) = io::pipe()?;
-        // This path still names the running binary after an upgrade has replaced the file.
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("accelmon").args(["worker", role]).stdin(socket).stdout(output.try_clone()?).stderr(output);
+        let mut command = worker_command(role, socket);
+        command.stdout(output.try_clone()?).stderr(output);
         // In a group of its own it misses the terminal's Ctrl-C, and what it starts can be killed with it.
         command.process_group(0);
 

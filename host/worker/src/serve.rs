@@ -9,7 +9,7 @@ use rustix::fs::{FileType, fstat};
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit};
 use std::ffi::CString;
 use std::fs::File;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 /// Code that `accelmon worker ROLE` can run, whatever its service. Tables of workers hold these.
 pub trait Runnable: Sync {
@@ -25,7 +25,9 @@ impl<S: Service> Runnable for Role<S> {
     }
 
     fn run(&self) -> anyhow::Result<()> {
-        let mut channel = become_worker()?;
+        let socket = become_worker()?;
+        die_with_daemon(&socket)?;
+        let mut channel = Channel::new(socket);
         let start = receive(&mut channel)?.context("the daemon did not start the service")?;
         let (greeting, handler) = match (self.start)(start) {
             Ok((hello, handler)) => (Ok(hello), Some(handler)),
@@ -56,16 +58,13 @@ fn serve<Request: Message>(mut channel: Channel, mut handle: impl FnMut(Request)
     Ok(())
 }
 
-fn become_worker() -> anyhow::Result<Channel> {
+/// Returns the socket to the daemon.
+pub fn become_worker() -> anyhow::Result<OwnedFd> {
     let socket = std::io::stdin().as_fd().try_clone_to_owned()?;
     let is_socket = FileType::from_raw_mode(fstat(&socket)?.st_mode) == FileType::Socket;
     ensure!(is_socket, "workers are started by accelmon itself, not by hand");
     // Replacing stdin leaves the channel on a descriptor that no library knows of and no program inherits.
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-
-    set_parent_process_death_signal(Some(Signal::KILL))?;
-    let hung_up = channel::wait(&mut [PollFd::new(&socket, PollFlags::HUP)], Moment::DAWN).is_ok();
-    ensure!(!hung_up, "the daemon ended before its worker had started");
 
     // A library that crashes at every start would fill the disk with core dumps.
     setrlimit(Resource::Core, Rlimit { current: Some(0), ..getrlimit(Resource::Core) })?;
@@ -73,7 +72,14 @@ fn become_worker() -> anyhow::Result<Channel> {
     // Without a name, `top` would show the worker as "exe".
     let role = std::env::args().nth(2).unwrap_or_default();
     rustix::thread::set_name(&CString::new(format!("accelmon-{role}"))?)?;
-    Ok(Channel::new(socket))
+    Ok(socket)
+}
+
+fn die_with_daemon(socket: &OwnedFd) -> anyhow::Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let hung_up = channel::wait(&mut [PollFd::new(socket, PollFlags::HUP)], Moment::DAWN).is_ok();
+    ensure!(!hung_up, "the daemon ended before its worker had started");
+    Ok(())
 }
 
 /// Returns `None` once the daemon has closed the channel.

@@ -11,6 +11,7 @@ use accelmon_core::units;
 use accelmon_drivers::vendor::{ConfigFile, ConfiguredVendor};
 use accelmon_runtime::{ActiveSettings, PluginPolicy};
 use accelmon_server::device_list::DeviceList;
+use anyhow::ensure;
 use bytesize::ByteSize;
 use serde::Deserialize;
 use std::collections::BTreeMap;
@@ -33,6 +34,7 @@ pub struct Config {
     pub state: Option<PathBuf>,
     pub root: Option<PathBuf>,
     pub credentials: Option<PathBuf>,
+    pub commands: Option<PathBuf>,
     pub output: Option<PathBuf>,
     /// `None` for all of them.
     pub drivers: Option<Vec<DriverName>>,
@@ -139,6 +141,7 @@ impl Config {
             &mut config.state,
             &mut config.root,
             &mut config.credentials,
+            &mut config.commands,
             &mut config.output,
             &mut config.rdc.certificates,
             &mut config.diagnostics.locks,
@@ -148,6 +151,11 @@ impl Config {
             &mut config.kubernetes.socket,
         ] {
             file.resolve(path);
+        }
+        // These are compared with the absolute paths that sidecars name.
+        for path in config.plugin_policy.commands.iter_mut().chain(&mut config.plugin_policy.sockets) {
+            ensure!(!path.as_os_str().is_empty(), "{}: [plugin_policy] lists an empty path", file.path.display());
+            *path = std::path::absolute(file.path.with_file_name("").join(&path))?;
         }
         Ok(config)
     }

@@ -59,6 +59,7 @@ pub struct Settings {
     pub state: PathBuf,
     pub socket: PathBuf,
     pub credentials: PathBuf,
+    pub commands: PathBuf,
     pub output: PathBuf,
     /// The kubelet's pod-resources socket, which need not exist.
     pub kubelet: Option<PathBuf>,
@@ -84,6 +85,7 @@ impl Common {
         Ok(Settings {
             kubelet: config.kubernetes.socket.clone().or(usual_kubelet).filter(|_| config.kubernetes.enabled),
             credentials: choose(&None, &config.credentials, config_file.with_file_name("credentials"))?,
+            commands: choose(&None, &config.commands, config_file.with_file_name("commands"))?,
             output: choose(&None, &config.output, state.join("output"))?,
             demo: self.demo,
             root,

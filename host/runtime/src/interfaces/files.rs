@@ -1,10 +1,11 @@
-//! `accelmon:plugin/files`. It opens files as WASI does, so it reaches exactly what that would.
+//! `accelmon:plugin/files`. It opens files as WASI does, so it reaches nothing that WASI would not.
 
 use crate::bindings::files::Host;
 use crate::mounts::Mount;
 use accelmon_core::files::read_at_most;
 use accelmon_core::text::clip;
-use cap_primitives::fs::{OpenOptions, open, open_ambient_dir, read_dir};
+use cap_primitives::fs::{FollowSymlinks, OpenOptions, OpenOptionsExt, open, open_ambient_dir, read_dir, stat};
+use rustix::fs::OFlags;
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -48,7 +49,11 @@ impl Host for FilesHost<'_> {
 }
 
 fn read_file(mount: &File, path: &Path) -> io::Result<Vec<u8>> {
-    let file = open(mount, path, OpenOptions::new().read(true))?;
+    // Opening a FIFO would hold one of the plugin's threads for good, and opening a device can act on it.
+    if !stat(mount, path, FollowSymlinks::Yes)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let file = open(mount, path, OpenOptions::new().read(true).custom_flags(OFlags::NONBLOCK.bits() as i32))?;
     read_at_most(file, MAX_FILE_BYTES)?.ok_or_else(|| io::Error::other("it has more than 4 MiB"))
 }
 

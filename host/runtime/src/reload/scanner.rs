@@ -146,6 +146,7 @@ mod tests {
             boot_id: String::new(),
             policy: Default::default(),
             credentials: folder.into(),
+            commands: folder.into(),
             output: folder.into(),
         })
     }

@@ -48,7 +48,7 @@ impl Push {
         let Some(output) = &sandbox.sidecar.output else { return Ok(None) };
         Ok(Some(Self {
             destination: output.destination(&sandbox.environment.settings.output_policy())?,
-            spool_limit: output.spool.0,
+            spool_limit: output.spool_limit().0,
             every: sandbox.sidecar.every.unwrap_or(DEFAULT_PERIOD),
             frame,
             connection: OnceLock::new(),
