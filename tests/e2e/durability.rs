@@ -53,6 +53,8 @@ fn scrapes_and_checks_go_on_while_the_disk_is_frozen() {
 #[test]
 fn an_incident_that_opens_on_a_full_disk_survives_a_power_cut() {
     let (site, tree) = amd_site("");
+    // Events are held for a sink. Without one, the storm's last few might fit on the disk after all.
+    site.put("jsonl.toml", "output.file = \"news.jsonl\"\nconfig.fields = [\"up\"]");
     let Some(disk) = Disk::for_state(&site, &ON_TREE) else { return };
     let daemon = site.serve(&ON_TREE);
     site.run(&["health"]).expect(0, "healthy");
