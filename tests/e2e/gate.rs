@@ -135,6 +135,14 @@ fn every_size_offset_and_buffer_is_checked() {
 }
 
 #[test]
+fn a_buffer_of_one_session_is_no_buffer_in_another() {
+    let site = Site::new();
+    site.install("mix", "probe", "grants = [\"compute\"]\nconfig = { ask = \"mix-sessions\", node = true }");
+    let mixed = site.run(&["diag", "--demo", "--test", "mix", "--devices", "6-7"]);
+    mixed.expect(0, "Some(ErrorKind::Invalid) [0, 0, 0, 0] [0, 0, 0, 0]");
+}
+
+#[test]
 fn nothing_that_another_user_plants_among_the_locks_keeps_a_test_out() {
     if !is_root() {
         return;

@@ -48,7 +48,7 @@ pub fn attach_all(node: &Arc<Node>, settings: &Settings) -> Attached {
 }
 
 fn attach_simulator(node: &Arc<Node>, devices: usize) -> Attached {
-    let simulator = Arc::new(Simulator::new(devices));
+    let simulator = Arc::new(Simulator::new(devices, node.clock()));
     let driver = simulator.clone();
     node.attach("simulator", move || driver.clone());
     let compute = Arc::new(DemoRoutes { simulator: simulator.clone(), node: node.clone() });

@@ -52,7 +52,10 @@ impl Engine {
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
 
-        let node = Node::new(node_settings(settings), Clock::system()?);
+        // `plugin test` takes simulated devices through simulated time.
+        let is_rehearsal = settings.demo && matches!(source, PluginSource::File(_));
+        let clock = if is_rehearsal { Clock::manual(Moment::now()) } else { Clock::system()? };
+        let node = Node::new(node_settings(settings), clock);
         let watches = configured_watches(&node, settings);
         let attached = drivers::attach_all(&node, settings);
         node.start(DISCOVERY_TIMEOUT);
@@ -101,7 +104,7 @@ impl Engine {
         let is_read = || {
             self.host.node.devices().iter().all(|device| {
                 let data = device.lock();
-                let now = Moment::now();
+                let now = self.host.node.clock().now();
                 let mut fields = (0..catalog::HARDWARE_FIELDS as u16).map(FieldId);
                 !data.state.is_up() || fields.all(|field| data.latest(field, now) != Err(Absence::Stale))
             })

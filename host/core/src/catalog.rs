@@ -266,6 +266,7 @@ pub fn hardware_fields() -> Vec<FieldInfo> {
             labels: Vec::new(),
             unit: spec.unit.into(),
             kind: spec.kind,
+            scope: crate::field::FieldScope::Device,
             help: spec.help.into(),
             rdc_id: spec.rdc_id,
             plugin: None,

@@ -12,6 +12,11 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceIndex(pub u32);
 
+impl DeviceIndex {
+    /// Stands for the node itself, as the holder of its own fields. It is in no list of devices.
+    pub const NODE: Self = Self(u32::MAX);
+}
+
 impl fmt::Display for DeviceIndex {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)

@@ -9,6 +9,9 @@ use std::sync::Arc;
 /// Ids are never reused for another name, so this bounds the names that one run of the host can see.
 const MAX_DERIVED_FIELDS: usize = 4096;
 
+/// Exporters give these to metrics that are not fields.
+const RESERVED_NAMES: [&str; 2] = ["info", "check_measurement"];
+
 /// A position in the [`FieldTable`]. It means nothing outside this run of the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FieldId(pub u16);
@@ -33,6 +36,15 @@ pub enum Kind {
     Text,
 }
 
+/// Whose a field's values are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FieldScope {
+    #[default]
+    Device,
+    Node,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FieldInfo {
     pub name: String,
@@ -42,6 +54,7 @@ pub struct FieldInfo {
     /// A base unit in the plural, or empty for a plain number.
     pub unit: String,
     pub kind: Kind,
+    pub scope: FieldScope,
     pub help: String,
     pub rdc_id: Option<u32>,
     /// The derivation that computes it; none for hardware.
@@ -49,6 +62,10 @@ pub struct FieldInfo {
 }
 
 impl FieldInfo {
+    pub fn is_of_node(&self) -> bool {
+        self.scope == FieldScope::Node
+    }
+
     /// The family with its unit, and `_total` for a counter: what exporters name it by, so it must be unique.
     fn exported_name(&self) -> String {
         let suffix = match self.kind {
@@ -87,11 +104,14 @@ impl FieldTable {
         self.ids.get(name).copied().filter(|&id| self.get(id).is_some())
     }
 
-    /// Finds what a user typed: a field, or a family for all of its members.
+    /// Finds what a user typed: a field, a family for all of its members, or `node` for whatever fields the node has.
     pub fn select(&self, name: &str) -> anyhow::Result<Vec<FieldId>> {
         let name = name.trim().to_lowercase();
         let ids: Vec<_> = match self.find(&name) {
             Some(id) => vec![id],
+            None if name == "node" => {
+                return Ok(self.iter().filter(|(_, field)| field.is_of_node()).map(|(id, _)| id).collect());
+            }
             None => self.iter().filter(|(_, field)| field.family == name).map(|(id, _)| id).collect(),
         };
         ensure!(!ids.is_empty(), "there is no field named {name:?}; `accelmon fields` lists them");
@@ -134,11 +154,12 @@ impl FieldTable {
 
     fn check_clash(&self, new: &FieldInfo) -> anyhow::Result<()> {
         let exported = new.exported_name();
-        ensure!(exported != "info", "the field name \"info\" is reserved");
+        ensure!(!RESERVED_NAMES.contains(&exported.as_str()), "the field name {exported:?} is reserved");
         for (_, old) in self.iter() {
             let owner = || old.plugin.as_ref().map_or("the hardware catalog".into(), |name| format!("plugin {name}"));
             if old.family == new.family && old.plugin == new.plugin && old.name != new.name {
-                let alike = old.unit == new.unit && old.kind == new.kind && old.labels != new.labels;
+                let alike =
+                    old.unit == new.unit && old.kind == new.kind && old.scope == new.scope && old.labels != new.labels;
                 ensure!(alike, "fields {} and {} share a family, so only their labels may differ", old.name, new.name);
             } else if old.name == new.name || old.family == new.family || old.exported_name() == exported {
                 bail!("field {} clashes with {} of {}", new.name, old.name, owner());

@@ -38,7 +38,7 @@ mod reload;
 pub mod runs;
 
 pub use active::{ActiveSettings, DeviceAccess};
-pub use kinds::sink::{Recording, Scrape, SinkError};
+pub use kinds::sink::{Preview, Recording, Scrape, SinkError};
 pub use load::built_ins::{BuiltIns, EmbeddedPlugin};
 pub use load::compile::ROLE as COMPILER_ROLE;
 pub use load::contract::{API_VERSION, PluginKind};

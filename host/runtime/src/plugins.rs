@@ -1,7 +1,8 @@
 //! What the rest of the daemon asks of the plugins.
 
 use crate::kinds::diagnostic::Diagnostic;
-use crate::kinds::sink::{Recording, Scrape, SinkError};
+use crate::kinds::sink::{Preview, Recording, Scrape, SinkError};
+use crate::plugin::Plugin;
 use crate::registry::{NotServing, Registry};
 use crate::reload::{self, ReloaderHandle};
 use crate::runs::{Run, RunEvent, RunHistory, RunRequest};
@@ -116,16 +117,22 @@ impl Plugins {
         Ok(events)
     }
 
-    /// The latest values as the named sink encodes them. A `file` also has the bytes that open and close one.
-    pub async fn scrape(&self, name: &str, file: bool) -> Result<Scrape, SinkError> {
+    /// The latest values as the named sink encodes them.
+    pub async fn scrape(&self, name: &str) -> Result<Scrape, SinkError> {
         let plugin = self.reloader.find_or_start(name).await.map_err(|why| match why {
             NotServing::Unknown => SinkError::Unknown,
             NotServing::Because(why) => SinkError::Unavailable(why),
         })?;
         let sink = plugin.as_sink().ok_or(SinkError::Unknown)?;
         // This is a task of its own, since a caller that hangs up must not interrupt the guest.
-        let scraping = sink.sandbox().threads.spawn(sink.clone().scrape(file));
+        let scraping = sink.sandbox().threads.spawn(sink.clone().scrape());
         scraping.await.unwrap_or_else(|error| Err(SinkError::Unavailable(error.to_string())))
+    }
+
+    pub async fn preview(&self, name: &str) -> anyhow::Result<Preview> {
+        let registry = self.reloader.registry();
+        let sink = registry.serving.get(name).and_then(Plugin::as_sink).context("there is no such sink")?;
+        sink.sandbox().threads.spawn(sink.clone().preview()).await?
     }
 
     /// Prepares to record through the named sink.

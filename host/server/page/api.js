@@ -2,7 +2,7 @@
 
 /** @import {Device, Latest, Overview, Run, Snapshot} from "./types.js" */
 
-const FIELDS = "utilization,power,power_limit,temperature,memory_used,memory_total,clock_core,throttled";
+const FIELDS = "utilization,power,power_limit,temperature,memory_used,memory_total,clock_core,throttled,node";
 const TIMEOUT_MS = 4000;
 const OVERVIEW_SECONDS = 5;
 /** One origin may be a proxy for many nodes, and none may get another's token. */
@@ -41,12 +41,12 @@ let kept;
  */
 export async function snapshot(afresh) {
   /** @type {Latest} */
-  const { time, devices } = await get(`latest?fields=${FIELDS}`);
+  const { time, devices, node = {} } = await get(`latest?fields=${FIELDS}`);
   if (afresh) kept = undefined;
   if (!kept || Math.abs(time - kept.time) >= OVERVIEW_SECONDS || roster(devices) !== roster(kept.overview.devices)) {
     kept = { overview: await overview(kept?.overview.run), time };
   }
-  return { ...kept.overview, time, readings: new Map(devices.map((device) => [device.id, device])) };
+  return { ...kept.overview, time, node, readings: new Map(devices.map((device) => [device.id, device])) };
 }
 
 /** @param {Pick<Device, "id" | "state">[]} devices */

@@ -18,6 +18,18 @@ export function bytes(value) {
   return `${Number(scaled.toFixed(scaled < 10 ? 1 : 0))} ${["MiB", "GiB", "TiB"][power - 2]}`;
 }
 
+/**
+ * For a field that the page does not know.
+ * @param {number} value
+ * @param {string} unit
+ */
+export function quantity(value, unit) {
+  const format = new Map(Object.entries({ ratio: percent, celsius, watts })).get(unit);
+  if (format) return format(value);
+  const number = value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
+  return `${number} ${unit.replaceAll("_", " ")}`.trim();
+}
+
 /** @param {number} seconds */
 export function span(seconds) {
   const minutes = Math.floor(seconds / 60);

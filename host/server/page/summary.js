@@ -1,10 +1,10 @@
-// The node in five figures.
+// The node in five figures, and its own fields.
 
 /** @import {Metric} from "./metrics.js" */
-/** @import {Health, Snapshot} from "./types.js" */
+/** @import {Health, NodeValue, Snapshot} from "./types.js" */
 import { isUp, physical } from "./devices.js";
 import { byId, element, show } from "./dom.js";
-import { ABSENT, count } from "./format.js";
+import { ABSENT, count, quantity } from "./format.js";
 import { MEMORY, POWER, UTILIZATION, read } from "./metrics.js";
 
 /** @typedef {{value: string, note: string, tone?: string}} Tile */
@@ -18,7 +18,13 @@ export function showSummary(current) {
     tile("Health", current && health(current.health)),
     tile("Devices", current && devicesUp(current)),
     ...[UTILIZATION, MEMORY, POWER].map((metric) => tile(metric.name, current && total(metric, current))),
+    ...Object.entries(current?.node ?? {}).map(([name, reading]) => tile(name, ownField(reading))),
   );
+}
+
+/** @param {NodeValue} reading */
+function ownField({ unit, value, absent = "" }) {
+  return value === undefined ? { value: ABSENT, note: absent } : { value: quantity(value, unit), note: "of the node" };
 }
 
 /**

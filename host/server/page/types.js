@@ -25,7 +25,8 @@
  * @property {Record<string, {value: number} | undefined>} values
  * @property {Record<string, string | undefined>} absent
  *
- * @typedef {{time: number, devices: Readings[]}} Latest
+ * @typedef {{unit: string, value?: number, absent?: string}} NodeValue
+ * @typedef {{time: number, devices: Readings[], node?: Record<string, NodeValue>}} Latest
  * @typedef {{times: number[], values: number[]}} History
  *
  * @typedef {{device: number | null, reason: string, action: string | null}} Trouble
@@ -58,7 +59,7 @@
  * @property {Run | Error | null} run The last one. It comes from the disk, which may fail while all else works.
  * @property {Doctor | null} doctor Only on a node without devices.
  *
- * @typedef {Overview & {time: number, readings: Map<string, Readings>}} Snapshot
+ * @typedef {Overview & {time: number, node: Record<string, NodeValue>, readings: Map<string, Readings>}} Snapshot
  */
 
 export {};

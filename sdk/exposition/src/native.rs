@@ -56,7 +56,11 @@ pub fn name(field: &Field) -> String {
     join("accel", &field.family, &field.unit, field.kind)
 }
 
+/// The node's own fields have none.
 pub fn device_labels(device: &Device) -> Vec<Label> {
+    if device.is_node() {
+        return Vec::new();
+    }
     vec![label("device", device.index.to_string()), label("uuid", &device.id)]
 }
 
@@ -89,7 +93,7 @@ pub fn info(devices: &[Device]) -> Family {
     gauge("accel_info", "What the device is. The value is always 1.", series.collect())
 }
 
-/// Health, owners, event counts, and the daemon's figures about itself, as they are now.
+/// Health, checks' measurements, owners, event counts, and the daemon's figures about itself, as they are now.
 pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
     let open = incidents::current();
     let plain = |device, value: u8| Series { device, labels: Vec::new(), value: value.into() };
@@ -114,6 +118,12 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
             OWNER_LABELS.iter().filter_map(|(fact, name)| Some(label_without_clash(name, owner.fact(fact)?, statics)));
         Series { device: Some(owner.device), labels: labels.collect(), value: 1.0 }
     });
+    let measurements = incidents::measurements().into_iter().map(|measured| {
+        let labels = [("check", &measured.check), ("name", &measured.name), ("unit", &measured.unit)];
+        let labels = labels.into_iter().filter(|(_, value)| !value.is_empty());
+        let labels = labels.map(|(name, value)| label_without_clash(name, value, statics));
+        Series { device: measured.device, labels: labels.collect(), value: measured.value }
+    });
     let mut families = vec![
         gauge(
             "accel_owner_info",
@@ -131,6 +141,7 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
             vec![plain(None, health.node)],
         ),
         gauge("accel_incidents", "Open incidents.", by_subject.collect()),
+        gauge("accel_check_measurement", "What a health check measured in its last round.", measurements.collect()),
         Family {
             kind: FieldKind::Counter,
             ..gauge("accel_events_total", "Events from the driver and the kernel log.", counts.collect())
@@ -139,7 +150,7 @@ pub fn status(devices: usize, statics: &[Label]) -> Vec<Family> {
     families.extend(daemon::metrics().into_iter().map(|metric| {
         let series = metric.readings.into_iter().map(|reading| Series {
             device: None,
-            labels: reading.labels,
+            labels: reading.labels.iter().map(|(name, value)| label_without_clash(name, value, statics)).collect(),
             value: reading.value,
         });
         Family {

@@ -174,7 +174,12 @@ impl<G: Glue<Plugin: Sink>> Guest for Exported<G> {
 impl Layout {
     /// The device that an event or incident is about, if there is one.
     pub fn device(&self, index: Option<u32>) -> Option<&Device> {
-        self.devices.get(index? as usize)
+        self.accelerators().get(index? as usize)
+    }
+
+    /// The devices without the entry that stands for the node.
+    pub fn accelerators(&self) -> &[Device] {
+        &self.devices[..self.devices.partition_point(|device| !device.is_node())]
     }
 }
 

@@ -108,3 +108,29 @@ fn the_epilog_reads_a_flood_to_its_end() {
     log(&site, &lines);
     assert!(run_hook(&site, &["epilog", "--job", "7"], "State=IDLE").contains("State=DRAIN"));
 }
+
+#[test]
+fn a_sites_script_drains_only_if_its_sidecar_says_so() {
+    let site = unhurried_site("");
+    install_scontrol(&site);
+    AmdTree::create(&site.path("root"), 2);
+    crate::site_checks::install_command(&site, "check-ib", "echo port 3 is down; exit 2");
+    let sidecar = "plugin = \"script\"\nevery = \"1h\"\ncommands.check = [\"check-ib\"]\n";
+    site.put("ib.toml", sidecar);
+    let daemon = site.serve(&["--root", "root"]);
+    eventually("the incident", || incidents(&daemon).len() == 1);
+    assert_eq!(run_hook(&site, &["health-check"], "State=IDLE"), "");
+
+    site.put("ib.toml", format!("{sidecar}drains = true"));
+    eventually("the new sidecar", || daemon.plugin("ib")["drains"] == true);
+    let update = run_hook(&site, &["health-check"], "State=IDLE");
+    let reason = update.trim_end().split_once("State=DRAIN Reason=").unwrap().1;
+    assert!(reason.contains("ib") && reason.contains("port 3 is down"), "{reason}");
+
+    // After a restart no earlier version runs, and the slip must not put the node back in service.
+    drop(daemon);
+    site.put("ib.toml", format!("{sidecar}drains = true\nmistyped = 1"));
+    let daemon = site.serve(&["--root", "root"]);
+    daemon.await_plugin("ib", "rejected");
+    assert_eq!(run_hook(&site, &["health-check"], &format!("State=IDLE+DRAIN\nReason={reason}")), "");
+}

@@ -115,6 +115,8 @@ impl Client {
             }
             SavedState::in_memory()?
         };
+        // Whoever tests a single file decides when it is called.
+        let is_single_file = matches!(source, PluginSource::File(_));
         let mut engine = Engine::start(settings, saved, source, cache, Mode::Command)?;
         engine.follow_pods(settings).await;
         if needs >= EngineNeeds::AllReadings {
@@ -122,6 +124,8 @@ impl Client {
         }
         if needs >= EngineNeeds::Plugins {
             engine.host.plugins.wait_for_all().await;
+        }
+        if needs >= EngineNeeds::Plugins && !is_single_file {
             engine.host.plugins.derive_now().await;
         }
         if needs >= EngineNeeds::Health {

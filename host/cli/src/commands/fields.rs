@@ -24,15 +24,15 @@ impl Fields {
     pub async fn run(self) -> anyhow::Result<ExitCode> {
         let mut client = Client::open(&self.options.common, EngineNeeds::AllReadings).await?;
         let fields: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
-        let LatestReadings { devices, .. } = client.get(&format!("/api/v1/latest?devices={}", self.devices)).await?;
+        let latest: LatestReadings = client.get(&format!("/api/v1/latest?devices={}", self.devices)).await?;
         if self.options.json {
-            output::json(&fields.iter().map(|field| to_json(field, &devices)).collect::<Vec<_>>())?;
+            output::json(&fields.iter().map(|field| to_json(field, &latest)).collect::<Vec<_>>())?;
         } else if self.describe {
             output::table(&["FIELD", "KIND", "UNIT", "RDC", "MEANING"], fields.iter().map(description));
-        } else if devices.is_empty() {
+        } else if latest.devices.is_empty() && latest.node.is_empty() {
             super::doctor::explain_no_devices(&mut client).await?;
         } else {
-            print_values(&fields, &devices);
+            print_values(&fields, &latest);
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -48,18 +48,37 @@ fn absence(device: &DeviceValues, field: &FieldInfo) -> Option<Absence> {
     (!device.values.contains_key(name)).then(|| device.absent.get(name).copied().unwrap_or(Absence::Unsupported))
 }
 
-fn to_json(field: &FieldInfo, devices: &[DeviceValues]) -> serde_json::Value {
-    let readings = devices.iter().map(|device| match device.values.get(field.name.as_str()) {
+fn to_json(field: &FieldInfo, latest: &LatestReadings) -> serde_json::Value {
+    let readings = latest.devices.iter().map(|device| match device.values.get(field.name.as_str()) {
         Some(reading) => json!({"device": device.index, "value": reading.value, "time": reading.time}),
         None => json!({"device": device.index, "absent": absence(device, field)}),
     });
     let mut described = json!(field);
-    described["readings"] = readings.collect();
+    described["readings"] = match latest.node.get(&field.name) {
+        Some(of_node) => json!([of_node.reading]),
+        None => readings.collect(),
+    };
     described
 }
 
+/// The devices' fields, and then the node's own.
+pub fn print_values(fields: &[FieldInfo], latest: &LatestReadings) {
+    let of_devices: Vec<_> = fields.iter().filter(|field| !field.is_of_node()).cloned().collect();
+    let has_table = !of_devices.is_empty() && !latest.devices.is_empty();
+    if has_table {
+        print_device_values(&of_devices, &latest.devices);
+    }
+    if !latest.node.is_empty() {
+        if has_table {
+            output::lines("");
+        }
+        let rows = latest.node.iter().map(|(name, value)| vec![name.clone(), output::node_reading(value)]);
+        output::table(&["FIELD", "NODE"], rows);
+    }
+}
+
 /// A column for each device. Fields that none of them has are named at the end.
-pub fn print_values(fields: &[FieldInfo], devices: &[DeviceValues]) {
+fn print_device_values(fields: &[FieldInfo], devices: &[DeviceValues]) {
     let is_unsupported =
         |field: &&FieldInfo| devices.iter().all(|device| absence(device, field) == Some(Absence::Unsupported));
     let (unsupported, supported): (Vec<_>, Vec<_>) = fields.iter().partition(is_unsupported);

@@ -44,7 +44,10 @@ impl Watch {
         let mut lines = usize::MAX;
         for round in 0..self.count.unwrap_or(u64::MAX) {
             let latest: LatestReadings = rounds.next().await?;
-            anyhow::ensure!(!latest.devices.is_empty(), "no devices were found; `accelmon doctor` says why");
+            anyhow::ensure!(
+                !latest.devices.is_empty() || !latest.node.is_empty(),
+                "no devices were found; `accelmon doctor` says why"
+            );
             if self.options.json {
                 output::json_line(&latest)?;
                 continue;
@@ -57,11 +60,20 @@ impl Watch {
                 lines = 0;
             }
             let time = humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_secs_f64(latest.time)).to_string();
-            for device in &latest.devices {
+            let has_device_fields = columns.iter().any(|field| !field.is_of_node());
+            for device in latest.devices.iter().filter(|_| has_device_fields) {
                 let name = format!("{}{}", device.index, if device.simulated { " (sim)" } else { "" });
-                print_row(&time[11..23], &name, &columns, |field| output::reading(device, field));
+                let cell =
+                    |field: &FieldInfo| if field.is_of_node() { String::new() } else { output::reading(device, field) };
+                print_row(&time[11..23], &name, &columns, cell);
+                lines += 1;
             }
-            lines += latest.devices.len();
+            if !latest.node.is_empty() {
+                let cell =
+                    |field: &FieldInfo| latest.node.get(&field.name).map(output::node_reading).unwrap_or_default();
+                print_row(&time[11..23], "node", &columns, cell);
+                lines += 1;
+            }
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -71,10 +83,12 @@ impl Watch {
 fn choose_columns<'a>(names: &str, known: &'a [FieldInfo], first: &LatestReadings) -> Vec<&'a FieldInfo> {
     let is_supported = |field: &FieldInfo| {
         let unsupported = Some(&accelmon_core::Absence::Unsupported);
-        first.devices.iter().any(|device| device.absent.get(field.name.as_str()) != unsupported)
+        field.is_of_node() || first.devices.iter().any(|device| device.absent.get(field.name.as_str()) != unsupported)
     };
     let columns = names.split(',').map(|name| name.trim().to_lowercase()).flat_map(|name| {
-        let named: Vec<_> = known.iter().filter(|field| field.name == name || field.family == name).collect();
+        let is_named =
+            |field: &&FieldInfo| field.name == name || field.family == name || (name == "node" && field.is_of_node());
+        let named: Vec<_> = known.iter().filter(is_named).collect();
         let keep_all = names != USUAL_FIELDS && !named.iter().any(|field| is_supported(field));
         named.into_iter().filter(move |field| keep_all || is_supported(field))
     });

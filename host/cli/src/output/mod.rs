@@ -2,7 +2,7 @@
 
 mod quantity;
 
-pub use quantity::{quantity, reading};
+pub use quantity::{node_reading, quantity, reading};
 
 use accelmon_core::DeviceIndex;
 use accelmon_core::text::{acts_on_terminal, printable};

@@ -1,7 +1,7 @@
 //! Base units as people read them.
 
 use accelmon_core::FieldInfo;
-use accelmon_server::api::readings::DeviceValues;
+use accelmon_server::api::readings::{DeviceValues, NodeReading, NodeValue};
 use bytesize::ByteSize;
 
 /// A device's value for a field; otherwise the reason for its absence, in brackets.
@@ -10,6 +10,14 @@ pub fn reading(device: &DeviceValues, field: &FieldInfo) -> String {
         Some(serde_json::Value::String(text)) => text.clone(),
         Some(number) => quantity(number.as_f64().unwrap_or(f64::NAN), &field.unit),
         None => format!("({})", device.absent.get(field.name.as_str()).map_or("unsupported", |why| why.into())),
+    }
+}
+
+/// As [`reading`], for one of the node's own fields.
+pub fn node_reading(NodeValue { unit, reading }: &NodeValue) -> String {
+    match reading {
+        NodeReading::Present { value, .. } => quantity(*value, unit),
+        NodeReading::Absent { absent } => format!("({absent})"),
     }
 }
 

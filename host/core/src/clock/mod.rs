@@ -62,6 +62,10 @@ impl Clock {
         }
     }
 
+    pub fn is_manual(&self) -> bool {
+        matches!(self.0.time, TimeSource::Manual(_))
+    }
+
     /// Moves a manual clock forward, and wakes whatever is then due.
     pub fn advance(&self, span: Duration) {
         let TimeSource::Manual(micros) = &self.0.time else { panic!("only a manual clock can be advanced") };

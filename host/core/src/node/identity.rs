@@ -56,7 +56,7 @@ impl Node {
             self.budget.clone(),
             self.clock.clone(),
         ));
-        for (field, _) in self.fields().iter().filter(|(field, _)| field.is_derived()) {
+        for (field, _) in self.fields().iter().filter(|(field, info)| field.is_derived() && !info.is_of_node()) {
             device.lock().support(field, Duration::ZERO);
         }
         *devices = devices.iter().cloned().chain([device.clone()]).collect();

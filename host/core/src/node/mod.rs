@@ -12,11 +12,12 @@ pub use release::Release;
 pub use watches::Watch;
 
 use crate::device::{Link, Peer};
+use crate::driver::Readings;
 use crate::field::FieldTable;
 use crate::health::Submission;
 use crate::owners::Holdings;
 use crate::store::{Budget, Device};
-use crate::{Clock, DeviceIndex, DeviceInfo, FieldId, FieldInfo, catalog};
+use crate::{Absence, Clock, DeviceIndex, DeviceInfo, FieldId, FieldInfo, Moment, Value, catalog};
 use parking_lot::{Condvar, Mutex, RwLock};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -54,6 +55,8 @@ pub struct Node {
     settings: RwLock<Arc<NodeSettings>>,
     budget: Arc<Budget>,
     devices: RwLock<Arc<[Arc<Device>]>>,
+    /// Holds the series of the node's own fields.
+    own: Arc<Device>,
     fields: RwLock<Arc<FieldTable>>,
     revision: AtomicU64,
     missed_ticks: AtomicU64,
@@ -78,9 +81,11 @@ struct Sampling {
 impl Node {
     pub fn new(settings: NodeSettings, clock: Clock) -> Arc<Self> {
         let (events, unread_events) = mpsc::sync_channel(WAITING_EVENTS);
+        let budget = Arc::new(Budget::new(settings.history_bytes));
         Arc::new(Self {
+            own: Arc::new(Device::for_node(budget.clone(), clock.clone())),
             clock,
-            budget: Arc::new(Budget::new(settings.history_bytes)),
+            budget,
             settings: RwLock::new(Arc::new(settings)),
             devices: RwLock::default(),
             fields: RwLock::default(),
@@ -108,7 +113,7 @@ impl Node {
         let mut sampling = self.sampling.lock();
         self.budget.resize(settings.history_bytes);
         *self.settings.write() = Arc::new(settings);
-        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
+        self.replan_all(&mut sampling);
     }
 
     /// Every device seen since the start, in index order.
@@ -118,6 +123,32 @@ impl Node {
 
     pub fn device(&self, index: DeviceIndex) -> Option<Arc<Device>> {
         self.devices.read().get(index.0 as usize).cloned()
+    }
+
+    /// The holder of the node's own fields, which has series like a device.
+    pub fn own(&self) -> &Arc<Device> {
+        &self.own
+    }
+
+    /// As [`Node::device`], but [`DeviceIndex::NODE`] gives the holder of the node's own fields.
+    pub fn device_or_own(&self, index: DeviceIndex) -> Option<Arc<Device>> {
+        if index == DeviceIndex::NODE { Some(self.own.clone()) } else { self.device(index) }
+    }
+
+    /// Where a field's values are, as seen from a device: with that device, or with the node.
+    pub fn holder_of<'a>(&'a self, field: FieldId, device: &'a Device) -> &'a Device {
+        let is_of_node = field.is_derived() && self.fields.read().get(field).is_some_and(FieldInfo::is_of_node);
+        if is_of_node { &self.own } else { device }
+    }
+
+    /// Stores a made-up reading, even of a field that the holder lacks. Whatever else is read at `at` is then ignored.
+    pub fn plant_reading(&self, holder: &Device, field: FieldId, at: Moment, reading: Result<Value, Absence>) {
+        if holder.lock().series(field).is_none() {
+            let mut sampling = self.sampling.lock();
+            holder.lock().support(field, Duration::ZERO);
+            self.replan(&mut sampling, holder);
+        }
+        holder.lock().record(at, &Readings { values: vec![(field, reading)], ..Readings::default() });
     }
 
     /// The devices that a user named, each once and in order; with no list, every physical device.
@@ -175,16 +206,19 @@ impl Node {
         let mut sampling = self.sampling.lock();
         let old = self.fields();
         let (new, ids) = old.with_derived(plugin, fields)?;
-        let kept = |id, was: &FieldInfo| new.get(id).is_some_and(|now| (&now.unit, now.kind) == (&was.unit, was.kind));
+        let meaning = |field: &FieldInfo| (field.unit.clone(), field.kind, field.scope);
+        let kept = |id, was: &FieldInfo| new.get(id).is_some_and(|now| meaning(now) == meaning(was));
         let gone: Vec<_> = old.iter().skip(catalog::HARDWARE_FIELDS).filter(|&(id, was)| !kept(id, was)).collect();
-        for device in self.devices().iter() {
-            let mut data = device.lock();
+        for holder in self.devices().iter().chain([&self.own]) {
+            let mut data = holder.lock();
             gone.iter().for_each(|&(id, _)| data.remove(id, self.clock.now()));
-            ids.iter().for_each(|&id| data.support(id, Duration::ZERO));
+            let is_node = holder.index == DeviceIndex::NODE;
+            let held = ids.iter().filter(|&&id| new.get(id).is_some_and(|field| field.is_of_node() == is_node));
+            held.for_each(|&id| data.support(id, Duration::ZERO));
         }
         *self.fields.write() = Arc::new(new);
         self.revision.fetch_add(1, SeqCst);
-        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
+        self.replan_all(&mut sampling);
         Ok(ids)
     }
 }

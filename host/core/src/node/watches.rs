@@ -1,10 +1,10 @@
 //! Turns the live watches into one plan for each device.
 
 use super::{Node, Sampling};
-use crate::FieldId;
 use crate::catalog::TEMPERATURE_EDGE;
 use crate::store::Device;
 use crate::watch::{Demand, MIN_PERIOD, Retention, WatchSpec};
+use crate::{DeviceIndex, FieldId};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -43,7 +43,7 @@ impl Node {
         sampling.watches.next_id += 1;
         let id = sampling.watches.next_id;
         sampling.watches.retentions.insert(id, retention);
-        self.devices().iter().for_each(|device| self.replan(&mut sampling, device));
+        self.replan_all(&mut sampling);
         Watch { node: Arc::downgrade(self), id }
     }
 
@@ -76,9 +76,17 @@ impl Node {
     fn watches_changed(&self, sampling: &mut Sampling, spec: &WatchSpec) {
         self.devices().iter().filter(|device| spec.has_device(device)).for_each(|device| self.replan(sampling, device));
         let has_derived = spec.fields.iter().any(|id| id.is_derived());
-        if has_derived && let Some(listener) = &sampling.watches.listener {
+        if !has_derived {
+            return;
+        }
+        self.replan(sampling, &self.own);
+        if let Some(listener) = &sampling.watches.listener {
             listener();
         }
+    }
+
+    pub(super) fn replan_all(&self, sampling: &mut Sampling) {
+        self.devices().iter().chain([&self.own]).for_each(|holder| self.replan(sampling, holder));
     }
 
     pub(super) fn replan(&self, sampling: &mut Sampling, device: &Device) {
@@ -108,8 +116,10 @@ impl Node {
 }
 
 impl WatchSpec {
+    /// A watch that names one of the node's fields has it, whichever devices it names.
     fn has_device(&self, device: &Device) -> bool {
-        self.devices.as_ref().is_none_or(|devices| devices.binary_search(&device.index).is_ok())
+        let is_named = self.devices.as_ref().is_none_or(|devices| devices.binary_search(&device.index).is_ok());
+        is_named || device.index == DeviceIndex::NODE
     }
 
     fn has_field(&self, field: FieldId) -> bool {
@@ -123,7 +133,7 @@ impl Drop for Watch {
         let mut sampling = node.sampling.lock();
         sampling.watches.configured.remove(&self.id);
         if sampling.watches.retentions.remove(&self.id).is_some() {
-            node.devices().iter().for_each(|device| node.replan(&mut sampling, device));
+            node.replan_all(&mut sampling);
         }
         if let Some(spec) = sampling.watches.specs.remove(&self.id) {
             node.watches_changed(&mut sampling, &spec);

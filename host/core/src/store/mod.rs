@@ -43,6 +43,7 @@ pub struct DeviceData {
     /// Since when it has not been up. A release does not count.
     pub down_since: Option<Moment>,
     opened: bool,
+    is_node: bool,
     series: Vec<Option<Box<Series>>>,
     processes: Vec<Process>,
     budget: Arc<Budget>,
@@ -62,11 +63,24 @@ impl Device {
             reason: StateReason::None,
             down_since: None,
             opened: false,
+            is_node: false,
             series: Vec::new(),
             processes: Vec::new(),
             budget,
         };
         Self { index, driver, clock, data: Mutex::new(data) }
+    }
+
+    /// The holder of the node's own fields. It is always up.
+    pub(crate) fn for_node(budget: Arc<Budget>, clock: Clock) -> Self {
+        let identity = Identity { id: String::new(), parent: None, info: DeviceInfo::default() };
+        let node = Self::new(DeviceIndex::NODE, "", identity, budget, clock);
+        let mut data = node.lock();
+        data.state = DeviceState::Up;
+        data.opened = true;
+        data.is_node = true;
+        drop(data);
+        node
     }
 
     pub fn lock(&self) -> MutexGuard<'_, DeviceData> {
@@ -85,7 +99,7 @@ impl Device {
 impl DeviceData {
     /// The current value of a field. A sample that is too old gives `Absence::Stale`.
     pub fn latest(&self, field: FieldId, now: Moment) -> Result<Sample, Absence> {
-        if field == catalog::UP {
+        if field == catalog::UP && !self.is_node {
             return Ok(Sample { at: now, value: Value::Number(f64::from(self.state.is_up())) });
         }
         match self.state {

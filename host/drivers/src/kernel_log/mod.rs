@@ -4,8 +4,9 @@ mod names;
 mod placing;
 
 use crate::pci_bus::PciBus;
-use accelmon_core::health::{Journal, KERNEL, KernelCursor, Line};
-use accelmon_core::{Absence, Moment, Node};
+use accelmon_core::health::{Journal, KERNEL, KernelCursor, Line, LineSubject};
+use accelmon_core::store::Device;
+use accelmon_core::{Absence, DeviceIndex, Moment, Node};
 use parking_lot::Mutex;
 use placing::DeviceLocator;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -73,6 +74,21 @@ pub fn follow(root: &Path, node: Arc<Node>, bus: Arc<PciBus>, journal: &Arc<Jour
         journal.set_kernel_log(Err(Absence::Error));
     })?;
     Ok(())
+}
+
+/// Hands the journal a made-up line about `devices`, or if there are none, about the device at the address in it.
+pub fn plant_line(node: &Node, journal: &Journal, text: &str, devices: &[DeviceIndex]) {
+    let address = placing::first_address(text);
+    let all = node.devices();
+    let is_meant = |device: &&Arc<Device>| match devices {
+        [] => address.is_some() && device.identity().info.pci == address,
+        named => named.contains(&device.index),
+    };
+    let device_ids = all.iter().filter(is_meant).map(|device| device.identity().id.clone()).collect();
+    let place = LineSubject { address, device_ids, has_unlisted: false };
+    let line = Line::new(node.clock().now(), KERNEL, &names::mask(text.trim()), place);
+    journal.set_kernel_log(Ok(()));
+    journal.add_kernel_lines(vec![line], KernelCursor::default(), false);
 }
 
 fn keep_reading(

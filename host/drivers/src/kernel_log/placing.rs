@@ -53,7 +53,7 @@ impl DeviceLocator {
 }
 
 /// NVIDIA's driver leaves out the function.
-fn first_address(text: &str) -> Option<PciAddress> {
+pub fn first_address(text: &str) -> Option<PciAddress> {
     let words = text.split(|letter: char| !letter.is_ascii_hexdigit() && letter != ':' && letter != '.');
     words.map(|word| word.trim_matches([':', '.'])).find_map(|word| {
         let (slot, function) = word.split_once('.').unwrap_or((word, "0"));

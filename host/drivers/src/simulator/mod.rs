@@ -8,7 +8,7 @@ use accelmon_core::controls::{Controls, Knob};
 use accelmon_core::device::{Limit, LimitKind, Link, Peer, attribute};
 use accelmon_core::driver::{Card, Driver, Finding, OpenDevice, Readings, Scan, Source};
 use accelmon_core::store::Device;
-use accelmon_core::{Absence, DeviceIndex, DeviceInfo, FieldId, Moment, Node, PciAddress, catalog};
+use accelmon_core::{Absence, Clock, DeviceIndex, DeviceInfo, FieldId, Node, PciAddress, catalog};
 use accelmon_worker::Runnable;
 use anyhow::{Context, ensure};
 use model::Model;
@@ -69,6 +69,7 @@ pub struct Simulator {
 struct Simulated {
     model: Mutex<Model>,
     unhung: Condvar,
+    clock: Clock,
 }
 
 pub struct Pause(Vec<Arc<Simulated>>);
@@ -80,8 +81,11 @@ impl Drop for Pause {
 }
 
 impl Simulator {
-    pub fn new(devices: usize) -> Self {
-        let device = |position| Arc::new(Simulated { model: Mutex::new(Model::new(position)), unhung: Condvar::new() });
+    pub fn new(devices: usize, clock: &Clock) -> Self {
+        let device = |position| {
+            let model = Mutex::new(Model::new(position, clock.now()));
+            Arc::new(Simulated { model, unhung: Condvar::new(), clock: clock.clone() })
+        };
         Self { devices: (0..devices).map(device).collect() }
     }
 
@@ -89,7 +93,7 @@ impl Simulator {
         let simulated = self.devices.get(device.0 as usize);
         let simulated =
             simulated.with_context(|| format!("there is no device {device}; the demo has {}", self.devices.len()))?;
-        simulated.model.lock().inject(fault, Moment::now());
+        simulated.model.lock().inject(fault, simulated.clock.now());
         simulated.unhung.notify_all();
         Ok(())
     }
@@ -192,7 +196,7 @@ struct Sensors(Arc<Simulated>);
 impl Source for Sensors {
     fn fields(&self) -> Vec<FieldId> {
         let mut readings = Readings::default();
-        self.0.model.lock().read(Moment::now(), &mut readings);
+        self.0.model.lock().read(self.0.clock.now(), &mut readings);
         readings.values.into_iter().map(|(field, _)| field).collect()
     }
 
@@ -202,7 +206,7 @@ impl Source for Sensors {
         if model.has(SimulatedFault::Lost) {
             return Err(Absence::Lost);
         }
-        model.read(Moment::now(), readings);
+        model.read(self.0.clock.now(), readings);
         readings.events.append(&mut model.events);
         readings.values.retain(|(field, _)| wanted.binary_search(field).is_ok());
         readings.processes.take_if(|_| !wanted.contains(&catalog::PROCESSES));

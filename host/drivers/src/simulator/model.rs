@@ -42,8 +42,7 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(position: usize) -> Self {
-        let now = Moment::now();
+    pub fn new(position: usize, now: Moment) -> Self {
         let cold = Self {
             position,
             faults: Vec::new(),
@@ -211,7 +210,7 @@ mod tests {
     #[test]
     fn a_healthy_device_stays_within_its_limits_and_its_energy_adds_up() {
         for position in 0..8 {
-            let mut model = Model::new(position);
+            let mut model = Model::new(position, Moment::now());
             let mut joules = 0.0;
             let mut readings = Readings::default();
             for tenth in 1..=3000 {

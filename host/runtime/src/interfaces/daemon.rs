@@ -4,9 +4,9 @@ use crate::bindings::daemon::{ClockReadings, Host, Metric, Reading};
 use crate::bindings::types::FieldKind::{self, Counter, Gauge};
 use crate::load::contract::API_VERSION;
 use crate::status::{ListedPlugin, PluginActivity, PluginListing};
+use accelmon_core::Node;
 use accelmon_core::clock::WallClock;
 use accelmon_core::health::{Health, Verdict};
-use accelmon_core::{Moment, Node};
 use accelmon_delivery::DeliveryStatus;
 use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct DaemonHost<'a> {
 
 impl Host for DaemonHost<'_> {
     fn hostname(&mut self) -> String {
-        rustix::system::uname().nodename().to_string_lossy().into_owned()
+        super::types::hostname()
     }
 
     fn boot_id(&mut self) -> String {
@@ -29,7 +29,7 @@ impl Host for DaemonHost<'_> {
     }
 
     fn read_clocks(&mut self) -> ClockReadings {
-        let now = Moment::now();
+        let now = self.node.clock().now();
         let boot = clock_gettime(ClockId::Boottime);
         let since_boot = boot.tv_sec as f64 + boot.tv_nsec as f64 / 1e9;
         ClockReadings { unix: WallClock::now().unix_seconds(now), monotonic: now.0 as f64 / 1e6, since_boot }

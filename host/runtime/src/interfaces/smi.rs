@@ -26,6 +26,11 @@ impl SmiHost<'_> {
         self.node.device(DeviceIndex(index))
     }
 
+    /// For readings, which the node has too.
+    fn find_holder(&self, index: u32) -> Option<Arc<store::Device>> {
+        self.node.device_or_own(DeviceIndex(index))
+    }
+
     fn find_field(&self, name: &str) -> Option<FieldId> {
         let field = self.node.fields().find(name);
         if field.is_none() {
@@ -36,7 +41,7 @@ impl SmiHost<'_> {
     }
 
     fn read(&self, device: u32, field: &str) -> Result<core::Sample, Absence> {
-        let (device, field) = self.find_device(device).zip(self.find_field(field)).ok_or(Absence::Unsupported)?;
+        let (device, field) = self.find_holder(device).zip(self.find_field(field)).ok_or(Absence::Unsupported)?;
         Ok(device.latest(field)?)
     }
 }
@@ -77,7 +82,7 @@ impl Host for SmiHost<'_> {
         let age = Duration::try_from_secs_f64(seconds.max(0.0)).unwrap_or(Duration::MAX);
         let view = Retention { age, samples: MAX_HISTORY_SAMPLES };
         let clock = WallClock::now();
-        let stored = self.find_device(device).zip(self.find_field(&field)).and_then(|(device, field)| {
+        let stored = self.find_holder(device).zip(self.find_field(&field)).and_then(|(device, field)| {
             let data = device.lock();
             let samples = data.series(field)?.history(Moment::DAWN, view, self.node.clock().now());
             Some(samples.map(|(at, value)| (clock.unix_seconds(at), value)).unzip())

@@ -1,7 +1,7 @@
 //! `accelmon:plugin/types`: the core's devices and fields as guests see them.
 
 use crate::bindings::types::{Device, Field, FieldKind, Host};
-use accelmon_core::{FieldInfo, Kind, store};
+use accelmon_core::{DeviceIndex, FieldInfo, Kind, store};
 
 /// The interface has no functions.
 pub struct TypesHost;
@@ -24,6 +24,24 @@ pub fn device(device: &store::Device) -> Device {
         simulated: info.simulated,
         attributes: attributes.chain([("driver".into(), device.driver.into())]).chain(partition).chain(chip).collect(),
     }
+}
+
+/// The entry of a sink's layout that stands for the node.
+pub fn node(is_simulated: bool) -> Device {
+    Device {
+        index: DeviceIndex::NODE.0,
+        id: hostname(),
+        vendor: String::new(),
+        model: String::new(),
+        pci_address: None,
+        parent: None,
+        simulated: is_simulated,
+        attributes: Vec::new(),
+    }
+}
+
+pub fn hostname() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 pub fn field(field: &FieldInfo) -> Field {

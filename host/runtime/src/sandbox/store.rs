@@ -4,15 +4,32 @@ use super::Sandbox;
 use super::limits::{DEFAULT_MEMORY_BYTES, MAX_HANDLES, MAX_RANDOM_BYTES, MAX_TRANSFER_BYTES};
 use super::memory::MemoryLimit;
 use crate::mounts::Mount;
+use accelmon_core::Clock;
+use accelmon_core::clock::WallClock;
+use std::time::Duration;
 use tracing::Level;
 use wasmtime::{Store, UpdateDeadline};
-use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxBuilder};
+use wasmtime_wasi::{FsPerms, HostWallClock, WasiCtx, WasiCtxBuilder};
+
+/// A guest tells the time by the clock that dates its samples, which `plugin test` moves in steps.
+struct NodeTime(Clock);
+
+impl HostWallClock for NodeTime {
+    fn resolution(&self) -> Duration {
+        Duration::from_micros(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_micros(WallClock::now().unix_micros(self.0.now()).max(0) as u64)
+    }
+}
 
 impl Sandbox {
     /// WASI with these folders, and with no sockets and no environment.
     pub(super) fn closed_wasi(&self, mounts: &[Mount]) -> WasiCtxBuilder {
         let mut wasi = WasiCtx::builder();
         wasi.max_random_size(MAX_RANDOM_BYTES).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        wasi.wall_clock(NodeTime(self.environment.clock().clone()));
         for mount in mounts {
             if let Err(error) = wasi.preopened_dir(&mount.host, mount.guest.to_string_lossy(), FsPerms::ReadOnly) {
                 self.activity.log.write(Level::WARN, &format!("cannot open {}: {error}", mount.host.display()));

@@ -15,7 +15,7 @@ pub async fn native(host: State<Arc<Host>>) -> ApiResult<impl IntoResponse> {
 pub async fn named(State(host): State<Arc<Host>>, Path(sink): Path<String>) -> ApiResult<impl IntoResponse> {
     // A sink chooses its content type, and must not get to run script under this origin.
     let inert = [(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'")];
-    match host.plugins.scrape(&sink, false).await {
+    match host.plugins.scrape(&sink).await {
         Ok(encoded) => Ok((encoded.headers, inert, encoded.bytes)),
         Err(SinkError::Unknown) => {
             Err(ApiError::new(StatusCode::NOT_FOUND, format!("there is no sink named {sink:?}")))

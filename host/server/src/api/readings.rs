@@ -7,7 +7,7 @@ use accelmon_core::clock::WallClock;
 use accelmon_core::field::FieldTable;
 use accelmon_core::store::Device;
 use accelmon_core::watch::Retention;
-use accelmon_core::{Absence, DeviceIndex, DeviceState, FieldId, FieldInfo, Kind, Moment, Node, Value};
+use accelmon_core::{Absence, DeviceIndex, DeviceState, FieldId, FieldInfo, Kind, Moment, Node, Sample, Value};
 use anyhow::{Context, anyhow};
 use axum::Json;
 use axum::extract::rejection::QueryRejection;
@@ -40,6 +40,23 @@ pub(super) struct ResolvedQuery {
 pub struct LatestReadings<'a> {
     pub time: f64,
     pub devices: Vec<DeviceValues<'a>>,
+    /// Those of the chosen fields that are the node's own.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub node: BTreeMap<String, NodeValue>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NodeValue {
+    pub unit: String,
+    #[serde(flatten)]
+    pub reading: NodeReading,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum NodeReading {
+    Present { value: f64, time: f64 },
+    Absent { absent: Absence },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -62,7 +79,8 @@ pub struct TimedValue {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct HistoryQuery {
-    device: DeviceIndex,
+    /// A field of the node's needs none.
+    device: Option<DeviceIndex>,
     field: String,
     since: Option<f64>,
     #[serde(default, with = "humantime_serde")]
@@ -71,7 +89,7 @@ pub(super) struct HistoryQuery {
 
 #[derive(Serialize)]
 pub(super) struct HistoryPage {
-    device: DeviceIndex,
+    device: Option<DeviceIndex>,
     field: String,
     unit: String,
     times: Vec<f64>,
@@ -100,11 +118,21 @@ pub fn select_fields(table: &FieldTable, names: &str) -> anyhow::Result<Vec<Fiel
 
 impl ResolvedQuery {
     pub fn latest<'a>(&self, node: &Node, table: &'a FieldTable) -> LatestReadings<'a> {
-        let now = Moment::now();
+        let now = node.clock().now();
         let clock = WallClock::now();
         let fields: Vec<_> = match &self.fields {
             Some(ids) => ids.iter().filter_map(|&id| Some((id, table.get(id)?))).collect(),
             None => table.iter().collect(),
+        };
+        let (of_node, fields): (Vec<_>, Vec<_>) = fields.into_iter().partition(|(_, field)| field.is_of_node());
+        let read_own = |(id, field): (FieldId, &FieldInfo)| {
+            let reading = match node.own().latest(id) {
+                Ok(Sample { at, value }) => {
+                    NodeReading::Present { value: value.number().unwrap_or_default(), time: clock.unix_seconds(at) }
+                }
+                Err(absent) => NodeReading::Absent { absent },
+            };
+            (field.name.clone(), NodeValue { unit: field.unit.clone(), reading })
         };
         let read = |device: &Arc<Device>| {
             let data = device.lock();
@@ -137,6 +165,7 @@ impl ResolvedQuery {
         LatestReadings {
             time: clock.unix_seconds(now),
             devices: node.devices().iter().filter(chosen).map(read).collect(),
+            node: of_node.into_iter().map(read_own).collect(),
         }
     }
 }
@@ -167,25 +196,29 @@ pub(super) async fn history(
     let Query(query) = query?;
     let table = host.node.fields();
     let clock = WallClock::now();
-    let device = host.node.device(query.device).with_context(|| format!("there is no device {}", query.device))?;
     let numeric_field = match table.select(&query.field)?[..] {
         [id] => table.get(id).filter(|field| field.kind != Kind::Text).map(|field| (id, field)),
         _ => None,
     };
     let (id, field) = numeric_field.with_context(|| format!("{:?} is not one numeric field", query.field))?;
+    let holder = match query.device {
+        _ if field.is_of_node() => host.node.own().clone(),
+        Some(index) => host.node.device(index).with_context(|| format!("there is no device {index}"))?,
+        None => return Err(anyhow!("{} is a field of each device, so name one with device=INDEX", field.name).into()),
+    };
     let since = match query.since {
         None => Moment::DAWN,
         Some(seconds) if seconds.is_finite() => clock.at_unix_seconds(seconds),
         Some(_) => return Err(anyhow!("since is a time in Unix seconds").into()),
     };
     let view = query.last.map_or(Retention::ALL, Retention::for_age);
-    let data = device.lock();
+    let data = holder.lock();
     let stored = data.series(id).into_iter().flat_map(|series| series.history(since, view, Moment::now()));
     let mut samples = stored.map(|(at, value)| (clock.unix_seconds(at), value));
     let (times, values) = samples.by_ref().take(MAX_PAGE_SAMPLES).unzip();
     let next = samples.next().map(|(time, _)| time);
     Ok(Json(HistoryPage {
-        device: device.index,
+        device: query.device.filter(|_| !field.is_of_node()),
         field: field.name.clone(),
         unit: field.unit.clone(),
         times,

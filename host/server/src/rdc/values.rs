@@ -29,7 +29,7 @@ impl Rdc {
             }
             FieldSource::Fixed(constant) => (now.min(until), constant.read(&rdc_devices, query.gpu_index)?),
             FieldSource::Stored(field, conversion) => {
-                let data = device.lock();
+                let data = self.host.node.holder_of(field, device).lock();
                 let sample = last_until(&data, data.stand_in(field), until, now)?;
                 (sample.at, convert(conversion, sample.value, &data, now)?)
             }
@@ -66,7 +66,7 @@ impl Rdc {
                 )
             }
             FieldSource::Stored(field, conversion) => {
-                let data = device.lock();
+                let data = self.host.node.holder_of(field, device).lock();
                 let first = |since| first_since(&data, data.stand_in(field), &windows, since, now);
                 let sample = first(since).ok_or(Code::NotFound)?;
                 // Timestamps are whole milliseconds, so a second sample within one is passed over.

@@ -1,7 +1,10 @@
 //! Fields defined by formulas in the sidecar: `watts_per_percent = "power / (100 * utilization)"`.
 
-use accelmon_sdk::derivation::{Description, Row};
-use accelmon_sdk::{Derivation, Field, Result, export};
+mod aggregate;
+
+use accelmon_sdk::derivation::{Description, Frame, Row, declare_node_field};
+use accelmon_sdk::{Derivation, Field, Result, export, smi};
+use aggregate::Aggregate;
 use exmex::{Express, FlatEx};
 use std::collections::BTreeMap;
 
@@ -13,6 +16,14 @@ struct Formula {
     definitions: BTreeMap<String, Definition>,
     /// Each comes after those that it uses.
     steps: Vec<Step>,
+    inputs: Vec<String>,
+    /// Each with its input.
+    aggregates: Vec<(Aggregate, usize)>,
+    /// Their values in the present frame.
+    aggregated: Vec<Option<f64>>,
+    /// The devices that have been seen, and those of them that are no partitions.
+    device_count: usize,
+    whole_devices: Vec<u32>,
 }
 
 #[derive(serde::Deserialize)]
@@ -30,16 +41,19 @@ enum Definition {
 struct Step {
     expression: FlatEx<f64>,
     operands: Vec<Operand>,
+    /// It uses aggregates and nothing of a single device, so its field is the node's.
+    is_of_node: bool,
 }
 
 enum Operand {
     Input(usize),
     Step(usize),
+    Aggregate(usize),
 }
 
 impl From<BTreeMap<String, Definition>> for Formula {
     fn from(definitions: BTreeMap<String, Definition>) -> Self {
-        Self { definitions, steps: Vec::new() }
+        Self { definitions, ..Self::default() }
     }
 }
 
@@ -52,7 +66,6 @@ impl Derivation for Formula {
                 "[config] is empty; add a line such as: watts_per_percent = \"power / (100 * utilization)\"".into()
             );
         }
-        let mut inputs = Vec::<String>::new();
         let mut outputs = Vec::<Field>::new();
         while !pending.is_empty() {
             let is_known =
@@ -63,34 +76,82 @@ impl Derivation for Formula {
                 return Err(format!("[config]: there is a cycle among {}", names.join(", ")).into());
             };
             let (field, expression) = pending.remove(ready);
-            let mut operands = Vec::new();
-            for name in expression.var_names() {
-                if let Some(step) = outputs.iter().position(|field| field.name == *name) {
-                    operands.push(Operand::Step(step));
-                } else if let Some(input) = inputs.iter().position(|input| input == name) {
-                    operands.push(Operand::Input(input));
-                } else {
-                    operands.push(Operand::Input(inputs.len()));
-                    inputs.push(name.clone());
-                }
-            }
-            self.steps.push(Step { expression, operands });
+            let names = expression.var_names().iter();
+            let operands = names.map(|name| self.operand(name, &outputs)).collect::<Result<Vec<_>>>()?;
+            let is_of_node = |operand: &Operand| match *operand {
+                Operand::Input(_) => false,
+                Operand::Step(step) => self.steps[step].is_of_node,
+                Operand::Aggregate(_) => true,
+            };
+            let is_of_node = !operands.is_empty() && operands.iter().all(is_of_node);
+            self.steps.push(Step { expression, operands, is_of_node });
             outputs.push(field);
         }
-        Ok(Description { inputs, ..Description::new("Fields defined by formulas in the sidecar", &[], outputs) })
+        let mut of_devices = Vec::new();
+        for (field, step) in outputs.into_iter().zip(&self.steps) {
+            if step.is_of_node { declare_node_field(&field) } else { of_devices.push(field) }
+        }
+        let description = Description::new("Fields defined by formulas in the sidecar", &[], of_devices);
+        Ok(Description { inputs: self.inputs.clone(), ..description })
+    }
+
+    fn derive_node(&mut self, frame: &Frame) -> Result<Vec<Option<f64>>> {
+        if self.aggregates.is_empty() {
+            return Ok(Vec::new());
+        }
+        // Devices are only ever added, so their number shows whether they have changed.
+        if self.device_count != frame.devices.len() {
+            self.device_count = frame.devices.len();
+            let whole = smi::devices().into_iter().filter(|device| device.parent.is_none());
+            self.whole_devices = whole.map(|device| device.index).collect();
+        }
+        let aggregate =
+            |&(kind, input): &(Aggregate, usize)| kind.of(frame, input, &self.inputs[input], &self.whole_devices);
+        self.aggregated = self.aggregates.iter().map(aggregate).collect();
+        self.evaluate(None)
     }
 
     fn derive(&mut self, row: Row) -> Result<Vec<Option<f64>>> {
+        self.evaluate(Some(row))
+    }
+}
+
+impl Formula {
+    /// `name` is a field, an earlier formula, or an aggregate as [`braced`] writes it.
+    fn operand(&mut self, name: &str, earlier: &[Field]) -> Result<Operand> {
+        if let Some(step) = earlier.iter().position(|field| field.name == name) {
+            return Ok(Operand::Step(step));
+        }
+        let Some((word, field)) = name.split_once(':') else { return Ok(Operand::Input(self.input(name))) };
+        let aggregate = Aggregate::named(word).filter(|_| !self.definitions.contains_key(field));
+        let aggregate = aggregate
+            .ok_or_else(|| format!("[config]: {word}({field}) needs a field, and not a formula of this sidecar"))?;
+        let input = self.input(field);
+        self.aggregates.push((aggregate, input));
+        Ok(Operand::Aggregate(self.aggregates.len() - 1))
+    }
+
+    fn input(&mut self, field: &str) -> usize {
+        self.inputs.iter().position(|input| input == field).unwrap_or_else(|| {
+            self.inputs.push(field.into());
+            self.inputs.len() - 1
+        })
+    }
+
+    /// The values of one device's fields, or without a row those of the node's.
+    fn evaluate(&self, row: Option<Row>) -> Result<Vec<Option<f64>>> {
         let mut results: Vec<Option<f64>> = Vec::with_capacity(self.steps.len());
-        for Step { expression, operands } in &self.steps {
+        for Step { expression, operands, .. } in &self.steps {
             let values = operands.iter().map(|operand| match *operand {
-                Operand::Input(input) => row.value(input),
+                Operand::Input(input) => row?.value(input),
                 Operand::Step(step) => results[step],
+                Operand::Aggregate(aggregate) => self.aggregated[aggregate],
             });
             let result = values.collect::<Option<Vec<_>>>().map(|values| expression.eval(&values)).transpose()?;
             results.push(result.filter(|number| number.is_finite()));
         }
-        Ok(results)
+        let wanted = results.into_iter().zip(&self.steps).filter(|(_, step)| step.is_of_node == row.is_none());
+        Ok(wanted.map(|(result, _)| result).collect())
     }
 }
 
@@ -102,12 +163,15 @@ fn parse(name: &str, definition: &Definition) -> Result<(Field, FlatEx<f64>)> {
     if text.len() > MAX_FORMULA_BYTES {
         return Err(format!("[config] {name}: a formula has up to {MAX_FORMULA_BYTES} bytes").into());
     }
-    let expression = exmex::parse(&braced(text)).map_err(|error| format!("[config] {name}: {error}"))?;
+    let expression = braced(text).and_then(|text| exmex::parse(&text).map_err(|error| error.to_string()));
+    let expression = expression.map_err(|error| format!("[config] {name}: {error}"))?;
     Ok((Field::gauge(name, unit, help.unwrap_or(text)), expression))
 }
 
 /// Puts field names in braces. Without them the parser reads `min_power` as `min` and `_power`.
-fn braced(text: &str) -> String {
+///
+/// An aggregate becomes one name too, such as `{sum:power}`.
+fn braced(text: &str) -> Result<String, String> {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let is_word = |letter: char| letter.is_ascii_alphanumeric() || letter == '_';
     let mut rest = text.as_str();
@@ -115,6 +179,15 @@ fn braced(text: &str) -> String {
     while let Some(first) = rest.chars().next() {
         let (piece, after) = rest.split_at(rest.find(|letter| is_word(letter) != is_word(first)).unwrap_or(rest.len()));
         let is_function = after.trim_start().starts_with('(');
+        if is_function && Aggregate::named(piece).is_some() {
+            let (field, after_call) = after.trim_start()[1..].split_once(')').unwrap_or_default();
+            if field.trim().is_empty() || !field.trim().chars().all(is_word) {
+                return Err(format!("{piece} takes the name of one field"));
+            }
+            result += &format!("{{{piece}:{}}}", field.trim());
+            rest = after_call;
+            continue;
+        }
         if first.is_ascii_lowercase() && !is_function {
             result += &format!("{{{piece}}}");
         } else {
@@ -122,68 +195,10 @@ fn braced(text: &str) -> String {
         }
         rest = after;
     }
-    result
+    Ok(result)
 }
 
 export!(derivation: Formula);
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use accelmon_sdk::derivation::Frame;
-
-    fn formulas(lines: &[(&str, &str)]) -> Formula {
-        lines
-            .iter()
-            .map(|&(name, text)| (name.into(), Definition::Plain(text.into())))
-            .collect::<BTreeMap<_, _>>()
-            .into()
-    }
-
-    #[test]
-    fn formulas_build_on_each_other_and_never_make_a_value_up() {
-        let mut formula = formulas(&[("a", "2 * b"), ("b", "power / (100 * utilization)"), ("c", "max(power, 5)")]);
-        let description = formula.describe().unwrap();
-        assert_eq!(description.inputs, ["power", "utilization"]);
-        assert_eq!(description.outputs.iter().map(|field| &*field.name).collect::<Vec<_>>(), ["b", "a", "c"]);
-        let mut derive = |inputs: [Option<f64>; 2]| formula.derive(Frame::of(0, &inputs).row(0)).unwrap();
-        assert_eq!(derive([Some(200.0), Some(0.5)]), [Some(4.0), Some(8.0), Some(200.0)]);
-        assert_eq!(derive([Some(200.0), Some(0.0)]), [None, None, Some(200.0)]);
-        assert_eq!(derive([None, Some(0.5)]), [None, None, None]);
-    }
-
-    #[test]
-    fn arithmetic_reads_as_it_is_written() {
-        for (text, expected) in [
-            ("x - 2 + 3", 11.0),
-            ("x / 2 * 5", 25.0),
-            ("x - 2 - 3", 5.0),
-            ("x / 2 / 5", 1.0),
-            ("1 + x ^ 2 * 2", 201.0),
-            ("x - x + x", 10.0),
-            ("2 * x / 4 * 3", 15.0),
-            ("max (x,\r\n\t2.5) + abs(-x)", 20.0),
-        ] {
-            let mut formula = formulas(&[("y", text)]);
-            formula.describe().unwrap();
-            assert_eq!(formula.derive(Frame::of(0, &[Some(10.0)]).row(0)).unwrap(), [Some(expected)], "{text}");
-        }
-    }
-
-    #[test]
-    fn names_that_begin_like_functions_are_fields() {
-        for name in
-            ["energy", "ecc_errors_corrected", "min_power", "max_clock", "log_lines", "exp2_count", "cost", "single"]
-        {
-            assert_eq!(formulas(&[("y", &format!("{name} + 1"))]).describe().unwrap().inputs, [name]);
-        }
-    }
-
-    #[test]
-    fn mistakes_are_refused_by_name() {
-        let error = |lines: &[(&str, &str)]| formulas(lines).describe().unwrap_err().to_string();
-        assert!(error(&[("a", "b + 1"), ("b", "a + 1"), ("c", "power")]).ends_with("cycle among a, b"));
-        assert!(error(&[("a", "power +")]).starts_with("[config] a: "));
-        assert!(error(&[("a", &"(".repeat(5000))]).contains("up to 1000 bytes"));
-    }
-}
+mod tests;

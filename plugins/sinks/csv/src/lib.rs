@@ -1,7 +1,7 @@
 //! A CSV row for each sample.
 
 use accelmon_sdk::sink::{Batch, Description, Layout, Value};
-use accelmon_sdk::{Result, Sink, export};
+use accelmon_sdk::{Device, Result, Sink, delivery, export};
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +14,7 @@ struct Csv {
 
 impl Sink for Csv {
     fn describe(&mut self) -> Result<Description> {
+        delivery::node_samples();
         Ok(Description {
             fields: self.fields.clone(),
             ..Description::new("A CSV row for each sample", "text/csv; charset=utf-8")
@@ -21,7 +22,10 @@ impl Sink for Csv {
     }
 
     fn layout_changed(&mut self, layout: &Layout) {
-        self.devices = layout.devices.iter().map(|device| format!(",{},{},", device.index, cell(&device.id))).collect();
+        let cells = |device: &Device| {
+            if device.is_node() { ",,,".into() } else { format!(",{},{},", device.index, cell(&device.id)) }
+        };
+        self.devices = layout.devices.iter().map(cells).collect();
     }
 
     fn begin(&mut self) -> Result<Vec<u8>> {

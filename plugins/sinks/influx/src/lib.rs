@@ -1,7 +1,7 @@
 //! InfluxDB's line protocol: one measurement, tagged by device, with a field for each of ours.
 
 use accelmon_sdk::sink::{Batch, Description, Layout, Value};
-use accelmon_sdk::{Result, Sink, daemon, export};
+use accelmon_sdk::{Result, Sink, daemon, delivery, export};
 use std::collections::BTreeMap;
 
 #[derive(Default, serde::Deserialize)]
@@ -25,6 +25,7 @@ impl Sink for Influx {
         if self.measurement.as_ref().is_some_and(|name| !name.starts_with(|first: char| first.is_alphanumeric())) {
             return Err("[config] measurement: it must start with a letter or a digit".into());
         }
+        delivery::node_samples();
         self.labels.entry("host".into()).or_insert_with(daemon::hostname);
         let description = Description::new("InfluxDB's line protocol", "text/plain; charset=utf-8");
         Ok(Description { final_statuses: vec![400, 413, 422], fields: self.fields.clone(), ..description })
@@ -35,7 +36,9 @@ impl Sink for Influx {
             let mut tags = self.labels.clone();
             let own =
                 [("device", device.index.to_string()), ("uuid", device.id.clone()), ("model", device.model.clone())];
-            tags.extend(own.map(|(name, value)| (name.into(), value)));
+            if !device.is_node() {
+                tags.extend(own.map(|(name, value)| (name.into(), value)));
+            }
             let tags = tags.iter().filter(|(_, value)| !value.is_empty());
             let tags: String =
                 tags.map(|(name, value)| format!(",{}={}", escape(name, ", ="), escape(value, ", ="))).collect();

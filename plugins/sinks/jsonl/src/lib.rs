@@ -15,8 +15,9 @@ struct Jsonl {
 struct SampleLine<'a> {
     r#type: &'static str,
     time: f64,
-    device: u32,
-    uuid: &'a str,
+    /// Both are null for the node's own fields.
+    device: Option<u32>,
+    uuid: Option<&'a str>,
     field: &'a str,
     value: Value<'a>,
     unit: &'a str,
@@ -24,6 +25,7 @@ struct SampleLine<'a> {
 
 impl Sink for Jsonl {
     fn describe(&mut self) -> Result<Description> {
+        delivery::node_samples();
         Ok(Description {
             fields: self.fields.clone(),
             ..Description::new("A JSON object on each line", "application/x-ndjson")
@@ -33,11 +35,12 @@ impl Sink for Jsonl {
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let mut lines = Vec::new();
         for sample in batch.rows_by_time().into_iter().map(|row| batch.sample(layout, row)) {
+            let device = Some(sample.device).filter(|device| !device.is_node());
             let line = SampleLine {
                 r#type: "sample",
                 time: sample.time,
-                device: sample.device.index,
-                uuid: &sample.device.id,
+                device: device.map(|device| device.index),
+                uuid: device.map(|device| device.id.as_str()),
                 field: &sample.field.name,
                 value: sample.value,
                 unit: &sample.field.unit,

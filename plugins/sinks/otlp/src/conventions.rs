@@ -41,7 +41,11 @@ pub fn of_field(field: &Field) -> (Identity, Vec<KeyValue>) {
     ((name, unit.into(), instrument), attributes.into_iter().map(|(key, value)| attribute(key, value)).collect())
 }
 
+/// The node has none, since the resource describes it.
 pub fn of_device(device: &Device, all: &[Device]) -> Vec<KeyValue> {
+    if device.is_node() {
+        return Vec::new();
+    }
     let name = format!("gpu{}", device.index);
     let attributes = [
         ("hw.id", Some(device.id.as_str())),

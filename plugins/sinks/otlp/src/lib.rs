@@ -43,6 +43,7 @@ impl Metrics {
 impl Sink for Otlp {
     fn describe(&mut self) -> Result<Description> {
         delivery::push_only();
+        delivery::node_samples();
         delivery::main_path("/v1/metrics");
         self.labels.entry("service.name".into()).or_insert("accelmon".into());
         self.labels.entry("host.name".into()).or_insert_with(daemon::hostname);
@@ -103,6 +104,19 @@ fn metrics(layout: &Layout, batch: &Batch) -> Metrics {
             let (metric, own) = conventions::of_field(first.field);
             metrics.add(metric, [device, own].concat(), samples);
         }
+    }
+    let now = daemon::read_clocks().unix;
+    for measured in incidents::measurements() {
+        let device = layout.device(measured.device);
+        let mut attributes = device.map(|device| conventions::of_device(device, &layout.devices)).unwrap_or_default();
+        let own = [
+            ("accel.check", &measured.check),
+            ("accel.measurement.name", &measured.name),
+            ("accel.measurement.unit", &measured.unit),
+        ];
+        attributes.extend(own.map(|(key, value)| attribute(key, value)));
+        let metric = ("accel.check.measurement".into(), "1".into(), Instrument::Gauge);
+        metrics.add(metric, attributes, std::iter::once((now, measured.value)));
     }
     metrics
 }

@@ -4,7 +4,7 @@ mod wire;
 
 use accelmon_sdk::sink::{Batch, Description, Layout, Sample};
 use accelmon_sdk::smi::{self, Absence};
-use accelmon_sdk::{FieldKind, Result, Sink, daemon, export};
+use accelmon_sdk::{FieldKind, Result, Sink, daemon, delivery, export};
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use wire::*;
@@ -23,6 +23,7 @@ struct Pftrace {
 
 impl Sink for Pftrace {
     fn describe(&mut self) -> Result<Description> {
+        delivery::node_samples();
         let description = Description::new("Counter tracks in Perfetto's trace format", "application/x-protobuf");
         Ok(Description { fields: self.fields.clone(), ..description })
     }
@@ -82,7 +83,8 @@ fn describe_track(Sample { device, field, .. }: Sample) -> (TrackDescriptor, f64
         "bytes" => ("megabytes", 1e-6),
         other => (other, 1.0),
     };
-    let name = format!("GPU {title} [{}] (S)", device.index);
+    let name =
+        if device.is_node() { format!("Node {title} (S)") } else { format!("GPU {title} [{}] (S)", device.index) };
     let mut uuid = DefaultHasher::new();
     (&device.id, &field.name).hash(&mut uuid);
     let counter = Some(CounterDescriptor {

@@ -3,7 +3,7 @@
 use accelmon_exposition::native::{self, Family};
 use accelmon_exposition::{Label, static_labels, text};
 use accelmon_sdk::sink::{Batch, Description, Layout};
-use accelmon_sdk::{FieldKind, Result, Sink, export};
+use accelmon_sdk::{FieldKind, Result, Sink, delivery, export};
 use std::collections::BTreeMap;
 
 #[derive(Default, serde::Deserialize)]
@@ -41,6 +41,7 @@ struct PreparedField {
 
 impl Sink for Prometheus {
     fn describe(&mut self) -> Result<Description> {
+        delivery::node_samples();
         self.statics = static_labels(&self.labels, native::LABELS)?;
         let description = Description::new("Native metrics for Prometheus", text::CONTENT_TYPE);
         Ok(Description { fields: self.fields.clone(), ..description })
@@ -48,8 +49,10 @@ impl Sink for Prometheus {
 
     fn layout_changed(&mut self, layout: &Layout) {
         let node = text::labels(&self.statics);
-        let devices =
-            layout.devices.iter().map(|device| text::labels(&native::device_labels(device))[1..].to_owned() + &node);
+        let devices = layout
+            .accelerators()
+            .iter()
+            .map(|device| text::labels(&native::device_labels(device))[1..].to_owned() + &node);
         let mut fields: Vec<PreparedField> = Vec::new();
         for (position, field) in layout.fields.iter().enumerate() {
             let name = native::name(field);
@@ -65,7 +68,7 @@ impl Sink for Prometheus {
         }
         self.prepared = Prepared { devices: devices.collect(), node, fields, ..Prepared::default() };
         let mut info = String::new();
-        self.prepared.push(&mut info, &native::info(&layout.devices));
+        self.prepared.push(&mut info, &native::info(layout.accelerators()));
         self.prepared.info = info;
     }
 
@@ -81,15 +84,21 @@ impl Sink for Prometheus {
                 page.push_str(&field.header);
             }
             page.push_str(&field.opening);
-            page.push_str(&prepared.devices[device as usize]);
-            page.push_str(&field.closing);
+            match prepared.devices.get(device as usize) {
+                Some(labels) => {
+                    page.push_str(labels);
+                    page.push_str(&field.closing);
+                }
+                // The node's own fields have no device's labels to come before the first comma.
+                None => page.push_str([prepared.node.as_str(), &field.closing].concat().trim_start_matches(',')),
+            }
             if field.is_text {
                 page.extend([&text::label("value", &batch.texts[value as usize]), "} 1\n"]);
             } else {
                 text::push_value(&mut page, value);
             }
         }
-        for family in &native::status(layout.devices.len(), &self.statics) {
+        for family in &native::status(layout.accelerators().len(), &self.statics) {
             prepared.push(&mut page, family);
         }
         prepared.last_size = page.len();

@@ -37,6 +37,7 @@ struct RemoteWrite {
 
 #[derive(Clone, Default)]
 struct Series {
+    device: u32,
     /// Encoded.
     labels: Vec<u8>,
     /// Whether `labels` were made from the present layout.
@@ -69,6 +70,7 @@ struct WireLabel {
 impl Sink for RemoteWrite {
     fn describe(&mut self) -> Result<Description> {
         delivery::push_only();
+        delivery::node_samples();
         // A scrape would add these, and without them every node would write to the same series.
         self.labels.entry("instance".into()).or_insert_with(daemon::hostname);
         self.labels.entry("job".into()).or_insert("accelmon".into());
@@ -100,8 +102,10 @@ impl Sink for RemoteWrite {
         for rows in batch.series() {
             let first = batch.sample(layout, rows.start);
             let (_, known) = &mut self.series[batch.fields[rows.start] as usize];
-            known.resize(layout.devices.len(), Default::default());
-            let series = &mut known[batch.devices[rows.start] as usize];
+            // The node's place in the layout moves when a device arrives, so its one series is kept in the first.
+            let place = if first.device.is_node() { 0 } else { first.device.index as usize };
+            known.resize(known.len().max(place + 1), Default::default());
+            let series = &mut known[place];
             if !series.labelled || first.field.kind == FieldKind::Text {
                 let mut own =
                     [native::device_labels(first.device), native::field_labels(first.field, &self.statics)].concat();
@@ -111,7 +115,7 @@ impl Sink for RemoteWrite {
                 let labels = encode_labels(&native::name(first.field), own, &self.statics);
                 if labels != series.labels {
                     series.end(&mut self.message, now);
-                    *series = Series { labels, ..Series::default() };
+                    *series = Series { labels, device: first.device.index, ..Series::default() };
                 }
                 series.labelled = true;
             }
@@ -133,7 +137,7 @@ impl Sink for RemoteWrite {
         }
         if now.abs_diff(self.status_sent) >= STATUS_GAP_MILLIS as u64 {
             self.status_sent = now;
-            self.end_absent_readings(layout, now);
+            self.end_absent_readings(now);
             self.push_status(layout, now);
         }
         if self.message.is_empty() {
@@ -145,12 +149,12 @@ impl Sink for RemoteWrite {
 
 impl RemoteWrite {
     /// A batch only leaves absent readings out, so the host is asked about each series that has gone quiet.
-    fn end_absent_readings(&mut self, layout: &Layout, now: i64) {
+    fn end_absent_readings(&mut self, now: i64) {
         for (field, known) in &mut self.series {
-            for (device, series) in layout.devices.iter().zip(known) {
+            for series in known {
                 let absent = || match field.kind {
-                    FieldKind::Text => smi::latest_text(device.index, &field.name).is_err(),
-                    _ => smi::latest(device.index, &field.name).is_err(),
+                    FieldKind::Text => smi::latest_text(series.device, &field.name).is_err(),
+                    _ => smi::latest(series.device, &field.name).is_err(),
                 };
                 if series.open && now - series.last_millis > STATUS_GAP_MILLIS && absent() {
                     series.end(&mut self.message, now);
@@ -160,12 +164,11 @@ impl RemoteWrite {
     }
 
     fn push_status(&mut self, layout: &Layout, now: i64) {
+        let devices = layout.accelerators();
         let mut ended = std::mem::take(&mut self.status_series);
-        for family in
-            native::status(layout.devices.len(), &self.statics).into_iter().chain([native::info(&layout.devices)])
-        {
+        for family in native::status(devices.len(), &self.statics).into_iter().chain([native::info(devices)]) {
             for series in family.series {
-                let device = series.device.map(|index| native::device_labels(&layout.devices[index as usize]));
+                let device = series.device.map(|index| native::device_labels(&devices[index as usize]));
                 let labels =
                     encode_labels(&family.name, [device.unwrap_or_default(), series.labels].concat(), &self.statics);
                 push_lone_sample(&mut self.message, &labels, series.value, now);

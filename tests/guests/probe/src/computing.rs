@@ -52,3 +52,15 @@ pub fn misuse_kernels(session: &Session) -> Result<String> {
     session.launch(kernel, &sound, &[1], &[])?;
     Ok(format!("{:?} {:?}", errors.map(|error| error.map(|error| error.message)), session.read(span)?))
 }
+
+/// Passes one session's buffer to another, and then reads back what each session's own buffer holds.
+pub fn mix_sessions(devices: &[u32]) -> Result<String> {
+    let first = accelmon_sdk::compute::open(devices[0])?;
+    let second = accelmon_sdk::compute::open(devices[1])?;
+    let foreign = Span::allocate(&second, Place::Device, 4)?;
+    let kept = Span::allocate(&first, Place::Device, 4)?;
+    let source = Span::allocate(&first, Place::Device, 4)?;
+    first.fill(source, 7)?;
+    let error = first.copy(source, foreign.buffer, 0).err().map(|error| error.kind);
+    Ok(format!("{error:?} {:?} {:?}", first.read(kept)?, second.read(foreign)?))
+}

@@ -7,7 +7,7 @@ mod lines;
 
 use accelmon_sdk::compute::{self, Session};
 use accelmon_sdk::diagnostic::{Description, Scope};
-use accelmon_sdk::{Diagnostic, Outcome, Result, Run, export, smi, state};
+use accelmon_sdk::{Diagnostic, Outcome, Result, Run, export, health, smi, state};
 use std::fs;
 
 #[derive(Default, serde::Deserialize)]
@@ -29,7 +29,11 @@ impl Diagnostic for Probe {
         description.scope = if self.node { Scope::Node } else { Scope::Device };
         description.level = self.level.unwrap_or(1);
         description.expected_seconds =
-            if ["open", "hold", "misuse", "clocks", "trace"].contains(&&*self.ask) { 60.0 } else { 0.0 };
+            if ["open", "hold", "misuse", "clocks", "trace", "fresh", "mix-sessions"].contains(&&*self.ask) {
+                60.0
+            } else {
+                0.0
+            };
         Ok(description)
     }
 
@@ -62,6 +66,9 @@ impl Diagnostic for Probe {
             "open-0" => compute::open(0)?.describe().runtime,
             "hold" => return with_session(computing::hold),
             "misuse" => return with_session(computing::misuse_memory),
+            "mix-sessions" => computing::mix_sessions(&run.devices)?,
+            "fresh" => fresh_power(device, &self.path)?,
+            "blame" => return blame(run, self.path.parse()?),
             "misuse-kernels" => return with_session(computing::misuse_kernels),
             "clocks" => clocking::follow(device, &self.path)?,
             "trace" => counting::trace(device)?,
@@ -71,6 +78,23 @@ impl Diagnostic for Probe {
             _ => format!("devices {:?} at level {}", run.devices, run.level),
         }))
     }
+}
+
+/// Reads the power before and after asking for fresh readings, which it does once the file `gate` can be read.
+fn fresh_power(device: u32, gate: &str) -> Result<String> {
+    let before = smi::value(device, "power")?;
+    println!("waiting at the gate");
+    while fs::read(gate).is_err() {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    let unasked = smi::value(device, "power")?;
+    health::refresh_readings()?;
+    Ok(format!("{before} {unasked} {}", smi::value(device, "power")?))
+}
+
+fn blame(run: &Run, device: u32) -> Result<Outcome> {
+    health::judge_device(device, Outcome::fail("the odd one").measured("oddness", 0.5, "ratio"), false)?;
+    Ok(Outcome::pass(format!("compared {} devices", run.devices.len())))
 }
 
 export!(diagnostic: Probe);

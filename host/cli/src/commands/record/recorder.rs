@@ -5,7 +5,7 @@ use super::summary::Summary;
 use accelmon_core::node::Watch;
 use accelmon_core::store::Device;
 use accelmon_core::watch::{Retention, WatchSpec};
-use accelmon_core::{FieldId, Moment, Node, catalog};
+use accelmon_core::{DeviceIndex, FieldId, FieldInfo, Moment, Node, catalog};
 use accelmon_runtime::Recording;
 use std::fs::File;
 use std::sync::Arc;
@@ -53,7 +53,13 @@ impl Recorder {
         };
         let counter = WatchSpec { fields: vec![catalog::ENERGY], period: node.settings().period, ..spec.clone() };
         let _counter_watch = node.watch(counter);
-        let figures = devices.into_iter().map(|device| DeviceFigures::new(device, &fields, period)).collect();
+        let table = node.fields();
+        let has_node_field = fields.iter().any(|&id| table.get(id).is_some_and(FieldInfo::is_of_node));
+        let figures = devices
+            .into_iter()
+            .chain(has_node_field.then(|| node.own().clone()))
+            .map(|device| DeviceFigures::new(device, &fields, period))
+            .collect();
         Self {
             node,
             recording,
@@ -102,7 +108,8 @@ impl Recorder {
 
     pub fn summary(&self) -> Summary {
         let fields = self.node.fields();
-        let devices = self.figures.iter().map(|figures| figures.summarise(&fields)).collect();
-        Summary { seconds: self.recorded.as_secs_f64(), samples: self.written, devices }
+        let mut devices: Vec<_> = self.figures.iter().map(|figures| figures.summarise(&fields)).collect();
+        let node = devices.pop_if(|last| last.index == DeviceIndex::NODE).map(|own| own.fields).unwrap_or_default();
+        Summary { seconds: self.recorded.as_secs_f64(), samples: self.written, devices, node }
     }
 }

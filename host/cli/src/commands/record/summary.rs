@@ -11,6 +11,9 @@ pub struct Summary {
     pub seconds: f64,
     pub samples: u64,
     pub devices: Vec<DeviceSummary>,
+    /// The node's own fields.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub node: Vec<FieldSummary>,
 }
 
 #[derive(Serialize)]
@@ -35,15 +38,19 @@ pub struct FieldSummary {
     pub samples: u64,
 }
 
+impl FieldSummary {
+    fn row(&self, holder: String) -> Vec<String> {
+        let figures = [self.min, self.mean, self.max].map(|value| quantity(value, &self.unit));
+        [holder, self.name.clone()].into_iter().chain(figures).collect()
+    }
+}
+
 impl Summary {
     /// On stderr, since stdout is the command's.
     pub fn print(&self, file: &Path) {
         let name = |device: &DeviceSummary| format!("{}{}", device.index, if device.simulated { " (sim)" } else { "" });
         let rows = self.devices.iter().flat_map(|device| {
-            let fields = device.fields.iter().map(move |field| {
-                let figures = [field.min, field.mean, field.max].map(|value| quantity(value, &field.unit));
-                [name(device), field.name.clone()].into_iter().chain(figures).collect()
-            });
+            let fields = device.fields.iter().map(move |field| field.row(name(device)));
             let energy = device.energy_joules.map_or("(no power reading)".into(), |joules| quantity(joules, "joules"));
             let missed = format!("{} of {}", device.missed_ticks, device.ticks);
             let total = |what: &str, figure| {
@@ -51,7 +58,8 @@ impl Summary {
             };
             fields.chain([total("energy", energy), total("missed ticks", missed)])
         });
-        if !self.devices.is_empty() {
+        let rows = rows.chain(self.node.iter().map(|field| field.row("node".into())));
+        if !self.devices.is_empty() || !self.node.is_empty() {
             output::note(&output::render_table(&["DEVICE", "FIELD", "MIN", "MEAN", "MAX", "TOTAL"], rows));
         }
         output::note(&format!("{} samples over {:.2} s are in {}", self.samples, self.seconds, file.display()));

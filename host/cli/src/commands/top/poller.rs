@@ -14,8 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
-const LATEST: &str =
-    "/api/v1/latest?fields=utilization,memory_used,memory_total,power,power_limit,temperature,clock_core,throttled";
+const LATEST: &str = "/api/v1/latest?fields=utilization,memory_used,memory_total,power,power_limit,temperature,clock_core,throttled,node";
 const PERIOD: Duration = Duration::from_secs(1);
 const OVERVIEW_PERIOD: Duration = Duration::from_secs(3);
 /// How long to wait for an answer, and so how long the last readings stay on the screen when the daemon hangs.

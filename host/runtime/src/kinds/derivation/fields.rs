@@ -1,13 +1,14 @@
 //! Checks the fields that a derivation declares.
 
 use crate::bindings::types::{Field, FieldKind};
+use accelmon_core::field::FieldScope;
 use accelmon_core::text::clip;
 use accelmon_core::{FieldInfo, Kind};
 use anyhow::{bail, ensure};
 
 const MAX_LABELS: usize = 8;
 
-pub fn check_output(plugin: &str, field: Field) -> anyhow::Result<FieldInfo> {
+pub fn check_output(plugin: &str, field: Field, scope: FieldScope) -> anyhow::Result<FieldInfo> {
     let Field { name, family, mut labels, unit, kind, help } = field;
     check_name("field", &name)?;
     check_name("family", &family)?;
@@ -29,7 +30,7 @@ pub fn check_output(plugin: &str, field: Field) -> anyhow::Result<FieldInfo> {
         FieldKind::Text => bail!("field {name} is text, and a derivation returns numbers"),
     };
     let help = if help.is_empty() { format!("Derived by {plugin}.") } else { clip(&help, 300) };
-    Ok(FieldInfo { name, family, labels, unit, kind, help, rdc_id: None, plugin: Some(plugin.into()) })
+    Ok(FieldInfo { name, family, labels, unit, kind, scope, help, rdc_id: None, plugin: Some(plugin.into()) })
 }
 
 pub fn check_name(what: &str, name: &str) -> anyhow::Result<()> {

@@ -8,23 +8,26 @@ use crate::bindings::derivation::Description;
 use crate::bindings::derivation_world::DerivationPlugin;
 use crate::call_error::CallError;
 use crate::flow::Flow;
+use crate::interfaces::node_fields::{MAX_FIELDS, NodeFieldsHost};
 use crate::sandbox::{Instance, Program, Sandbox};
+use crate::settings::PluginSource;
 use accelmon_core::clock::{Stage, TickMember};
 use accelmon_core::driver::Readings;
+use accelmon_core::field::FieldScope;
 use accelmon_core::node::Watch;
+use accelmon_core::store::Device;
 use accelmon_core::watch::{Retention, WatchSpec};
-use accelmon_core::{FieldId, FieldInfo, Kind, Moment, Node};
+use accelmon_core::{Absence, FieldId, FieldInfo, Kind, Moment, Node};
 use anyhow::{Context, ensure};
 use call::{Derive, gather};
 use parking_lot::Mutex;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-const MAX_FIELDS: usize = 256;
-
 pub struct Derivation {
     resident: Resident<DerivationPlugin>,
     inputs: Vec<String>,
+    /// The devices' come first, and then the node's.
     outputs: Vec<FieldInfo>,
     /// Set once its fields have been published.
     output_ids: OnceLock<Vec<FieldId>>,
@@ -36,17 +39,23 @@ pub struct Derivation {
 impl Derivation {
     pub fn new(
         program: Program,
-        instance: Instance<DerivationPlugin>,
+        mut instance: Instance<DerivationPlugin>,
         description: Description,
     ) -> anyhow::Result<Self> {
         let Description { inputs, outputs, .. } = description;
+        let NodeFieldsHost { declared, has_overflowed, .. } =
+            std::mem::take(&mut instance.store.data_mut().node_fields);
+        let output_count = outputs.len() + declared.len();
         ensure!(
-            inputs.len().max(outputs.len()) <= MAX_FIELDS,
+            inputs.len().max(output_count) <= MAX_FIELDS && !has_overflowed,
             "it may declare {MAX_FIELDS} inputs and as many outputs"
         );
-        ensure!(!outputs.is_empty(), "it declares no output");
+        ensure!(output_count > 0, "it declares no output");
         inputs.iter().try_for_each(|input| fields::check_name("input", input))?;
-        let outputs = outputs.into_iter().map(|field| fields::check_output(&program.sandbox.name, field));
+        let of_devices = outputs.into_iter().map(|field| (field, FieldScope::Device));
+        let of_node = declared.into_iter().map(|field| (field, FieldScope::Node));
+        let outputs =
+            of_devices.chain(of_node).map(|(field, scope)| fields::check_output(&program.sandbox.name, field, scope));
         Ok(Self {
             inputs,
             outputs: outputs.collect::<anyhow::Result<_>>()?,
@@ -126,6 +135,11 @@ impl Derivation {
 
     /// Runs at the shortest period at which any of its fields is watched, until it is retired.
     pub async fn keep_deriving(self: Arc<Self>) {
+        // Whoever tests a single file decides when each step is taken.
+        if matches!(self.sandbox().environment.settings.source, PluginSource::File(_)) {
+            self.ticks.finished_until(Moment::NEVER);
+            return;
+        }
         let mut period = Duration::MAX;
         let mut _input_watch = None;
         while !self.sandbox().is_retired() {
@@ -166,17 +180,25 @@ impl Derivation {
     pub async fn derive_now(&self) -> Result<(), CallError> {
         let devices = self.node().devices();
         let now = self.node().clock().now();
-        let (frame, absences) = gather(&devices, &self.input_ids(), now);
-        let columns = self.resident.call(&Derive { frame, outputs: self.outputs.len() }).await?;
+        let (frame, absences) = gather(self.node(), &devices, &self.input_ids(), now);
+        let device_outputs = self.outputs.partition_point(|field| !field.is_of_node());
+        let node_outputs = self.outputs.len() - device_outputs;
+        let derived = self.resident.call(&Derive { frame, device_outputs, node_outputs }).await?;
         let mut readings = Readings::default();
-        for (row, (device, absence)) in devices.iter().zip(absences).enumerate() {
+        let mut record = |holder: &Device, fields: &[FieldId], value_of: &dyn Fn(usize) -> f64, absence| {
             readings.clear();
-            for (&field, column) in self.output_ids().iter().zip(&columns) {
-                let value = column[row];
+            for (output, &field) in fields.iter().enumerate() {
+                let value = value_of(output);
                 readings.number(field, if value.is_nan() { Err(absence) } else { Ok(value) });
             }
-            device.lock().record(now, &readings);
+            holder.lock().record(now, &readings);
+        };
+        let (device_fields, node_fields) = self.output_ids().split_at_checked(device_outputs).unwrap_or_default();
+        for (row, (device, &absence)) in devices.iter().zip(&absences).enumerate() {
+            record(device, device_fields, &|output| derived.columns[output][row], absence);
         }
+        let absence = absences.into_iter().find(|&why| why != Absence::Unsupported).unwrap_or(Absence::Unsupported);
+        record(self.node().own(), node_fields, &|output| derived.of_node[output], absence);
         Ok(())
     }
 

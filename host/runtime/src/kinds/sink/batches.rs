@@ -16,14 +16,15 @@ const MAX_BATCH_SAMPLES: usize = 5000;
 #[derive(Default)]
 pub struct Selection {
     pub revision: u64,
-    devices: Arc<[Arc<Device>]>,
+    /// The holder of the node's own fields may come last.
+    devices: Vec<Arc<Device>>,
     fields: Vec<FieldId>,
 }
 
 /// How far each series has been encoded. A slow read's sample arrives late, so each series has its own cursor.
 pub struct Cursors {
     start: Moment,
-    /// By device, then field.
+    /// By [`slot`], then field.
     reached: Vec<Vec<Moment>>,
     /// Set for a recording, which takes every sample of these and nothing else. Both are sorted.
     only: Option<(Vec<DeviceIndex>, Vec<FieldId>)>,
@@ -44,6 +45,7 @@ impl Cursors {
 
     /// Takes nothing until [`Cursors::restart_at`].
     pub fn for_recording(mut devices: Vec<DeviceIndex>, mut fields: Vec<FieldId>) -> Self {
+        devices.push(DeviceIndex::NODE);
         devices.sort_unstable();
         fields.sort_unstable();
         Self { only: Some((devices, fields)), ..Self::starting_at(Moment::NEVER) }
@@ -55,13 +57,13 @@ impl Cursors {
     }
 
     fn get(&self, device: DeviceIndex, field: FieldId) -> Moment {
-        self.reached.get(device.0 as usize).and_then(|fields| fields.get(field.index())).copied().unwrap_or(self.start)
+        self.reached.get(slot(device)).and_then(|fields| fields.get(field.index())).copied().unwrap_or(self.start)
     }
 
     pub fn advance(&mut self, extent: &BatchExtent) {
         for &(device, field, end) in &extent.ends {
-            self.reached.resize(self.reached.len().max(device.0 as usize + 1), Vec::new());
-            let fields = &mut self.reached[device.0 as usize];
+            self.reached.resize(self.reached.len().max(slot(device) + 1), Vec::new());
+            let fields = &mut self.reached[slot(device)];
             fields.resize(fields.len().max(field.index() + 1), self.start);
             fields[field.index()] = end;
         }
@@ -74,21 +76,32 @@ impl Cursors {
     }
 }
 
+/// The node comes first, since its index is the highest that there is.
+fn slot(holder: DeviceIndex) -> usize {
+    holder.0.wrapping_add(1) as usize
+}
+
 impl Selection {
     /// `wanted` holds fields and families; `None` stands for all.
-    pub fn new(node: &Node, wanted: Option<&[String]>) -> (Self, Layout) {
+    pub fn new(node: &Node, wanted: Option<&[String]>, with_node: bool) -> (Self, Layout) {
         // The revision is read first, so that a change meanwhile at worst causes one more layout.
         let revision = node.revision();
-        let devices = node.devices();
+        let mut devices = node.devices().to_vec();
         let table = node.fields();
         let wanted: Option<Vec<_>> = wanted
             .map(|names| names.iter().flat_map(|name| table.select(name.trim_end_matches('?'))).flatten().collect());
-        let fields: Vec<_> =
-            table.listed().filter(|(id, _)| wanted.as_ref().is_none_or(|ids| ids.contains(id))).collect();
-        let layout = Layout {
+        let mut fields: Vec<_> = table.listed().collect();
+        fields.retain(|(id, field)| {
+            wanted.as_ref().is_none_or(|ids| ids.contains(id)) && (with_node || !field.is_of_node())
+        });
+        let mut layout = Layout {
             devices: devices.iter().map(|device| types::device(device)).collect(),
             fields: fields.iter().map(|(_, field)| types::field(field)).collect(),
         };
+        if fields.iter().any(|(_, field)| field.is_of_node()) {
+            layout.devices.push(types::node(layout.devices.iter().any(|device| device.simulated)));
+            devices.push(node.own().clone());
+        }
         (Self { revision, devices, fields: fields.iter().map(|(id, _)| *id).collect() }, layout)
     }
 
@@ -96,14 +109,14 @@ impl Selection {
         let clock = WallClock::now();
         // Read device by device, so that each is locked once and its values belong together.
         let mut by_field = vec![Vec::new(); self.fields.len()];
-        for device in self.devices.iter() {
+        for (position, device) in self.devices.iter().enumerate() {
             let data = device.lock();
             for (rows, &field) in by_field.iter_mut().zip(&self.fields) {
                 if let Ok(sample) = data.latest(field, now) {
                     if rows.is_empty() {
                         rows.reserve(self.devices.len());
                     }
-                    rows.push((device.index, sample));
+                    rows.push((position, sample));
                 }
             }
         }
@@ -129,7 +142,8 @@ impl Selection {
         let mut extent = BatchExtent::default();
         for series in first..self.fields.len() * self.devices.len() {
             let position = series / self.devices.len();
-            let device = &self.devices[series % self.devices.len()];
+            let row = series % self.devices.len();
+            let device = &self.devices[row];
             let field = self.fields[position];
             if !cursors.wants(device.index, field) {
                 continue;
@@ -140,7 +154,7 @@ impl Selection {
             let period = data.series(field).and_then(Series::configured_period).filter(|_| cursors.only.is_none());
             let samples = samples_after(&data, field, cursor, until, period);
             for (at, value) in samples.take(MAX_BATCH_SAMPLES - batch.values.len()) {
-                batch.push(device.index, position, clock.unix_seconds(at), value);
+                batch.push(row, position, clock.unix_seconds(at), value);
                 end = Some(at);
             }
             if let Some(end) = end {
@@ -194,8 +208,9 @@ impl Batch {
         }
     }
 
-    fn push(&mut self, device: DeviceIndex, field: usize, time: f64, value: Value) {
-        self.devices.push(device.0);
+    /// `device` and `field` are positions in the layout.
+    fn push(&mut self, device: usize, field: usize, time: f64, value: Value) {
+        self.devices.push(device as u32);
         self.fields.push(field as u32);
         self.times.push(time);
         self.values.push(match value {

@@ -17,8 +17,8 @@ const MAX_FRAME_BYTES: usize = 64 << 10;
 #[derive(Clone, Copy)]
 pub enum Rows<'a> {
     Latest,
-    /// The latest values, between the bytes that open and close a file.
-    LatestAsFile,
+    /// The latest values with this news, between the bytes that open and close a file.
+    Preview(&'a News),
     New {
         cursors: &'a Cursors,
         first: usize,
@@ -63,6 +63,7 @@ impl FileFrame {
 pub struct Encode<'a> {
     /// The fields and families that the sink has asked for, or `None` for all.
     pub wanted: Option<&'a [String]>,
+    pub with_node: bool,
     /// The devices and fields that the instance was last told of.
     pub selection: &'a Mutex<Selection>,
     pub rows: Rows<'a>,
@@ -74,12 +75,12 @@ impl Encode<'_> {
         let mut selection = self.selection.lock();
         let mut layout = None;
         if is_new_instance || selection.revision != node.revision() {
-            let (current, described) = Selection::new(node, self.wanted);
+            let (current, described) = Selection::new(node, self.wanted, self.with_node);
             *selection = current;
             layout = Some(described);
         }
         match self.rows {
-            Rows::Latest | Rows::LatestAsFile => (selection.latest(layout, node.clock().now()), BatchExtent::default()),
+            Rows::Latest | Rows::Preview(_) => (selection.latest(layout, node.clock().now()), BatchExtent::default()),
             Rows::New { cursors, first, until, .. } => selection.new_samples(layout, cursors, first, until),
         }
     }
@@ -90,16 +91,18 @@ impl ResidentCall<SinkPlugin> for Encode<'_> {
 
     async fn run(&self, instance: &mut Instance<SinkPlugin>) -> Result<Encoded, CallError> {
         let frame = match self.rows {
-            Rows::LatestAsFile => Some(FileFrame::of(instance).await?),
+            Rows::Preview(_) => Some(FileFrame::of(instance).await?),
             _ => None,
         };
         let sandbox = instance.store.data().sandbox.clone();
         let (batch, extent) = self.fill_batch(&sandbox.services().node, instance.calls == 0);
         let sink = instance.exports.accelmon_plugin_sink();
         let store = &mut instance.store;
-        if let Rows::New { news, .. } = self.rows {
-            store.data_mut().delivery.news = news.cloned();
-        }
+        store.data_mut().delivery.news = match self.rows {
+            Rows::Latest => None,
+            Rows::Preview(news) => Some(news.clone()),
+            Rows::New { news, .. } => news.cloned(),
+        };
         let outcome = sandbox.meter(Duration::ZERO, sink.call_encode(&mut *store, &batch)).await;
         let extra_requests = std::mem::take(&mut store.data_mut().delivery).extra_requests;
         let body = store.data_mut().finish_call(outcome)?;

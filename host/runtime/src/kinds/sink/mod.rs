@@ -3,11 +3,13 @@
 mod batches;
 mod encode;
 mod news;
+mod preview;
 mod push;
 mod push_state;
 mod recording;
 mod scrape;
 
+pub use preview::Preview;
 pub use push_state::PushStates;
 pub use recording::Recording;
 pub use scrape::{Scrape, SinkError};
@@ -35,6 +37,7 @@ pub struct Sink {
     final_statuses: Vec<u16>,
     main_path: String,
     push_only: bool,
+    node_samples: bool,
     /// `None` for all fields.
     wanted: Option<Vec<String>>,
     /// The devices and fields that the instance was last told of.
@@ -85,6 +88,7 @@ impl Sink {
             final_statuses: description.final_statuses,
             main_path: declared.main_path,
             push_only: declared.push_only,
+            node_samples: declared.node_samples,
             wanted,
             selection: Mutex::default(),
         })
@@ -106,6 +110,13 @@ impl Sink {
     }
 
     async fn encode(&self, rows: Rows<'_>) -> Result<Encoded, CallError> {
-        self.resident.call(&Encode { wanted: self.wanted.as_deref(), selection: &self.selection, rows }).await
+        self.resident
+            .call(&Encode {
+                wanted: self.wanted.as_deref(),
+                with_node: self.node_samples,
+                selection: &self.selection,
+                rows,
+            })
+            .await
     }
 }

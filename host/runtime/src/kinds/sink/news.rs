@@ -39,6 +39,13 @@ impl NewsCursor {
         cursor
     }
 
+    pub fn before_all() -> Self {
+        Self {
+            delivered: state::SinkCursor { event: 0, incident: 0, open: BTreeMap::new(), job: 0 },
+            is_unsaved: false,
+        }
+    }
+
     pub fn save(&mut self, services: &Services, sink: &str) {
         if self.is_unsaved {
             self.is_unsaved = false;

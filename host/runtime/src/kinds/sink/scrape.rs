@@ -44,21 +44,15 @@ impl Default for ScrapeQueue {
 }
 
 impl Sink {
-    /// A `file` also has the bytes that open and close one.
-    pub async fn scrape(self: Arc<Self>, file: bool) -> Result<Scrape, SinkError> {
+    pub async fn scrape(self: Arc<Self>) -> Result<Scrape, SinkError> {
         // A scrape of a sink that pushes would disturb what it remembers between batches.
-        if !file && (self.push.is_some() || self.push_only) {
+        if self.push.is_some() || self.push_only {
             return Err(SinkError::Unknown);
         }
         let Ok(_place) = self.scrapes.places.try_acquire() else {
             return Err(SinkError::Unavailable("too many scrapes are waiting".into()));
         };
-        let bytes = if file {
-            self.encode(Rows::LatestAsFile).await.map(|encoded| encoded.bytes.into())
-        } else {
-            self.shared_page().await
-        };
-        let bytes = bytes.map_err(|error| SinkError::Unavailable(error.message))?;
+        let bytes = self.shared_page().await.map_err(|error| SinkError::Unavailable(error.message))?;
         Ok(Scrape { headers: self.headers.clone(), bytes })
     }
 

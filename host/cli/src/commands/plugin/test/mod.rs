@@ -1,18 +1,22 @@
 //! `accelmon plugin test`.
 
+mod assignment;
+mod expectations;
+mod scenario;
+
 use super::check::PluginUnderTest;
 use crate::client::Client;
 use crate::commands::{UNCHECKED, diag, fields};
 use crate::output;
 use accelmon_core::FieldInfo;
-use accelmon_core::health::Verdict;
-use accelmon_drivers::simulator::SimulatedFault;
-use accelmon_runtime::SinkError;
-use accelmon_runtime::{PluginKind, PluginStatus};
+use accelmon_core::health::{KERNEL, Verdict};
+use accelmon_runtime::{PluginStatus, Preview};
 use accelmon_server::Host;
 use accelmon_server::api::readings::LatestReadings;
-use accelmon_server::device_list::DeviceList;
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
+use assignment::FieldValues;
+use expectations::{Expectations, for_step, wrong_values};
+use scenario::{Scenario, ScenarioOptions};
 use serde_json::json;
 use std::io::IsTerminal;
 use std::path::PathBuf;
@@ -20,10 +24,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Long enough for a hung device to be noticed, and for its readings to go stale.
-const HANG_TIMEOUT: Duration = Duration::from_millis(3500);
-/// Between two frames, so that a derivation of rates has a difference to work on.
-const FRAME_GAP: Duration = Duration::from_millis(250);
+const CHECKS_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[command(
@@ -32,20 +33,30 @@ const FRAME_GAP: Duration = Duration::from_millis(250);
 pub struct Test {
     #[command(flatten)]
     plugin: PluginUnderTest,
-    /// Plant a fault first, such as 3:hot or 0-1:ecc; without devices it goes to all. May be repeated
-    #[arg(long = "fault", value_name = "[DEVICES:]FAULT", value_parser = parse_planting)]
-    faults: Vec<(DeviceList, SimulatedFault)>,
     /// Read devices and granted paths under this folder instead of simulating
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
     /// With --root, keep the simulated devices and take only granted paths from it
     #[arg(long, requires = "root")]
     demo: bool,
-    /// Exit 0 if the diagnostic's overall verdict is this one, else 1
-    #[arg(long, value_name = "VERDICT", value_parser = parse_verdict)]
-    expect: Option<Verdict>,
+    /// Exit 1 unless this comes out: a diagnostic's verdict, a derivation's [DEVICES:]FIELD=VALUE, or text in a sink's
+    /// bytes. A list of verdicts or values has one for each step
+    #[arg(long, value_name = "WHAT", allow_hyphen_values = true)]
+    expect: Vec<String>,
     #[command(flatten)]
     run: diag::RunOptions,
+    #[command(flatten)]
+    scenario: ScenarioOptions,
+}
+
+/// A test whose plugin has loaded.
+struct Trial<'a> {
+    options: &'a Test,
+    name: String,
+    client: Client,
+    host: Arc<Host>,
+    scenario: Scenario<'a>,
+    is_as_expected: bool,
 }
 
 impl Test {
@@ -57,82 +68,134 @@ impl Test {
             bail!("{name} is not loaded: {error}");
         }
         let kind = kind.filter(|_| serving).with_context(|| format!("{name} is disabled by its sidecar"))?;
-        ensure!(
-            self.expect.is_none() || kind == PluginKind::Diagnostic,
-            "--expect is for diagnostics; {name} is a {kind}"
-        );
-        self.plant_faults(&host).await?;
-        match kind {
-            PluginKind::Diagnostic => {
-                let verdict = self.run.diagnose(&mut client, vec![name], self.plugin.json).await?;
-                return Ok(match self.expect {
-                    None => diag::exit_code(verdict),
-                    Some(expected) if expected == verdict => ExitCode::SUCCESS,
-                    Some(expected) => {
-                        output::note(&format!("expected {expected}, got {verdict}"));
-                        ExitCode::from(if verdict == Verdict::Error { UNCHECKED } else { 1 })
-                    }
-                });
+        let expected = Expectations::parse(kind, &self.expect, &host.node);
+        let expected = expected.with_context(|| format!("--expect, for the {kind} {name}"))?;
+        let scenario = Scenario::prepare(&self.scenario, host.clone(), expected.longest_list())?;
+        let trial = Trial { options: &self, name, client, host, scenario, is_as_expected: true };
+        match expected {
+            Expectations::Verdicts(verdicts) => trial.try_diagnostic(&verdicts).await,
+            Expectations::Values(values) => trial.try_derivation(&values).await,
+            Expectations::Texts(texts) => trial.try_sink(&texts).await,
+        }
+    }
+}
+
+impl Trial<'_> {
+    async fn try_diagnostic(mut self, expected: &[Verdict]) -> anyhow::Result<ExitCode> {
+        let json = self.options.plugin.json;
+        let mut verdict = Verdict::Skip;
+        let mut could_not_tell = false;
+        while let Some(step) = self.scenario.next_step().await? {
+            if !self.begin_showing(step) {
+                continue;
             }
-            PluginKind::Derivation => self.show_fields(&mut client, &host, &name).await?,
-            PluginKind::Sink => self.show_bytes(&host, &name).await?,
+            let last_event = self.host.health.events.last_id();
+            let diagnosing = self.options.run.diagnose(&mut self.client, vec![self.name.clone()], json);
+            verdict = self.scenario.while_time_passes(diagnosing).await?;
+            if !json {
+                self.show_events(last_event);
+            }
+            if let Some(wanted) = for_step(expected, step, self.scenario.steps).filter(|&&wanted| wanted != verdict) {
+                self.note_miss(step, &format!("expected {wanted}, got {verdict}"));
+                could_not_tell |= verdict == Verdict::Error;
+            }
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(match expected {
+            [] => diag::exit_code(verdict),
+            _ if could_not_tell => ExitCode::from(UNCHECKED),
+            _ => self.exit_code(),
+        })
     }
 
-    async fn plant_faults(&self, host: &Arc<Host>) -> anyhow::Result<()> {
-        for (devices, fault) in &self.faults {
-            let inject = host.injector.as_ref().context("faults need simulated devices; add --demo to --root")?;
-            let devices = host.node.choose_devices(devices.0.as_deref())?;
-            devices.into_iter().try_for_each(|device| inject(device, &fault.to_string()))?;
-        }
-        if !self.faults.is_empty() {
-            host.node.refresh(false, HANG_TIMEOUT);
-            host.plugins.derive_now().await;
-        }
-        Ok(())
-    }
-
-    async fn show_fields(&self, client: &mut Client, host: &Host, name: &str) -> anyhow::Result<()> {
-        tokio::time::sleep(FRAME_GAP).await;
-        host.node.refresh(false, FRAME_GAP);
-        host.plugins.derive_now().await;
-        if let Some(error) = self.plugin.status(client).await?.call_error {
-            bail!("{name} failed: {error}");
-        }
-        let mut own: Vec<FieldInfo> = client.get("/api/v1/fields").await?;
-        own.retain(|field| field.plugin.as_deref() == Some(name));
+    async fn try_derivation(mut self, expected: &[FieldValues]) -> anyhow::Result<ExitCode> {
+        let mut own: Vec<FieldInfo> = self.client.get("/api/v1/fields").await?;
+        own.retain(|field| field.plugin.as_ref() == Some(&self.name));
         let names = own.iter().map(|field| field.name.as_str()).collect::<Vec<_>>().join(",");
-        let latest: LatestReadings =
-            client.get(&format!("/api/v1/latest?devices={}&fields={names}", self.run.devices)).await?;
-        if self.plugin.json {
-            return output::json(&latest);
+        let query = format!("/api/v1/latest?devices={}&fields={names}", self.options.run.devices);
+        while let Some(step) = self.scenario.next_step().await? {
+            if let Some(error) = self.options.plugin.status(&mut self.client).await?.call_error {
+                bail!("{} failed: {error}", self.name);
+            }
+            if !self.begin_showing(step) {
+                continue;
+            }
+            let latest: LatestReadings = self.client.get(&query).await?;
+            if self.options.plugin.json {
+                output::json(&latest)?;
+            } else {
+                fields::print_values(&own, &latest);
+            }
+            for miss in wrong_values(expected, step, self.scenario.steps) {
+                self.note_miss(step, &miss);
+            }
         }
-        fields::print_values(&own, &latest.devices);
+        Ok(self.exit_code())
+    }
+
+    /// The built-in checks run at each step, so that a fault becomes an incident. The sink then gets one batch.
+    async fn try_sink(mut self, expected: &[String]) -> anyhow::Result<ExitCode> {
+        ensure!(self.options.run.devices.0.is_none(), "a sink encodes every device, so --devices does not apply");
+        while self.scenario.next_step().await?.is_some() {
+            self.scenario.while_time_passes(self.host.plugins.check_now(CHECKS_TIMEOUT)).await;
+        }
+        let preview = self.host.plugins.preview(&self.name).await.with_context(|| format!("{} failed", self.name))?;
+        self.show_bytes(&preview)?;
+        let extra_bodies = preview.extra_requests.iter().map(|(_, bytes)| bytes);
+        let texts: Vec<_> = extra_bodies.chain([&preview.bytes]).map(|bytes| String::from_utf8_lossy(bytes)).collect();
+        for missing in expected.iter().filter(|&wanted| !texts.iter().any(|text| text.contains(wanted))) {
+            output::note(&format!("expected {missing:?} in its bytes"));
+            self.is_as_expected = false;
+        }
+        Ok(self.exit_code())
+    }
+
+    /// Returns whether this step is shown, and if so prints its heading.
+    fn begin_showing(&self, step: usize) -> bool {
+        if self.scenario.shows_each_step && !self.options.plugin.json {
+            output::lines(&format!("{}Step {step}:", if step > 1 { "\n" } else { "" }));
+        }
+        self.scenario.shows_each_step || step == self.scenario.steps
+    }
+
+    fn show_events(&self, after: u64) {
+        let raised = self.host.health.events.find(|event| event.id > after && event.source == KERNEL);
+        let lines: Vec<_> = raised
+            .iter()
+            .map(|event| format!("{} ({}): {}", event.what.kind, event.what.class, event.what.message))
+            .collect();
+        if !lines.is_empty() {
+            output::section("It raised these events:", &lines.join("\n"));
+        }
+    }
+
+    fn show_bytes(&self, Preview { bytes, extra_requests }: &Preview) -> anyhow::Result<()> {
+        let describe = |bytes: &[u8]| json!({"bytes": bytes.len(), "text": str::from_utf8(bytes).ok()});
+        if self.options.plugin.json {
+            let mut described = describe(bytes);
+            for (path, bytes) in extra_requests {
+                described["also"][path] = describe(bytes);
+            }
+            return output::json(&described);
+        }
+        if bytes.is_empty() && extra_requests.is_empty() {
+            output::note("It encoded nothing. To give it an incident, add such as: --fault 4:ecc");
+        } else if std::io::stdout().is_terminal() {
+            output::lines(String::from_utf8_lossy(bytes).trim_end());
+        } else {
+            output::bytes(bytes);
+        }
+        for (path, bytes) in extra_requests {
+            output::note(&format!("It also sends to {path}:\n{}", String::from_utf8_lossy(bytes).trim_end()));
+        }
         Ok(())
     }
 
-    async fn show_bytes(&self, host: &Host, name: &str) -> anyhow::Result<()> {
-        ensure!(self.run.devices.0.is_none(), "a sink encodes every device, so --devices does not apply");
-        let bytes = match host.plugins.scrape(name, true).await {
-            Ok(encoded) => encoded.bytes,
-            Err(SinkError::Unavailable(why)) => bail!("{name} failed: {why}"),
-            Err(SinkError::Unknown) => bail!("{name} has gone"),
-        };
-        match (self.plugin.json, std::io::stdout().is_terminal()) {
-            (true, _) => output::json(&json!({"bytes": bytes.len(), "text": str::from_utf8(&bytes).ok()}))?,
-            (false, true) => output::lines(String::from_utf8_lossy(&bytes).trim_end()),
-            (false, false) => output::bytes(&bytes),
-        }
-        Ok(())
+    fn note_miss(&mut self, step: usize, miss: &str) {
+        self.is_as_expected = false;
+        output::note(&if self.scenario.shows_each_step { format!("step {step}: {miss}") } else { miss.into() });
     }
-}
 
-fn parse_planting(text: &str) -> anyhow::Result<(DeviceList, SimulatedFault)> {
-    let (devices, fault) = text.split_once([':', '=']).unwrap_or(("all", text));
-    Ok((devices.parse()?, SimulatedFault::named(fault)?))
-}
-
-fn parse_verdict(text: &str) -> anyhow::Result<Verdict> {
-    text.trim().parse().map_err(|_| anyhow!("a verdict is pass, warn, fail, skip or error"))
+    fn exit_code(&self) -> ExitCode {
+        if self.is_as_expected { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
 }

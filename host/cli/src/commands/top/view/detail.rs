@@ -5,7 +5,7 @@ use super::pane_text::{BAD, CHART, PLAIN, PaneText, QUIET, STRONG, WARNING};
 use crate::commands::top::metric::{Metric, number};
 use crate::commands::top::poller::Snapshot;
 use crate::commands::top::timeline::Timeline;
-use crate::output::quantity;
+use crate::output::{node_reading, quantity};
 use accelmon_core::text::printable;
 use accelmon_server::api::devices::ListedDevice;
 
@@ -38,6 +38,11 @@ pub fn device(pane_text: &mut PaneText, timeline: &Timeline, now: &Snapshot, dev
         let reasons = Vec::from_iter(set.filter_map(|(field, _)| field.strip_prefix("throttled_"))).join(", ");
         let throttled = if reasons.is_empty() { reasons } else { format!("throttled: {reasons}") };
         pane_text.line(&[(&label("Core clock"), QUIET), (&value(clock), PLAIN), (&throttled, WARNING)]);
+    }
+    let of_node = now.latest.node.iter().map(|(name, value)| format!("{name} {}", node_reading(value)));
+    let of_node = Vec::from_iter(of_node).join(", ");
+    if !of_node.is_empty() {
+        pane_text.text(0, &(label("Node") + &of_node), PLAIN);
     }
     for owner in &device.owners {
         pane_text.text(0, &(label("Owner") + &printable(&owner.to_string())), PLAIN);
