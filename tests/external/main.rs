@@ -8,6 +8,7 @@ mod languages;
 mod monitoring;
 mod opencl;
 mod page;
+mod programs;
 mod prometheus;
 mod rdc;
 mod rocm_smi;

@@ -33,6 +33,7 @@ fn shows_the_whole_node_and_hostile_names_as_text() {
     site.run(&["job", "start", &job, "--devices", "0-2,4"]).expect(0, "");
     site.put("<img src=x onerror=alert(2)>.wasm", "not wasm");
     site.put("jsonl.toml", "config.fields = [\"<script>alert(3)</script>\"]");
+    site.put("formula.toml", "config.all_caps = { formula = \"sum(power_limit)\", unit = \"watts\" }");
     look("wholeNode", &daemon);
 }
 

@@ -81,6 +81,7 @@ fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
     let address = free_address();
     let tree = AmdTree::create(&site.path("root"), 2);
     site.configure("[sampling]\nevery = \"200ms\"");
+    site.put("formula.toml", "config.node_power = \"sum(power)\"");
     site.put("remote-write.toml", format!("every = \"1s\"\n[output]\nurl = \"http://{address}/api/v1/write\""));
     let prometheus = Server::prometheus(&site, &address, None);
     let daemon = site.serve(&["--root", "root"]);
@@ -89,6 +90,7 @@ fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
     };
     await_count("accel_power_watts", 2.0);
     await_count("accel_performance_level_info{device='0',value='auto'}", 1.0);
+    await_count("accel_node_power{device=''} == 410", 1.0);
 
     tree.set(0, "power_dpm_force_performance_level", "high");
     tree.unplug(1);
@@ -97,8 +99,11 @@ fn prometheus_stops_showing_a_lost_devices_readings_and_a_former_text() {
     await_count("accel_performance_level_info{device='0',value='high'}", 1.0);
     await_count("accel_performance_level_info{device='0',value='auto'}", 0.0);
 
+    await_count("accel_node_power", 0.0);
+
     tree.plug(1);
     await_count("accel_power_watts", 2.0);
+    await_count("accel_node_power{device=''} == 410", 1.0);
     assert_eq!(daemon.plugin("remote-write")["delivery"]["dropped_batches"], 0);
 }
 

@@ -84,10 +84,11 @@ fn shows_devices_processes_jobs_incidents_and_plugins_with_hostile_names() {
     site.run(&["job", "start", "\x1b]2;taken\x07\u{202e}job", "--devices", "0-2,4"]).expect(0, "");
     site.run(&["demo", "inject", "3", "ecc"]).expect(0, "");
     site.put("\x1b[2Jwipe.wasm", "not wasm");
+    site.put("formula.toml", "config.all_caps = { formula = \"sum(power_limit)\", unit = \"watts\" }");
     let terminal = Terminal::top(&site, &[]);
     let job = r"\u{1b}]2;taken\u{7}\u{202e}job";
     terminal.shows(&["SIMULATED", "health: fail", "8 of 8 up", "Incidents (2)", "SIM-0000", "Owner", job]);
-    terminal.shows(&["▁▁▁ 0% 0.0/64 GiB 62/450 W 34 C"]);
+    terminal.shows(&["▁▁▁ 0% 0.0/64 GiB 62/450 W 34 C", "Node all_caps 3600 W"]);
     for (key, text) in [
         ("Tab", "1 5000001 24.0 GiB - -"),
         ("Right", &format!("{job} running")),

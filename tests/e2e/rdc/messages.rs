@@ -117,6 +117,8 @@ pub struct LatestValue {
     pub status: u32,
     #[prost(uint64, tag = "6")]
     pub integer: u64,
+    #[prost(double, tag = "7")]
+    pub double: f64,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -23,8 +23,8 @@ const POWER_FILE: &str = "hwmon/hwmon0/power1_average";
 struct Rig {
     client: RdcClient,
     tree: AmdTree,
-    _daemon: Daemon,
-    _site: Site,
+    daemon: Daemon,
+    site: Site,
 }
 
 impl Rig {
@@ -34,7 +34,7 @@ impl Rig {
         site.write("root/dev/kmsg", "");
         site.put("thermal.toml", "every = \"1s\"");
         let daemon = site.serve(&["--root", "root", "--rdc", "127.0.0.1:0", "--unauth"]);
-        Self { client: RdcClient::connect(daemon.rdc_address()), tree, _daemon: daemon, _site: site }
+        Self { client: RdcClient::connect(daemon.rdc_address()), tree, daemon, site }
     }
 
     fn group_of(&self, members: &[u32]) -> u32 {
@@ -74,6 +74,28 @@ fn devices_are_listed_and_grouped() {
     assert_eq!(info, GpuGroupInfo { status: 0, name: "test".into(), members: vec![2, 0] });
     client.expect_ok("DestroyGpuGroup", GpuGroup { group_id });
     assert_eq!(client.status_of("GetGpuGroupInfo", GpuGroup { group_id }), NOT_FOUND);
+}
+
+#[test]
+fn a_field_of_the_node_has_its_value_on_any_gpu() {
+    let rig = Rig::start();
+    rig.site.put("formula.toml", "config.node_power = \"sum(power)\"");
+    rig.daemon.await_plugin("formula", "running");
+    let fields = rig.daemon.json("/api/v1/fields");
+    let own = fields.as_array().unwrap().iter().find(|field| field["scope"] == "node").unwrap();
+    let field_id = own["rdc_id"].as_u64().unwrap() as u32;
+    let request = NewFieldGroup { field_ids: vec![field_id], name: "test".into() };
+    let watch = NewWatch {
+        group_id: rig.group_of(&[1]),
+        field_group_id: rig.client.call::<CreatedGroup>("CreateFieldGroup", request).id,
+        period_microseconds: 50_000,
+        max_keep_seconds: 600.0,
+        max_keep_samples: 10_000,
+    };
+    rig.client.expect_ok("WatchFields", watch);
+    let query = ValueQuery { gpu_index: 1, field_id, since_milliseconds: 0 };
+    eventually("the sum", || rig.client.call::<LatestValue>("GetLatestFieldValue", query.clone()).double == 630.0);
+    eventually("its history", || rig.client.status_of("GetFieldSince", query.clone()) == 0);
 }
 
 #[test]

@@ -16,6 +16,7 @@ export async function wholeNode({ page, url, sees }) {
   assert.match(response.headers()["content-security-policy"], /^default-src 'none'; script-src 'self';/);
   await sees("header", "simulated");
   await sees("#summary", /Failing.*8 of 8/);
+  await sees("#summary", /all_caps.*3\.60 kW/);
   await sees("#incidents", "thermal on device 5");
   await sees(card(5), /fail.*103 °C.*simulated.*throttled: thermal/);
   await sees(card(7), /0%.*12 MiB.*62 W.*34 °C/);
