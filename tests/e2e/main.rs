@@ -24,6 +24,7 @@ mod node_fields;
 mod owners;
 mod plugin_test;
 mod rdc;
+mod reach;
 mod record;
 mod release;
 mod reload;

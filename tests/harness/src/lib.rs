@@ -3,6 +3,7 @@
 mod code_cache;
 mod daemon;
 mod disk;
+mod reacher;
 mod receiver;
 mod site;
 mod tree;

@@ -1,4 +1,4 @@
-//! An HTTP server on loopback that keeps what is posted to it, and answers as the test says.
+//! An HTTP server on loopback that keeps what is sent to it, and answers as the test says.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -8,6 +8,7 @@ use std::time::Instant;
 
 #[derive(Clone, Debug)]
 pub struct Received {
+    pub method: String,
     pub path: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
@@ -25,6 +26,7 @@ pub struct Receiver {
 #[derive(Default)]
 struct ReceiverState {
     answers: VecDeque<String>,
+    pages: BTreeMap<String, String>,
     received: Vec<Received>,
 }
 
@@ -46,6 +48,11 @@ impl Receiver {
     /// Each is a status line and perhaps headers, or `hang`. The last one is repeated. A 400 quotes the request's head.
     pub fn answer(&self, answers: &[&str]) {
         self.state.lock().unwrap().answers = answers.iter().map(|&answer| answer.into()).collect();
+    }
+
+    /// Answers this path and query with 200 and the JSON, whatever the other answers are.
+    pub fn put_page(&self, path: &str, json: &str) {
+        self.state.lock().unwrap().pages.insert(path.into(), json.into());
     }
 
     pub fn received(&self) -> Vec<Received> {
@@ -77,13 +84,19 @@ impl Receiver {
             .iter()
             .map(|header| (header.name.to_lowercase(), String::from_utf8_lossy(header.value).into()));
         let headers: BTreeMap<String, String> = pairs.collect();
-        let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+        let mut body = vec![0; headers.get("content-length").map_or(Ok(0), |length| length.parse()).ok()?];
         reader.read_exact(&mut body).ok()?;
         let quoted = format!("bad request: {head}");
         let mut state = self.state.lock().unwrap();
-        let ReceiverState { answers, received } = &mut *state;
-        let answered = if answers.len() > 1 { answers.pop_front()? } else { answers[0].clone() };
+        let ReceiverState { answers, pages, received } = &mut *state;
+        let page = pages.get(request.path?).cloned();
+        let answered = match page {
+            Some(_) => "200 OK\r\ncontent-type: application/json".into(),
+            None if answers.len() > 1 => answers.pop_front()?,
+            None => answers[0].clone(),
+        };
         received.push(Received {
+            method: request.method?.into(),
             path: request.path?.into(),
             headers,
             body,
@@ -94,7 +107,7 @@ impl Receiver {
             std::mem::forget(reader);
             return None;
         }
-        let reply = if answered.starts_with("400") { quoted } else { String::new() };
+        let reply = if answered.starts_with("400") { quoted } else { page.unwrap_or_default() };
         let length = reply.len();
         write!(reader.get_mut(), "HTTP/1.1 {answered}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{reply}")
             .ok()
