@@ -1,7 +1,7 @@
 //! Which programs may be run, and what they get and give.
 
 use super::{LONG_TIMEOUT, assert_rejected, serve_reacher};
-use accelmon_harness::{Site, is_root};
+use accelmon_harness::{Disk, Site, is_root};
 use serde_json::json;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
@@ -139,4 +139,14 @@ fn programs_that_are_outside_the_policy_or_unfit_are_refused_with_the_cause() {
         chown(site.path("single"), Some(12345), None).unwrap();
         site.assert_refused("reacher", json!({ "run": "c2" }), "belongs to user 12345");
     }
+}
+
+#[test]
+fn a_read_only_mount_may_have_any_mode_as_a_config_map_does() {
+    let site = Site::new();
+    site.write_program("volume/check", "#!/bin/sh\necho ran");
+    set_mode(&site, "volume", 0o777);
+    let Some(_mount) = Disk::mount(&site, "commands", &["-o", "bind,ro", "volume"]) else { return };
+    let _daemon = serve_reacher(&site, "commands.check = [\"check\"]");
+    assert_eq!(site.attempt("reacher", json!({ "run": "check" }))["text"], "ran\n");
 }

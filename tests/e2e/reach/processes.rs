@@ -1,8 +1,7 @@
 //! Nothing that a command starts outlives it, and nothing piles up.
 
 use super::{reach_threads, serve_reacher};
-use accelmon_harness::{Site, eventually, wait_for};
-use rustix::process::{Pid, Signal, kill_process};
+use accelmon_harness::{Disk, Site, eventually};
 use serde_json::json;
 use std::fs;
 use std::process::{Child, Stdio};
@@ -100,42 +99,36 @@ fn killing_the_daemon_ends_every_child() {
     await_end_of_family(&site);
 }
 
-/// Lets the stopped keepers go on, also when the test fails.
-struct StoppedKeepers<'a>(&'a Site);
-
-impl Drop for StoppedKeepers<'_> {
-    fn drop(&mut self) {
-        for pid in listed_pids(self.0) {
-            kill_process(Pid::from_raw(pid).unwrap(), Signal::CONT).ok();
-        }
-    }
+fn is_stuck(pid: i32) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| status.contains("State:\tD"))
 }
 
 #[test]
-fn runs_that_cannot_be_ended_are_capped_and_stop_no_other_command() {
+fn programs_that_are_stuck_in_the_kernel_are_capped_and_stop_no_other() {
     let site = Site::new();
-    // To the daemon, a keeper that is stopped is the same as one that waits for a child in the kernel.
-    site.write_script("stick", "[ -e \"$1.over\" ] && exit; echo $PPID >>\"$1\"; kill -STOP $PPID");
+    let Some(disk) = Disk::ext4(&site, "frozen") else { return };
+    site.write_script("stick", "cd \"$1\"; echo $$ >>pids; echo >frozen/file");
     site.write_script("fine", "echo fine");
-    let stick = format!("commands.stick = [\"stick\", {:?}]", site.path("pids"));
+    let stick = format!("commands.stick = [\"stick\", {:?}]", site.path(""));
     put_hasty(&site, &stick);
     let daemon = serve_reacher(&site, &format!("{stick}\ncommands.fine = [\"fine\"]"));
     daemon.await_plugin("hasty", "running");
-    let keepers = StoppedKeepers(&site);
-    let cause = "earlier runs are stuck";
-    eventually("the cap", || run_hastily(&site, "stick").contains(cause));
-    eventually("each to be abandoned", || daemon.log().matches("is abandoned").count() >= listed_pids(&site).len());
+    disk.fsfreeze("--freeze").expect(0, "");
+    eventually("four abandoned runs", || {
+        run_hastily(&site, "stick");
+        eventually("its thread to end", || reach_threads(daemon.pid()) == 0);
+        listed_pids(&site).into_iter().filter(|&pid| is_stuck(pid)).count() >= 4
+    });
 
-    let stuck = listed_pids(&site);
-    site.assert_refused("reacher", json!({ "run": "stick", "rehearsals": 20 }), cause);
-    assert_eq!(listed_pids(&site), stuck);
-    eventually("their threads to end", || reach_threads(daemon.pid()) == 0);
+    let started = listed_pids(&site);
+    site.assert_refused("reacher", json!({ "run": "stick", "rehearsals": 20 }), "4 earlier runs are stuck");
+    assert_eq!(listed_pids(&site), started);
     assert_eq!(site.attempt("reacher", json!({ "run": "fine" }))["text"], "fine\n");
     site.run(&["diag", "--test", "parameters"]).expect(0, "8 pass");
 
-    site.write("pids.over", "");
-    drop(keepers);
-    wait_for("the command to run again", || site.attempt("reacher", json!({ "run": "stick" })).get("code").cloned());
+    disk.fsfreeze("--unfreeze").expect(0, "");
+    eventually("the stuck programs to end", || started.iter().copied().all(is_gone));
+    eventually("the command to run again", || site.attempt("reacher", json!({ "run": "stick" }))["code"] == 0);
 }
 
 #[test]

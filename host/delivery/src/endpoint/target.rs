@@ -3,6 +3,7 @@
 //! Servers differ in what they decode and normalise. So nothing is normalised here, and whatever one of them might read
 //! as a way out is refused.
 
+use crate::http::MIN_SECRET_PART_BYTES;
 use anyhow::{Context, ensure};
 use http::Uri;
 use percent_encoding::percent_decode_str;
@@ -12,8 +13,6 @@ const MAX_PATH_BYTES: usize = 4096;
 const SEGMENT_PUNCTUATION: &[u8] = b"-._~!$&'()*+,=:%";
 /// What a segment may not hold even encoded, since a server or a proxy may decode before it splits.
 const NEVER_ENCODED: &[u8] = b"./\\%;?#";
-/// A shorter value in a query is taken for a setting, such as `db=gpus`, which a reply may well hold by itself.
-const MIN_QUERY_SECRET_BYTES: usize = 12;
 
 /// The path and query to ask for. No error quotes the URL.
 pub fn join(url: &Uri, wanted: &str) -> anyhow::Result<String> {
@@ -32,15 +31,9 @@ pub fn join(url: &Uri, wanted: &str) -> anyhow::Result<String> {
 
 /// The parts of the URL's own query that may be credentials.
 pub fn query_secrets(url: &Uri) -> Vec<String> {
-    let mut secrets = Vec::new();
-    for pair in url.query().unwrap_or_default().split('&') {
-        let value = pair.split_once('=').map_or(pair, |(_, value)| value);
-        let secret = if value.len() >= MIN_QUERY_SECRET_BYTES { value } else { pair };
-        if secret.contains('=') || secret.len() >= MIN_QUERY_SECRET_BYTES {
-            secrets.extend([secret.into(), decode(secret)]);
-        }
-    }
-    secrets
+    let pairs = url.query().unwrap_or_default().split('&');
+    let parts = pairs.flat_map(|pair| [pair, pair.split_once('=').unwrap_or_default().1]);
+    parts.filter(|part| part.len() >= MIN_SECRET_PART_BYTES).flat_map(|part| [part.into(), decode(part)]).collect()
 }
 
 fn join_paths(own: &str, path: &str) -> String {

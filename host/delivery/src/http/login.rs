@@ -1,7 +1,7 @@
 //! The headers whose values come from credential files.
 
-use super::KeyReader;
 use super::headers::{check_count, secret_header_name};
+use super::{KeyReader, MIN_SECRET_PART_BYTES};
 use crate::credential::Credential;
 use crate::keys::HeaderFile;
 use anyhow::{Context, bail, ensure};
@@ -62,8 +62,9 @@ impl SecretHeader {
         let secret = self.file.read()?;
         let text = match &self.form {
             Form::Prefixed(prefix) => {
-                // The file may hold a scheme too, as in `Splunk TOKEN`, and a server may repeat only the token.
-                secrets.extend(secret.split_once(' ').map(|(_, token)| token.trim().into()));
+                // The file may hold a scheme too, as in `Splunk TOKEN`, or several cookies, and a server may repeat one part.
+                let parts = secret.split([' ', ';', ',', '=', '"']).filter(|part| part.len() >= MIN_SECRET_PART_BYTES);
+                secrets.extend(parts.map(String::from));
                 format!("{prefix}{secret}")
             }
             Form::Basic(user) => {

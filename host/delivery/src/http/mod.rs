@@ -18,6 +18,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use ureq::{AsSendBody, Body};
 
+/// A shorter part of a query or a header is taken for a plain word, which a reply may well hold by itself.
+pub const MIN_SECRET_PART_BYTES: usize = 8;
+
 pub struct HttpServer {
     pub(crate) url: Uri,
     pub(crate) timeout: Duration,
