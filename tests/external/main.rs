@@ -1,5 +1,6 @@
 //! Tests that need servers or other languages' toolchains. `make test-all` installs those.
 
+mod client_certificates;
 mod deployment;
 mod faults;
 mod gpu_metrics;
@@ -11,6 +12,7 @@ mod page;
 mod programs;
 mod prometheus;
 mod rdc;
+mod reach_examples;
 mod rocm_smi;
 mod servers;
 mod sinks;
