@@ -78,3 +78,13 @@ fn a_device_that_hangs_or_is_lost_shows_as_such() {
     try_out("presence", "", &["--fault", "1:lost", "--expect", "fail"]).expect(0, "");
     try_out("probe", "config.ask = \"text\"", &["--fault", "1:hung", "--devices", "1"]).expect(0, "stale");
 }
+
+#[test]
+fn a_sidecar_alone_can_be_tested() {
+    let site = Site::new();
+    crate::site_checks::install_command(&site, "capped", "! grep -q '\"power_limit\":250'");
+    site.write("capped.toml", "plugin = \"script\"\nscope = \"device\"\ncommands.check = [\"capped\"]");
+    site.run(&["plugin", "test", "capped.toml", "--set", "6:power_limit=250"]).expect(1, "7 pass, 1 warn");
+    site.write("formula.toml", "config.caps = \"sum(power_limit)\"");
+    site.run(&["plugin", "test", "formula.toml", "--expect", "caps=3600"]).expect(0, "caps");
+}

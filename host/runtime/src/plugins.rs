@@ -102,6 +102,13 @@ impl Plugins {
         tokio::time::timeout(timeout, checking).await.is_ok()
     }
 
+    /// The health checks that have not finished the round that [`Plugins::check_now`] asked for.
+    pub fn checks_still_running(&self) -> Vec<String> {
+        let registry = self.reloader.registry();
+        let running = registry.health_checks().filter(|check| check.is_still_running());
+        running.map(|check| check.sandbox().name.clone()).collect()
+    }
+
     /// Runs tests one after another, each on its devices side by side. Dropping the receiver stops the run.
     pub fn diagnose(&self, request: &RunRequest) -> anyhow::Result<mpsc::Receiver<RunEvent>> {
         let registry = self.reloader.registry();

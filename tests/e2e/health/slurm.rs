@@ -134,3 +134,36 @@ fn a_sites_script_drains_only_if_its_sidecar_says_so() {
     daemon.await_plugin("ib", "rejected");
     assert_eq!(run_hook(&site, &["health-check"], &format!("State=IDLE+DRAIN\nReason={reason}")), "");
 }
+
+#[test]
+fn the_epilog_waits_for_a_slow_script_that_drains_and_requests_share_its_rounds() {
+    let site = unhurried_site("");
+    install_scontrol(&site);
+    AmdTree::create(&site.path("root"), 2);
+    let folder = site.path("").display().to_string();
+    let body =
+        format!("cd {folder}; echo run >>runs; while [ -e hold ]; do sleep 0.05; done; [ ! -e broken ] || exit 2");
+    crate::site_checks::install_command(&site, "slow", &body);
+    site.put(
+        "slow.toml",
+        "plugin = \"script\"\nevery = \"1000h\"\ndrains = true\nlimits.timeout = \"1h\"\ncommands.check = [\"slow\"]",
+    );
+    let daemon = site.serve(&["--root", "root"]);
+    eventually("the first round", || daemon.plugin("slow")["calls"] == 1);
+    site.write("hold", "");
+    site.write("broken", "");
+    // Each of these asks for a round, and gives up on it.
+    for request in 0..3 {
+        assert_eq!(run_hook(&site, &["health-check"], "State=IDLE"), "", "request {request}");
+    }
+    assert_eq!(daemon.json("/api/v1/health")["still_running"], serde_json::json!(["slow"]));
+    std::thread::scope(|scope| {
+        let epilog = scope.spawn(|| run_hook(&site, &["epilog", "--job", "7"], "State=IDLE"));
+        // By then the daemon has answered the epilog without the script's verdict.
+        std::thread::sleep(std::time::Duration::from_secs(4));
+        fs::remove_file(site.path("hold")).unwrap();
+        assert!(epilog.join().unwrap().contains("State=DRAIN Reason=accelmon: slow"));
+    });
+    eventually("the last round", || daemon.json("/api/v1/health")["still_running"].is_null());
+    assert!(fs::read_to_string(site.path("runs")).unwrap().lines().count() <= 4);
+}

@@ -4,7 +4,7 @@ use super::{Coverage, Incident, Severity};
 use crate::state::STATE_CHECK;
 use std::collections::BTreeSet;
 
-/// The checks whose word is enough to drain a node: the built-ins, and those that the site adds.
+/// The checks whose word is enough to drain a node: the built-in checks, and those that the site names.
 #[derive(Clone, Debug, Default)]
 pub struct DrainRule {
     trusted: BTreeSet<String>,
@@ -15,13 +15,17 @@ impl DrainRule {
         self.trusted.insert(check.into());
     }
 
+    pub fn trusts(&self, check: &str) -> bool {
+        self.trusted.contains(check)
+    }
+
     pub fn drains(&self, incident: &Incident) -> bool {
-        incident.is_open_failure() && self.trusted.contains(&incident.check)
+        incident.is_open_failure() && self.trusts(&incident.check)
     }
 
     /// A check that could not tell, and that might otherwise drain the node. While there is one, no drain may end.
     pub fn unchecked_draining_check<'a>(&self, coverage: &'a Coverage) -> Option<&'a str> {
-        coverage.unchecked.iter().map(String::as_str).find(|name| *name == STATE_CHECK || self.trusted.contains(*name))
+        coverage.unchecked.iter().map(String::as_str).find(|name| *name == STATE_CHECK || self.trusts(name))
     }
 }
 

@@ -79,9 +79,13 @@ pub fn list(source: &PluginSource) -> anyhow::Result<BTreeMap<String, PluginFile
     let folder = match source {
         PluginSource::Folder(folder) => folder,
         PluginSource::File(path) => {
-            let sidecar = Some(path.with_extension("toml")).filter(|sidecar| sidecar != path && sidecar.exists());
-            let files =
-                PluginFiles { wasm: Some(ListedFile::new(path.clone())), sidecar: sidecar.map(ListedFile::new) };
+            let is_sidecar = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+            let (wasm, sidecar) = if is_sidecar {
+                (Some(path.with_extension("wasm")).filter(|wasm| wasm.exists()), Some(path.clone()))
+            } else {
+                (Some(path.clone()), Some(path.with_extension("toml")).filter(|sidecar| sidecar.exists()))
+            };
+            let files = PluginFiles { wasm: wasm.map(ListedFile::new), sidecar: sidecar.map(ListedFile::new) };
             return Ok([(plugin_name(path), files)].into());
         }
     };

@@ -34,6 +34,9 @@ pub struct HealthReport {
     /// The checks are still working through a flood in the kernel log.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub catching_up: bool,
+    /// The checks that were asked for a fresh round, and whose results are still those from before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub still_running: Vec<String>,
 }
 
 /// Something saved under a device's id, with the index that the device has now.
@@ -98,6 +101,8 @@ pub(super) async fn check(
 async fn make_report(host: &Host, with_closed: bool) -> HealthReport {
     // The first wait shows whether the disk works. The second puts on disk what was found meanwhile, before it is told.
     host.let_writes_finish().await;
+    // This comes first, so that a check that finishes in between is not missed in both.
+    let still_running = host.plugins.checks_still_running();
     let summary = host.health.summary();
     let closed = if with_closed { host.health.incidents.closed() } else { Vec::new() };
     host.let_writes_finish().await;
@@ -107,6 +112,7 @@ async fn make_report(host: &Host, with_closed: bool) -> HealthReport {
         coverage: summary.coverage(),
         checks: summary.results().cloned().collect(),
         catching_up,
+        still_running,
         devices: summary.devices,
         incidents: with_indexes(&host.node, [closed, summary.incidents].concat(), |incident| &incident.device_id),
     }

@@ -17,7 +17,7 @@ pub struct Check {
 /// A plugin file to load on its own, with no daemon.
 #[derive(clap::Args)]
 pub struct PluginUnderTest {
-    /// The .wasm file; NAME.toml beside it is read too
+    /// The .wasm file, with NAME.toml beside it if there is one; or a sidecar alone, such as a script's
     pub file: PathBuf,
     /// The main config, for its limits on plugins
     #[arg(long, env = "ACCELMON_CONFIG", value_name = "FILE")]

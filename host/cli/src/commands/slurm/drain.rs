@@ -14,6 +14,7 @@ const REASON_START: &str = "accelmon: ";
 const BEFORE_INCIDENT: &str = " (incident ";
 /// What a slow reboot leaves in the reason of a node that has since come back.
 const SLURMS_OWN_REASONS: [&str; 2] = ["Not responding", "Node unexpectedly rebooted"];
+const LAST_REPORT: &str = "/api/v1/health?closed=true";
 const PRESENCE: &str = "presence";
 /// By default, a dead device has failed within this time.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(12);
@@ -41,6 +42,8 @@ struct Failures {
     has_lost_state: bool,
     /// A device has just stopped answering, or the kernel log has not been read to its end.
     is_unsettled: bool,
+    /// A check that could drain the node is still at its fresh round, as a slow script may be.
+    awaits_check: bool,
     coverage: Coverage,
     rule: DrainRule,
 }
@@ -49,11 +52,19 @@ impl DrainOptions {
     /// Leaves the controller alone while all is well.
     pub async fn drain_if_failed(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
         let deadline = Instant::now() + SILENCE_TIMEOUT;
-        let mut failures = self.failures(daemon).await?;
+        let mut failures = self.fresh_failures(daemon).await?;
         // The checks may be about to find a failure, which must keep the next job away too.
-        while failures.cause().is_none() && failures.is_unsettled && Instant::now() < deadline {
+        while failures.cause().is_none()
+            && (failures.is_unsettled || failures.awaits_check)
+            && Instant::now() < deadline
+        {
             tokio::time::sleep(Duration::from_secs(1)).await;
-            failures = self.failures(daemon).await?;
+            failures = if failures.is_unsettled {
+                self.fresh_failures(daemon).await?
+            } else {
+                let report = daemon.get(LAST_REPORT).await?;
+                self.failures(daemon, report).await?
+            };
         }
         match failures.cause() {
             Some(cause) if drain_state(cluster).await? == DrainState::None => drain(cluster, cause).await,
@@ -62,7 +73,7 @@ impl DrainOptions {
     }
 
     pub async fn drain_or_undrain(self, daemon: &mut Daemon, cluster: &Cluster) -> anyhow::Result<()> {
-        let failures = self.failures(daemon).await?;
+        let failures = self.fresh_failures(daemon).await?;
         match (drain_state(cluster).await?, failures.cause()) {
             (DrainState::Other, _) | (DrainState::None, None) => Ok(()),
             // The drain stays while its incident is open, even if a file has since replaced the built-in that found it.
@@ -79,15 +90,19 @@ impl DrainOptions {
         }
     }
 
-    async fn failures(&self, daemon: &mut Daemon) -> anyhow::Result<Failures> {
+    async fn fresh_failures(&self, daemon: &mut Daemon) -> anyhow::Result<Failures> {
         // A fault that ended the job a moment ago has not been seen by the scheduled checks yet.
         let report: HealthReport = match daemon.post("/api/v1/health/check", &()).await {
             Ok(report) => report,
             Err(error) => {
                 output::note(&format!("going by the last scheduled checks, since fresh ones failed: {error:#}"));
-                daemon.get("/api/v1/health?closed=true").await?
+                daemon.get(LAST_REPORT).await?
             }
         };
+        self.failures(daemon, report).await
+    }
+
+    async fn failures(&self, daemon: &mut Daemon, report: HealthReport) -> anyhow::Result<Failures> {
         let has_lost_state =
             report.incidents.iter().any(|OnDevice { item, .. }| item.check == STATE_CHECK && item.closed.is_none());
         let (open, mut over): (Vec<_>, Vec<_>) =
@@ -100,7 +115,8 @@ impl DrainOptions {
             result.test == PRESENCE && result.device.is_some() && result.verdict == Verdict::Error
         };
         let is_unsettled = report.catching_up || report.checks.iter().any(is_silent_device);
-        Ok(Failures { open, over, has_lost_state, is_unsettled, coverage: report.coverage, rule })
+        let awaits_check = report.still_running.iter().any(|check| rule.trusts(check));
+        Ok(Failures { open, over, has_lost_state, is_unsettled, awaits_check, coverage: report.coverage, rule })
     }
 }
 

@@ -1,9 +1,10 @@
 //! Runs a health check at each of its ticks and upon news, and keeps its last results.
 
 use super::{Diagnostic, Runner, RunnerOptions};
-use accelmon_core::DeviceIndex;
 use accelmon_core::clock::Stage;
 use accelmon_core::health::{LastResults, TestResult, Verdict};
+use accelmon_core::{DeviceIndex, Moment};
+use parking_lot::Mutex;
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,10 @@ pub(super) struct CheckRounds {
     /// Held for a round, so that two never overlap.
     running: tokio::sync::Mutex<()>,
     last_results: Arc<LastResults>,
-    has_run: watch::Sender<bool>,
+    /// When the last round that has finished began.
+    last_began: watch::Sender<Option<Moment>>,
+    /// When a round was last asked for outside the schedule.
+    last_asked: Mutex<Option<Moment>>,
 }
 
 /// What a round asks of the next.
@@ -41,7 +45,12 @@ impl Diagnostic {
     }
 
     pub async fn wait_for_first_round(&self) {
-        self.rounds.has_run.subscribe().wait_for(|&has_run| has_run).await.ok();
+        self.rounds.last_began.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    /// Whether a round that was asked for has yet to finish.
+    pub fn is_still_running(&self) -> bool {
+        *self.rounds.last_asked.lock() > *self.rounds.last_began.borrow()
     }
 
     /// Runs a health check until it is retired.
@@ -68,7 +77,9 @@ impl Diagnostic {
             journal_news.mark_unchanged();
             device_news.mark_unchanged();
             let began = clock.now();
+            let running = self.rounds.running.lock().await;
             let follow_up = self.run_round().await;
+            drop(running);
             if follow_up.has_lines_left {
                 clock.sleep(FLOOD_GAP).await;
                 continue;
@@ -86,18 +97,31 @@ impl Diagnostic {
         }
     }
 
-    /// Runs a round, and more for as long as lines of the kernel log are waiting.
+    /// Waits for a round that begins after this call, and runs more for as long as lines of the kernel log are waiting.
     pub async fn check_now(self: Arc<Self>) {
-        while self.run_round().await.has_lines_left && !self.sandbox().is_retired() {
-            self.sandbox().environment.clock().sleep(FLOOD_GAP).await;
+        let clock = self.sandbox().environment.clock();
+        let asked = Some(clock.now());
+        *self.rounds.last_asked.lock() = asked;
+        loop {
+            let running = self.rounds.running.lock().await;
+            // Requests share a round, or those of a busy node's epilogs would keep a slow script running for ever.
+            let is_answered = *self.rounds.last_began.borrow() > asked && !self.reads_lines();
+            if is_answered || !self.run_round().await.has_lines_left || self.sandbox().is_retired() {
+                return;
+            }
+            drop(running);
+            clock.sleep(FLOOD_GAP).await;
         }
     }
 
     /// One instance checks every physical device in turn, which costs far less than one for each.
+    ///
+    /// The caller holds the lock `running`.
     async fn run_round(&self) -> FollowUp {
-        let _running = self.rounds.running.lock().await;
         let sandbox = self.sandbox();
+        let began = Some(sandbox.environment.clock().now());
         if sandbox.activity.check_ready().is_err() {
+            self.rounds.last_began.send_replace(began);
             return FollowUp::default();
         }
         let devices = sandbox.services().node.choose_devices(None).unwrap_or_default();
@@ -119,7 +143,7 @@ impl Diagnostic {
             self.abandon_unchecked_devices(&results, &devices);
         }
         self.rounds.last_results.set(results);
-        self.rounds.has_run.send_replace(true);
+        self.rounds.last_began.send_replace(began);
         FollowUp {
             has_lines_left: runner.has_lines_left,
             is_unsure: is_unsure && runner.error.is_none(),

@@ -17,6 +17,8 @@ const MAX_STEP: Duration = Duration::from_secs(365 * 24 * 3600);
 const READ_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often the clock moves while a diagnostic runs.
 const FLOW_PERIOD: Duration = Duration::from_millis(50);
+/// Derived fields are then renewed about once a second.
+const MOVES_PER_DERIVATION: usize = 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What happens to the simulated devices")]
@@ -113,13 +115,18 @@ impl<'a> Scenario<'a> {
     pub async fn while_time_passes<T>(&self, work: impl Future<Output = T>) -> T {
         let passing = async {
             loop {
-                tokio::time::sleep(FLOW_PERIOD).await;
-                self.advance(FLOW_PERIOD);
+                for _ in 0..MOVES_PER_DERIVATION {
+                    tokio::time::sleep(FLOW_PERIOD).await;
+                    if self.host.node.clock().is_manual() {
+                        self.advance(FLOW_PERIOD);
+                    }
+                }
+                self.host.plugins.derive_now().await;
             }
         };
         tokio::select! {
             outcome = work => outcome,
-            never = passing, if self.host.node.clock().is_manual() => never,
+            never = passing => never,
         }
     }
 
