@@ -29,7 +29,7 @@ spec:
       hostPID: true
       containers:
         - name: accelmon
-          image: accelmon:0.3.1
+          image: accelmon:0.4.0
           args: ["serve", "--http=0.0.0.0:9477"]
           ports:
             - name: http
@@ -61,6 +61,7 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/accelmon, readOnly: true}
             - {name: plugins, mountPath: /etc/accelmon/plugins, readOnly: true}
+            - {name: commands, mountPath: /etc/accelmon/commands, readOnly: true}
             - {name: credentials, mountPath: /etc/accelmon/credentials, readOnly: true}
             - {name: state, mountPath: /var/lib/accelmon}
             # The folder, since the kubelet makes a new socket at each start.
@@ -70,6 +71,8 @@ spec:
           configMap: {name: accelmon-config, optional: true}
         - name: plugins
           configMap: {name: accelmon-plugins, optional: true}
+        - name: commands
+          configMap: {name: accelmon-commands, optional: true, defaultMode: 493}
         - name: credentials
           secret: {secretName: accelmon-credentials, optional: true, defaultMode: 256}
         # On the node, so that a hardware fault is remembered when the pod is replaced.
