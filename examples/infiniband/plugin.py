@@ -13,6 +13,7 @@ ADAPTERS = Path("/sys/class/infiniband")
 class InfiniBand(Diagnostic):
     summary = "Every InfiniBand port is active"
     scope = Scope.NODE
+    every_seconds = 30
     paths = (str(ADAPTERS),)
     ignore: list[str] = field(default_factory=list)
     min_gigabits: float = 0.0

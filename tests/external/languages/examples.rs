@@ -46,6 +46,9 @@ fn infiniband_reads_ports_through_the_links_of_sysfs() {
     diagnose().expect(0, "active ports: 2");
     site.write("root/sys/class/infiniband/mlx5_10/ports/1/state", "1: DOWN\n");
     diagnose().expect(2, "mlx5_10/1 is DOWN");
+    // A reload begins a round at once, which saves waiting for the example's own period.
+    reconfigure(&site, &daemon, "infiniband", &format!("{sidecar}min_gigabits = 1"));
+    eventually("an incident", || site.run(&["health"]).stdout.contains("mlx5_10/1 is DOWN"));
     reconfigure(&site, &daemon, "infiniband", &sidecar.replace("[]", "[\"mlx5_10/1\"]\nmin_gigabits = 400"));
     diagnose().expect(1, "mlx5_1/1 runs at 200 Gb/s");
 }
