@@ -52,6 +52,10 @@ bool fail(const char *format, ...) {
     return false;
 }
 
+bool is_node(const types_device_t *device) {
+    return device->index == NODE_INDEX;
+}
+
 types_about_t about(const char *version, const char *summary) {
     return (types_about_t){.version = text("%s", version), .summary = text("%s", summary)};
 }

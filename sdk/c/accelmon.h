@@ -5,14 +5,25 @@
 
 #include "wit.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define FORMATTED(position) __attribute__((format(printf, position, position + 1)))
 
 // For printing a wit_string_t, which has no terminating zero, with "%.*s".
 #define TEXT_ARGUMENTS(text) (int)(text).len, (const char *)(text).ptr
 
 // Adds an item to any of the list types in wit.h.
-#define APPEND(list, ...) ((list).ptr = grown((list).ptr, ((list).len + 1) * sizeof *(list).ptr), \
-                           (list).ptr[(list).len++] = (__VA_ARGS__))
+#define APPEND(list, ...)                                                                           \
+    ((list).ptr = (__typeof__((list).ptr))grown((list).ptr, ((list).len + 1) * sizeof *(list).ptr), \
+     (list).ptr[(list).len++] = (__VA_ARGS__))
+
+// The index that stands for the node itself, which can have fields of its own.
+#define NODE_INDEX 4294967295u
+
+// Whether this entry of a sink's layout is the node, and not a device.
+bool is_node(const types_device_t *device);
 
 // realloc that ends the instance when there is no more memory.
 void *grown(void *memory, size_t bytes);
@@ -39,3 +50,7 @@ bool smi_read(uint32_t device, const char *field, double *value);
 // For the SDK's own exports: each passes on how a call went, and hands over the cause if it failed.
 bool finish_call(bool worked, wit_string_t *error);
 bool finish_start(bool worked, wit_string_t *config, wit_string_t *error);
+
+#ifdef __cplusplus
+}
+#endif

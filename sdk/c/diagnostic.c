@@ -11,6 +11,17 @@ void measured(outcome_t *outcome, const char *name, double value, const char *un
     APPEND(outcome->measurements, (exports_diagnostic_measurement_t){text("%s", name), value, text("%s", unit)});
 }
 
+bool judge_device(uint32_t device, const outcome_t *outcome, bool lasting) {
+    // The two kinds of verdict have the same cases in the same order.
+    health_device_outcome_t judged = {outcome->verdict, outcome->reason, outcome->action, {0}, lasting};
+    for (size_t at = 0; at < outcome->measurements.len; at++) {
+        const exports_diagnostic_measurement_t *taken = &outcome->measurements.ptr[at];
+        APPEND(judged.measurements, (health_device_measurement_t){taken->name, taken->value, taken->unit});
+    }
+    wit_string_t error;
+    return health_judge_device(device, &judged, &error) || fail("%.*s", TEXT_ARGUMENTS(error));
+}
+
 bool exports_diagnostic_start(wit_string_t *config, description_t *description, wit_string_t *error) {
     *description = (description_t){.scope = EXPORTS_DIAGNOSTIC_SCOPE_DEVICE, .level = 1};
     return finish_start(plugin_start(description), config, error);

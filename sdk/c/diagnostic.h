@@ -3,6 +3,10 @@
 
 #include "accelmon.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef exports_diagnostic_description_t description_t;
 typedef exports_diagnostic_outcome_t outcome_t;
 
@@ -30,3 +34,11 @@ bool plugin_run(const run_t *run, outcome_t *outcome);
 bool conclude(outcome_t *outcome, verdict_t verdict, wit_string_t reason);
 
 void measured(outcome_t *outcome, const char *name, double value, const char *unit);
+
+// With node scope, gives one of the run's devices a verdict of its own. Start from an outcome of all zeros, and fill it
+// with conclude and measured. `lasting` is as health_mark_lasting.
+bool judge_device(uint32_t device, const outcome_t *outcome, bool lasting);
+
+#ifdef __cplusplus
+}
+#endif

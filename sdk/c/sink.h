@@ -5,6 +5,10 @@
 
 #include <stdio.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef exports_sink_description_t description_t;
 
 typedef struct {
@@ -25,3 +29,7 @@ bool plugin_encode(const sample_t *samples, size_t count, FILE *output);
 // Optional: write what opens and closes a file.
 bool plugin_begin(FILE *output);
 bool plugin_end(FILE *output);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,7 +1,9 @@
 // What the three kinds share: the description, the config, and the way that errors reach the host.
 
+import { problemWithConfig } from "./config.js";
 import { connectConsole } from "./console.js";
 import { reseedRandom } from "./random.js";
+import { orElse, record, string, strings } from "./shapes.js";
 
 /**
  * @template Config
@@ -11,8 +13,12 @@ import { reseedRandom } from "./random.js";
  * @property {string[]} [grants]
  * @property {string[]} [paths]
  * @property {Config} [config] Every config key, with its default.
+ * @property {{ [Key in keyof NoInfer<Config>]?: import("./config.js").Type }} [configTypes] For keys whose default does
+ *   not show their whole type, such as `{ allowed: { "*": ["string"] } }` for an empty table of lists.
  * @property {(config: Config) => void} [start] Runs first in every instance. An error keeps the plugin from loading.
  */
+
+const ABOUT = record({ version: orElse(string, "0.1.0"), summary: string, grants: strings, paths: strings });
 
 /** An expected failure. The operator sees its message with no stack. */
 export class PluginError extends Error {}
@@ -26,27 +32,12 @@ export class PluginError extends Error {}
 export function start(plugin, json) {
   connectConsole();
   reseedRandom();
-  const defaults = new Map(Object.entries(plugin.config ?? {}));
   const settings = JSON.parse(json);
-  for (const [key, value] of Object.entries(settings)) {
-    if (!defaults.has(key)) {
-      throw new PluginError(`[config]: unknown key ${key}; the keys are: ${[...defaults.keys()].join(", ") || "none"}`);
-    }
-    const fallback = defaults.get(key);
-    if (fallback != null && kindOf(value) !== kindOf(fallback)) {
-      throw new PluginError(`[config]: ${key} must be a ${kindOf(fallback)}`);
-    }
-  }
+  const problem = problemWithConfig(settings, plugin.config ?? {}, plugin.configTypes ?? {});
+  if (problem) throw new PluginError(`[config]: ${problem}`);
   const config = /** @type {Config} */ ({ ...plugin.config, ...settings });
   plugin.start?.(config);
-  const { version = "0.1.0", summary, grants = [], paths = [] } = plugin;
-  return { config, about: { version, summary, grants, paths } };
-}
-
-/** @param {unknown} value */
-function kindOf(value) {
-  if (Array.isArray(value)) return "list";
-  return typeof value === "object" ? "table" : typeof value;
+  return { config, about: ABOUT(plugin, "plugin") };
 }
 
 /**
@@ -61,10 +52,10 @@ export function reported(call) {
     try {
       return call(...values);
     } catch (error) {
-      if (error instanceof PluginError) throw error.message;
+      if (error instanceof PluginError) throw error.message.toWellFormed();
       const frames = error instanceof Error ? (error.stack ?? "").split("\n") : [];
       const own = frames.filter((frame) => frame && !frame.includes("/sdk/") && !frame.endsWith("(native)"));
-      throw [String(error), ...own.map((frame) => `  ${frame.trim()}`)].join("\n");
+      throw [String(error), ...own.map((frame) => `  ${frame.trim()}`)].join("\n").toWellFormed();
     }
   };
 }

@@ -39,4 +39,5 @@ const debug = writer("debug");
 const info = writer("info");
 const warn = writer("warn");
 const error = writer("error");
-globalThis.console = { debug, log: info, info, warn, error };
+// Under a unit test there is one already, which the test itself needs.
+globalThis.console ??= { debug, log: info, info, warn, error };

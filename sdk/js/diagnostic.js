@@ -1,15 +1,36 @@
 // Checks that give a verdict.
 
-import * as compute from "accelmon:plugin/compute";
+import * as hostClocks from "accelmon:plugin/clocks";
+import * as hostCompute from "accelmon:plugin/compute";
 import { forThisRun } from "accelmon:plugin/config";
-import * as health from "accelmon:plugin/health";
-import * as kernelLog from "accelmon:plugin/kernel-log";
-import { report } from "accelmon:plugin/progress";
+import * as hostCounters from "accelmon:plugin/counters";
+import * as hostHealth from "accelmon:plugin/health";
+import * as hostKernelLog from "accelmon:plugin/kernel-log";
+import * as hostProgress from "accelmon:plugin/progress";
 import { reported, start } from "./base.js";
+import { checked, listOf, number, oneOf, optional, orElse, record, returned, string, unsigned } from "./shapes.js";
+import * as signatures from "./signatures.js";
 
-export { compute, health, kernelLog };
+export * as ascend from "accelmon:plugin/ascend";
+export const clocks = checked(hostClocks, signatures.clocks);
+export const compute = checked(hostCompute, signatures.compute);
+export const counters = checked(hostCounters, signatures.counters);
+export const health = checked(hostHealth, signatures.health);
+export const kernelLog = checked(hostKernelLog, signatures.kernelLog);
+const { report } = checked(hostProgress, signatures.progress);
 
-const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]);
+const DESCRIPTION = record({
+  scope: orElse(oneOf("device", "node"), "device"),
+  level: orElse(unsigned(8), 1),
+  expectedSeconds: orElse(number, 0),
+});
+
+const OUTCOME = record({
+  verdict: oneOf("pass", "warn", "fail", "skip", "error"),
+  reason: string,
+  action: optional(string),
+  measurements: orElse(listOf(record({ name: string, value: number, unit: orElse(string, "") })), []),
+});
 
 /**
  * @typedef {object} Run
@@ -22,11 +43,21 @@ const VERDICTS = /** @type {const} */ (["pass", "warn", "fail", "skip", "error"]
 
 /**
  * @typedef {object} Outcome
- * @property {(typeof VERDICTS)[number]} verdict
+ * @property {Wit.Verdict} verdict
  * @property {string} reason
  * @property {string} [action]
- * @property {{ name: string, value: number, unit: string }[]} [measurements]
+ * @property {{ name: string, value: number, unit?: string }[]} [measurements]
  */
+
+/**
+ * With node scope, gives one of the run's devices a verdict of its own.
+ * @param {number} device
+ * @param {Outcome} outcome
+ * @param {boolean} lasting As `health.markLasting`, for this device.
+ */
+export function judgeDevice(device, outcome, lasting = false) {
+  health.judgeDevice(device, { ...OUTCOME(outcome, "outcome"), lasting });
+}
 
 /**
  * Export the result as `diagnostic`. An error thrown by `run` counts as the verdict `error`.
@@ -47,17 +78,12 @@ export function defineDiagnostic(plugin) {
     start: reported((/** @type {string} */ json) => {
       const started = start(plugin, json);
       config = started.config;
-      if (plugin.everySeconds !== undefined) health.schedule(plugin.everySeconds);
-      const { scope = "device", level = 1, expectedSeconds = 0 } = plugin;
-      return { about: started.about, scope, level, expectedSeconds };
+      if (plugin.everySeconds !== undefined) health.schedule(number(plugin.everySeconds, "plugin.everySeconds"));
+      return { about: started.about, ...DESCRIPTION(plugin, "plugin") };
     }),
     run: reported((/** @type {number[]} */ devices, /** @type {number} */ level) => {
       const run = { device: devices[0], devices, level, config: forThisRun(), progress: report };
-      const outcome = plugin.run(run, config);
-      if (!VERDICTS.includes(outcome?.verdict) || typeof outcome.reason !== "string") {
-        throw new TypeError(`run must return a reason and a verdict, one of ${VERDICTS.join(", ")}`);
-      }
-      return { action: null, measurements: [], ...outcome };
+      return returned(plugin.run, plugin.run(run, config), OUTCOME);
     }),
   };
 }

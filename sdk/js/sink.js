@@ -1,29 +1,33 @@
 // Export formats.
 
+import * as hostDelivery from "accelmon:plugin/delivery";
 import { reported, start } from "./base.js";
+import { boolean, bytes, listOf, orElse, pairs, record, string, strings, unsigned } from "./shapes.js";
+import { checked, mendUnsigned, returned } from "./shapes.js";
+import * as signatures from "./signatures.js";
+
+export const delivery = checked(hostDelivery, signatures.delivery);
 
 /** @typedef {{ device: Wit.Device, field: Wit.Field, time: number, value: number | string }} Sample */
 /** @typedef {string | Uint8Array} Output */
 
-/** @param {Output} output */
-function asBytes(output) {
-  if (output instanceof Uint8Array) return output;
-  if (typeof output !== "string") throw new TypeError("a sink must return a string or a Uint8Array");
-  // QuickJS has no TextEncoder. This pair of calls leaves one character for each byte of UTF-8.
-  const characters = unescape(encodeURIComponent(output.toWellFormed()));
-  const bytes = new Uint8Array(characters.length);
-  for (let at = 0; at < bytes.length; at++) bytes[at] = characters.charCodeAt(at);
-  return bytes;
-}
+const DESCRIPTION = record({
+  contentType: string,
+  headers: pairs,
+  finalStatuses: orElse(listOf(unsigned(16)), []),
+  fields: strings,
+});
 
 /**
  * Export the result as `sink`. `begin` and `end` give what opens and closes a file.
+ * `nodeSamples` adds the node's own samples, whose device `isNode` tells from the others.
  * @template Config
  * @param {import("./base.js").Plugin<Config> & {
  *   contentType: string,
  *   headers?: Wit.Pairs,
  *   finalStatuses?: number[],
  *   fields?: string[],
+ *   nodeSamples?: boolean,
  *   begin?(config: Config): Output,
  *   encode(samples: Sample[], config: Config): Output,
  *   end?(config: Config): Output,
@@ -34,23 +38,25 @@ export function defineSink(plugin) {
   let config;
   /** @type {Wit.Layout} */
   let layout;
+  /** @param {typeof plugin.begin} method */
+  const edge = (method) => (method ? returned(method, method.call(plugin, config) ?? "", bytes) : new Uint8Array());
   return {
     start: reported((/** @type {string} */ json) => {
       const started = start(plugin, json);
       config = started.config;
-      const { contentType, headers = [], finalStatuses = [], fields = [] } = plugin;
-      return { about: started.about, contentType, headers, finalStatuses, fields };
+      if (boolean(plugin.nodeSamples ?? false, "plugin.nodeSamples")) delivery.nodeSamples();
+      return { about: started.about, ...DESCRIPTION(plugin, "plugin") };
     }),
-    begin: reported(() => asBytes(plugin.begin?.(config) ?? "")),
+    begin: reported(() => edge(plugin.begin)),
     encode: reported((/** @type {Wit.Batch} */ batch) => {
-      layout = batch.layout ?? layout;
+      layout = mendUnsigned(batch.layout) ?? layout;
       const samples = batch.values.map((number, row) => {
         const field = layout.fields[batch.fields[row]];
         const value = field.kind === "text" ? batch.texts[number] : number;
         return { device: layout.devices[batch.devices[row]], field, time: batch.times[row], value };
       });
-      return asBytes(plugin.encode(samples, config));
+      return returned(plugin.encode, plugin.encode(samples, config), bytes);
     }),
-    end: reported(() => asBytes(plugin.end?.(config) ?? "")),
+    end: reported(() => edge(plugin.end)),
   };
 }

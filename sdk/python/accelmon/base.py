@@ -11,12 +11,23 @@ from types import ModuleType
 from typing import Any, ClassVar, ParamSpec, TypeVar, dataclass_transform
 
 from componentize_py_types import Err
-from wit_world.imports.types import About
+from wit_world.imports.types import About, Device
 
-from .config import problem_with
+from .checked import check_host_arguments, conform
+from .config import ConfigError, read_record
 
 Arguments = ParamSpec("Arguments")
 T = TypeVar("T")
+
+# The index that stands for the node itself, which can have fields of its own.
+NODE = 2**32 - 1
+
+check_host_arguments()
+
+
+def is_node(device: Device) -> bool:
+    """Whether this is the node, which a sink that asks for its samples gets as one more device."""
+    return device.index == NODE
 
 
 class PluginError(Exception):
@@ -33,7 +44,17 @@ class Plugin:
     exports: ClassVar[type]
 
     def about(self) -> About:
-        return About(self.version, self.summary, list(self.grants), list(self.paths))
+        return About(
+            declared(self, "version", str),
+            declared(self, "summary", str),
+            declared(self, "grants", list[str]),
+            declared(self, "paths", list[str]),
+        )
+
+
+def declared(plugin: Plugin, attribute: str, expected: Any) -> Any:
+    """One of the attributes that describe a plugin, as the host takes it."""
+    return conform(getattr(plugin, attribute), expected, f"{type(plugin).__name__}.{attribute}")
 
 
 _exported: list[type[Plugin]] = []
@@ -58,9 +79,10 @@ def exports_of(module: ModuleType) -> Callable[[], object]:
 def create(config: str) -> Any:
     # The interpreter was snapshotted at build time, so every instance would draw the same numbers.
     random.seed()
-    settings = json.loads(config)
-    if problem := problem_with(settings, _exported[0]):
-        raise PluginError(f"[config]: {problem}")
+    try:
+        settings = read_record(json.loads(config), _exported[0])
+    except ConfigError as problem:
+        raise PluginError(f"[config]: {problem}") from None
     return _exported[0](**settings)
 
 
@@ -72,9 +94,9 @@ def reported(call: Callable[Arguments, T]) -> Callable[Arguments, T]:
         try:
             return call(*positional, **named)
         except PluginError as error:
-            raise Err(str(error)) from None
+            raise Err(conform(str(error), str, "the error")) from None
         except Exception as error:
-            raise Err(_explain(error)) from None
+            raise Err(conform(_explain(error), str, "the error")) from None
         finally:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -85,7 +107,7 @@ def reported(call: Callable[Arguments, T]) -> Callable[Arguments, T]:
 def _explain(error: Exception) -> str:
     """The message, then the frames outside this SDK, innermost first."""
     message = error.value if isinstance(error, Err) else error
-    lines = [f"{type(error).__name__}: {message}".removesuffix(": ")]
+    lines = [f"{type(error).__name__}: {message}".removesuffix(": "), *getattr(error, "__notes__", [])]
     for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
         if frame.f_globals.get("__package__") != __package__:
             lines.append(f"  at {frame.f_code.co_name} ({frame.f_code.co_filename.rpartition('/')[2]}:{line})")

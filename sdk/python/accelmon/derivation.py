@@ -1,14 +1,18 @@
 """Fields computed from other fields."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from wit_world.exports.derivation import Description, Frame
+from wit_world.imports import node_fields
 from wit_world.imports.types import Field, FieldKind
 
-from .base import Plugin, create, reported
+from .base import Plugin, create, declared, reported
+from .checked import blame, returned
+
+__all__ = ["Derivation", "Frame", "Row", "counter", "gauge", "rows"]
 
 
 def gauge(name: str, unit: str, help: str) -> Field:
@@ -33,31 +37,53 @@ def _present(number: float) -> float | None:
     return None if math.isnan(number) else number
 
 
+def rows(frame: Frame) -> Iterator[Row]:
+    """A row for each of a frame's devices."""
+    for position, device in enumerate(frame.devices):
+        values = [_present(column.values[position]) for column in frame.inputs]
+        times = [_present(column.times[position]) for column in frame.inputs]
+        yield Row(device, values, times, frame)
+
+
+def _derive_with(method: Callable[[Any], Any], argument: Row | Frame, count: int) -> list[float]:
+    values = returned(method, method(argument), list[float | None])
+    if len(values) != count:
+        raise blame(method, TypeError(f"{method.__name__} must return a list of {count}, and returned {values!r}"))
+    return [math.nan if value is None else value for value in values]
+
+
 class _Exports:
     @reported
     def start(self, config: str) -> Description:
-        self.plugin: Derivation = create(config)
-        return Description(self.plugin.about(), list(self.plugin.inputs), list(self.plugin.outputs))
+        plugin: Derivation = create(config)
+        self.plugin = plugin
+        self.outputs: list[Field] = declared(plugin, "outputs", list[Field])
+        self.node_outputs: list[Field] = declared(plugin, "node_outputs", list[Field])
+        for field in self.node_outputs:
+            node_fields.declare(field)
+        return Description(plugin.about(), declared(plugin, "inputs", list[str]), self.outputs)
 
     @reported
     def derive(self, frame: Frame) -> list[list[float]]:
-        columns: list[list[float]] = [[] for _ in self.plugin.outputs]
-        for position, device in enumerate(frame.devices):
-            values = [_present(column.values[position]) for column in frame.inputs]
-            times = [_present(column.times[position]) for column in frame.inputs]
-            derived = self.plugin.derive(Row(device, values, times, frame))
-            if not isinstance(derived, Sequence) or len(derived) != len(columns):
-                raise TypeError(f"derive must return a list of {len(columns)}, and returned {derived!r}")
-            for column, value in zip(columns, derived, strict=True):
-                column.append(math.nan if value is None else float(value))
-        return columns
+        if self.node_outputs:
+            node_fields.set(_derive_with(self.plugin.derive_node, frame, len(self.node_outputs)))
+        if not self.outputs:
+            return []
+        derived = [_derive_with(self.plugin.derive, row, len(self.outputs)) for row in rows(frame)]
+        return [[values[output] for values in derived] for output in range(len(self.outputs))]
 
 
 class Derivation(Plugin):
     inputs: ClassVar[Sequence[str]] = ()
     outputs: ClassVar[Sequence[Field]] = ()
+    # Fields that belong to the node, and to no device.
+    node_outputs: ClassVar[Sequence[Field]] = ()
     exports = _Exports
 
     def derive(self, row: Row) -> Sequence[float | None]:
-        """Returns a value or None for each declared output, for one device."""
-        raise NotImplementedError("a derivation defines derive")
+        """Returns a value or None for each of `outputs`, for one device."""
+        raise NotImplementedError("a derivation with outputs defines derive")
+
+    def derive_node(self, frame: Frame) -> Sequence[float | None]:
+        """Returns a value or None for each of `node_outputs`. It runs once for each frame, before the rows."""
+        raise NotImplementedError("a derivation with node_outputs defines derive_node")

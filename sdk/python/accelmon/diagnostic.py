@@ -5,11 +5,26 @@ from typing import ClassVar
 
 from wit_world.exports import diagnostic as wit
 from wit_world.exports.diagnostic import Measurement, Scope, Verdict
-from wit_world.imports import compute, config, health, kernel_log, progress
+from wit_world.imports import ascend, clocks, compute, config, counters, health, kernel_log, progress
 
-from .base import Plugin, create, reported
+from .base import Plugin, create, declared, reported
+from .checked import conform, returned, whole_number
 
-__all__ = ["Diagnostic", "Measurement", "Outcome", "Run", "Scope", "Verdict", "compute", "health", "kernel_log"]
+__all__ = [
+    "Diagnostic",
+    "Measurement",
+    "Outcome",
+    "Run",
+    "Scope",
+    "Verdict",
+    "ascend",
+    "clocks",
+    "compute",
+    "counters",
+    "health",
+    "judge_device",
+    "kernel_log",
+]
 
 
 @dataclass
@@ -17,9 +32,23 @@ class Outcome(wit.Outcome):
     action: str | None = None
     measurements: list[Measurement] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        # Checked here too, so that an error names the line that made the outcome.
+        conform(self.verdict, Verdict, "verdict")
+        conform(self.reason, str, "reason")
+        conform(self.action, str | None, "action")
+
     def measured(self, name: str, value: float, unit: str = "") -> "Outcome":
-        self.measurements.append(Measurement(name, float(value), unit))
+        self.measurements.append(conform(Measurement(name, value, unit), Measurement, "measurement"))
         return self
+
+
+def judge_device(device: int, outcome: Outcome, lasting: bool = False) -> None:
+    """With node scope, gives one of the run's devices a verdict of its own. `lasting` is as `health.mark_lasting`."""
+    plain: wit.Outcome = conform(outcome, wit.Outcome, "outcome")
+    verdict = health.DeviceVerdict[plain.verdict.name]
+    measurements = [health.DeviceMeasurement(taken.name, taken.value, taken.unit) for taken in plain.measurements]
+    health.judge_device(device, health.DeviceOutcome(verdict, plain.reason, plain.action, measurements, lasting))
 
 
 @dataclass
@@ -49,14 +78,17 @@ class _Exports:
         plugin: Diagnostic = create(config)
         self.plugin = plugin
         if plugin.every_seconds is not None:
-            health.schedule(float(plugin.every_seconds))
-        return wit.Description(plugin.about(), plugin.scope, plugin.level, float(plugin.expected_seconds))
+            health.schedule(declared(plugin, "every_seconds", float))
+        return wit.Description(
+            plugin.about(),
+            declared(plugin, "scope", Scope),
+            whole_number(plugin.level, 8, "level"),
+            declared(plugin, "expected_seconds", float),
+        )
 
     @reported
-    def run(self, devices: list[int], level: int) -> Outcome:
-        outcome = self.plugin.run(Run(devices, level))
-        if not isinstance(outcome, Outcome):
-            raise TypeError(f"run must return an Outcome, and returned {outcome!r}")
+    def run(self, devices: list[int], level: int) -> wit.Outcome:
+        outcome: wit.Outcome = returned(self.plugin.run, self.plugin.run(Run(devices, level)), wit.Outcome)
         return outcome
 
 

@@ -1,12 +1,16 @@
 """Export formats."""
 
-from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from wit_world.exports.sink import Batch, Description, Layout
+from wit_world.imports import delivery
 from wit_world.imports.types import Device, Field, FieldKind
 
-from .base import Plugin, create, reported
+from .base import Plugin, create, declared, reported
+from .checked import blame, whole_number
+
+__all__ = ["Sample", "Sink", "delivery"]
 
 
 class Sample(NamedTuple):
@@ -23,9 +27,11 @@ def _samples(layout: Layout, batch: Batch) -> Iterator[Sample]:
         yield Sample(layout.devices[device], field, time, shown)
 
 
-def _as_bytes(output: str | bytes) -> bytes:
+def _bytes_from(method: Callable[..., Any], *arguments: Any) -> bytes:
+    output = method(*arguments)
     if not isinstance(output, str | bytes | bytearray):
-        raise TypeError(f"a sink must return str or bytes, and returned {type(output).__name__}")
+        problem = f"{method.__name__} must return str or bytes, and returned {type(output).__name__}"
+        raise blame(method, TypeError(problem))
     return output.encode() if isinstance(output, str) else bytes(output)
 
 
@@ -35,22 +41,29 @@ class _Exports:
         plugin: Sink = create(config)
         self.plugin = plugin
         self.layout = Layout([], [])
-        headers = list(plugin.headers)
-        statuses = list(plugin.final_statuses)
-        return Description(plugin.about(), plugin.content_type, headers, statuses, list(plugin.fields))
+        if declared(plugin, "node_samples", bool):
+            delivery.node_samples()
+        statuses = declared(plugin, "final_statuses", list[int])
+        return Description(
+            plugin.about(),
+            declared(plugin, "content_type", str),
+            declared(plugin, "headers", list[tuple[str, str]]),
+            [whole_number(status, 16, "each of final_statuses") for status in statuses],
+            declared(plugin, "fields", list[str]),
+        )
 
     @reported
     def begin(self) -> bytes:
-        return _as_bytes(self.plugin.begin())
+        return _bytes_from(self.plugin.begin)
 
     @reported
     def encode(self, batch: Batch) -> bytes:
         self.layout = batch.layout or self.layout
-        return _as_bytes(self.plugin.encode(_samples(self.layout, batch)))
+        return _bytes_from(self.plugin.encode, _samples(self.layout, batch))
 
     @reported
     def end(self) -> bytes:
-        return _as_bytes(self.plugin.end())
+        return _bytes_from(self.plugin.end)
 
 
 class Sink(Plugin):
@@ -58,6 +71,8 @@ class Sink(Plugin):
     headers: ClassVar[Sequence[tuple[str, str]]] = ()
     final_statuses: ClassVar[Sequence[int]] = ()
     fields: ClassVar[Sequence[str]] = ()
+    # Adds the node's own samples, whose device `is_node` tells from the others.
+    node_samples: ClassVar[bool] = False
     exports = _Exports
 
     def begin(self) -> str | bytes:

@@ -1,10 +1,13 @@
 """Devices and their readings. `latest`, `latest_text` and `processes` raise `Err` with an `Absence` as its value."""
 
 from componentize_py_types import Err
+
+# This comes first, since it makes the host's functions check their arguments.
+from .base import PluginError
+
+# isort: split
 from wit_world.imports.smi import *  # noqa: F403
 from wit_world.imports.smi import Absence, latest
-
-from .base import PluginError
 
 
 def read(device: int, field: str) -> float | None:

@@ -1,9 +1,10 @@
-// Encodes each sample as a line of JSON.
+// Encodes each sample as a line of JSON. The node's own samples have a device of null.
 #include "sink.h"
 
 bool plugin_start(description_t *description) {
     description->about = about("0.1.0", "A line of JSON for each sample");
     description->content_type = text("application/x-ndjson");
+    delivery_node_samples();
     return true;
 }
 
@@ -19,7 +20,10 @@ static void write_json_string(const wit_string_t *string, FILE *output) {
 
 bool plugin_encode(const sample_t *samples, size_t count, FILE *output) {
     for (const sample_t *sample = samples; sample < samples + count; sample++) {
-        fprintf(output, "{\"time\":%.6f,\"device\":%u,\"field\":", sample->time, sample->device->index);
+        fprintf(output, "{\"time\":%.6f,\"device\":", sample->time);
+        if (is_node(sample->device)) fputs("null", output);
+        else fprintf(output, "%u", sample->device->index);
+        fputs(",\"field\":", output);
         write_json_string(&sample->field->name, output);
         fputs(",\"value\":", output);
         if (sample->text) write_json_string(sample->text, output);

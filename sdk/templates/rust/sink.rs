@@ -1,7 +1,7 @@
-//! Encodes each sample as a line of JSON.
+//! Encodes each sample as a line of JSON. The node's own samples have a device of null.
 
 use accelmon_sdk::sink::{Batch, Description, Layout, Sample, Value};
-use accelmon_sdk::{Result, Sink, export};
+use accelmon_sdk::{Result, Sink, delivery, export};
 
 /// Its fields are the keys of the sidecar's `[config]` table.
 #[derive(serde::Deserialize)]
@@ -11,20 +11,22 @@ struct JsonLines {}
 #[derive(serde::Serialize)]
 struct Line<'a> {
     time: f64,
-    device: u32,
+    device: Option<u32>,
     field: &'a str,
     value: Value<'a>,
 }
 
 impl Sink for JsonLines {
     fn describe(&mut self) -> Result<Description> {
+        delivery::node_samples();
         Ok(Description::new("A line of JSON for each sample", "application/x-ndjson"))
     }
 
     fn encode(&mut self, layout: &Layout, batch: &Batch) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         for Sample { device, field, time, value } in batch.samples(layout) {
-            serde_json::to_writer(&mut bytes, &Line { time, device: device.index, field: &field.name, value })?;
+            let device = (!device.is_node()).then_some(device.index);
+            serde_json::to_writer(&mut bytes, &Line { time, device, field: &field.name, value })?;
             bytes.push(b'\n');
         }
         Ok(bytes)

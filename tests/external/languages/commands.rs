@@ -2,6 +2,7 @@
 
 use super::{build, new_project, run};
 use accelmon_harness::{Outcome, Site, repository};
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Command;
@@ -81,15 +82,52 @@ fn a_missing_tool_gets_the_command_that_installs_it() {
             format!("python3 -m venv python/.venv && python/.venv/bin/pip install {}", pinned("componentize-py=")),
         ),
         ("js", format!("npm install --prefix js --save-dev --save-exact {}", pinned("componentize-qjs@"))),
+        ("ts", format!("npm install --prefix ts --save-dev --save-exact {}", pinned("typescript@"))),
+        ("cpp", "apt-get install libc++-dev-wasm32".into()),
+        ("zig", format!("python3 -m venv zig/.venv && zig/.venv/bin/pip install {}", pinned("ziglang="))),
+        ("go", format!("/go{}.linux-", pinned("go-nocgo=").trim_start_matches("go-nocgo="))),
     ] {
         new_project(&site, language, "sink", language);
         build_with_bin(language).expect(1, &command);
     }
 
+    site.write("bin/go", "#!/bin/sh\necho go version go1.19.8 linux/amd64");
+    fs::set_permissions(site.path("bin/go"), fs::Permissions::from_mode(0o755)).unwrap();
+    build_with_bin("go").expect(1, "Go 1.25 or later is missing");
     symlink(env!("CARGO"), site.path("bin/cargo")).unwrap();
     build_with_bin("rust").expect(1, "rustup target add wasm32-wasip2");
     let clang = Outcome::of(Command::new("sh").args(["-c", "command -v clang"])).stdout;
     site.write("bin/clang", format!("#!/bin/sh\nexec {} --sysroot=/nowhere \"$@\"", clang.trim()));
     fs::set_permissions(site.path("bin/clang"), fs::Permissions::from_mode(0o755)).unwrap();
     build_with_bin("c").expect(1, "apt-get install wasi-libc");
+}
+
+#[test]
+fn a_type_error_fails_a_typescript_build() {
+    let site = Site::new();
+    new_project(&site, "check", "diagnostic", "ts");
+    let code = fs::read_to_string(site.path("check/plugin.ts")).unwrap();
+    site.write("check/plugin.ts", code.replace("\"skip\"", "\"skipped\""));
+    run(&site, &["plugin", "build", "check"]).expect(1, "plugin.ts(").expect(1, "nothing was written");
+}
+
+#[test]
+fn a_rust_project_gets_every_crate_of_ours_that_a_built_in_uses() {
+    let site = Site::new();
+    new_project(&site, "page", "sink", "rust");
+    let offered = fs::read_to_string(site.path("page/Cargo.toml")).unwrap();
+    let kinds = fs::read_dir(repository().join("plugins")).unwrap().flatten();
+    let built_ins = kinds.filter_map(|kind| fs::read_dir(kind.path()).ok()).flatten().flatten();
+    let mut used = BTreeSet::new();
+    for manifest in built_ins.filter_map(|plugin| fs::read_to_string(plugin.path().join("Cargo.toml")).ok()) {
+        let (_, from_dependencies) = manifest.split_once("[dependencies]").unwrap();
+        let lines = from_dependencies.lines().take_while(|line| !line.starts_with('['));
+        let ours = lines.filter(|line| line.starts_with("accelmon-"));
+        used.extend(ours.filter_map(|line| Some(line.split(['.', ' ']).next()?.to_owned())));
+    }
+    assert!(used.contains("accelmon-exposition"), "{used:?}");
+    // The test of the sink template builds them.
+    for name in used {
+        assert!(offered.contains(&format!("{name} = {{ path = \"sdk")), "{name} is not in:\n{offered}");
+    }
 }

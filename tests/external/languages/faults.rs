@@ -1,15 +1,12 @@
 //! What a guest prints, throws or leaks, in the languages that `tests/e2e` does not cover.
 
-use super::{build, new_project, try_out};
-use accelmon_harness::{Site, repository};
-use std::fs;
+use super::{build, new_project, project_from, try_out};
+use accelmon_harness::Site;
 
 /// Builds `guests/faulty.*` into the site's plugin folder.
 fn site_with_faulty(language: &str, extension: &str) -> Site {
     let site = Site::new();
-    new_project(&site, "faulty", "sink", language);
-    let source = repository().join("tests/external/languages/guests/faulty").with_extension(extension);
-    fs::copy(source, site.path("faulty/plugin").with_extension(extension)).unwrap();
+    project_from(&site, "faulty", "sink", language, &format!("faulty.{extension}"));
     build(&site, "faulty", "plugins");
     site
 }
@@ -26,6 +23,15 @@ fn crash_is_explained(site: &Site, cause: &str, frame: &str) {
     let (first, rest) = report.split_once('\n').unwrap();
     assert!(first.starts_with(cause) && rest.contains(frame), "{report}");
     try_with(site, "mebibytes = 100").expect(3, "faulty failed: it ran out of memory; its limit is 64");
+}
+
+/// `place` is the start of a place in the author's file.
+fn mistakes_are_named(site: &Site, place: &str) {
+    try_with(site, "fault = \"wrong result\"").expect(3, "faulty failed: TypeError: encode").expect(3, place);
+    try_with(site, "fault = \"wrong argument\"").expect(3, "faulty failed: TypeError: value must be").expect(3, place);
+    try_with(site, "allowed = { h100 = [\"96.00\"] }").expect(0, "");
+    try_with(site, "allowed = { h100 = \"96.00\" }").expect(3, "[config]: allowed.h100 must be a list");
+    try_with(site, "allowed = { h100 = [96] }").expect(3, "[config]: allowed.h100[0] must be a string");
 }
 
 fn instances_draw_their_own_numbers(site: &Site) {
@@ -50,7 +56,9 @@ fn leaks_lose_no_result(site: &Site) {
 #[test]
 fn python() {
     let site = site_with_faulty("python", "py");
-    crash_is_explained(&site, "ZeroDivisionError: division by zero", "at divide (plugin.py:13)");
+    crash_is_explained(&site, "ZeroDivisionError: division by zero", "at divide (plugin.py:16)");
+    mistakes_are_named(&site, "plugin.py:");
+    try_with(&site, "fault = \"late imports\"").expect(0, "b 2031 € gpu");
     instances_draw_their_own_numbers(&site);
     leaks_lose_no_result(&site);
 }
@@ -71,7 +79,8 @@ fn an_exception_leads_the_report_without_the_sdk_too() {
 #[test]
 fn javascript() {
     let site = site_with_faulty("js", "js");
-    crash_is_explained(&site, "RangeError: division by zero", "at divide (/plugin.js:11:");
+    crash_is_explained(&site, "RangeError: division by zero", "at divide (/plugin.js:12:");
+    mistakes_are_named(&site, "plugin.js:");
     try_with(&site, "").expect(0, r#"[faulty] at build time {"level":"top"}"#);
     instances_draw_their_own_numbers(&site);
     leaks_lose_no_result(&site);
@@ -82,4 +91,17 @@ fn c() {
     let site = site_with_faulty("c", "c");
     crash_is_explained(&site, "it crashed: Assertion failed: divisor != 0", ": divide");
     leaks_lose_no_result(&site);
+}
+
+#[test]
+fn cpp() {
+    let site = site_with_faulty("cpp", "cpp");
+    crash_is_explained(&site, "it crashed: Assertion failed: divisor != 0", "divide");
+    try_with(&site, "fault = \"many lists\"").expect(0, "SIM-0007");
+}
+
+#[test]
+fn zig() {
+    let site = site_with_faulty("zig", "zig");
+    crash_is_explained(&site, "it crashed: division by zero", "divide");
 }

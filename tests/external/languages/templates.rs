@@ -1,6 +1,6 @@
 //! Every template, from `plugin new` into a running host.
 
-use super::{build, cargo_test, new_project, try_out};
+use super::{build, new_project, project_from, try_out, unit_test};
 use accelmon_harness::{AmdTree, Daemon, Site, eventually};
 use serde_json::Value;
 
@@ -14,8 +14,8 @@ fn host_with(kind: &str, language: &str) -> (Site, AmdTree, Daemon, String) {
     new_project(&site, &name, kind, language);
     build(&site, &name, "plugins");
     assert_eq!(daemon.await_plugin(&name, "running")["kind"], kind);
-    if language == "rust" {
-        cargo_test(&site.path(&name));
+    if matches!(language, "rust" | "python" | "js" | "ts") {
+        unit_test(&site.path(&name), language);
     }
     (site, tree, daemon, name)
 }
@@ -56,17 +56,21 @@ fn derivation(language: &str) {
 }
 
 fn sink(language: &str) {
-    let (_site, tree, daemon, name) = host_with("sink", language);
-    let value = |field: &str| {
+    let (site, tree, daemon, name) = host_with("sink", language);
+    let value = |device: Value, field: &str| {
         let page = daemon.get(&format!("/metrics/{name}"));
         let lines: Vec<Value> = page.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert!(lines.iter().all(|line| line["time"].as_f64() > Some(1e9)), "{page}");
-        lines.iter().find(|line| line["device"] == 1 && line["field"] == field).map(|line| line["value"].clone())
+        lines.iter().find(|line| line["device"] == device && line["field"] == field).map(|line| line["value"].clone())
     };
-    assert_eq!(value("power").unwrap(), 210.0);
+    assert_eq!(value(1.into(), "power").unwrap(), 210.0);
     let awkward = "a\"b\\c\tü€😀";
     tree.set(1, "power_dpm_force_performance_level", awkward);
-    eventually("the text, unchanged", || value("performance_level").is_some_and(|text| text == awkward));
+    eventually("the text, unchanged", || value(1.into(), "performance_level").is_some_and(|text| text == awkward));
+
+    project_from(&site, "total", "derivation", "c", "interfaces/derivation.c");
+    build(&site, "total", "plugins");
+    eventually("the node's field", || value(Value::Null, "summed_power").is_some_and(|watts| watts == 410.0));
 }
 
 #[test]
@@ -109,4 +113,4 @@ macro_rules! templates {
     )*};
 }
 
-templates!(rust c python js);
+templates!(rust c cpp zig go python js ts);

@@ -1,11 +1,14 @@
 //! `accelmon plugin build`.
 
+mod sources;
+
 use super::project::Project;
 use super::{scaffold, toolchain};
 use crate::output;
 use accelmon_runtime::{check_plugin_name, plugin_name};
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
+use sources::Sources;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -19,10 +22,32 @@ pub struct Build {
     /// The .wasm file, or a folder to put it in; a running daemon's is fine [default: DIR/NAME.wasm]
     #[arg(long, short, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Build again whenever a source changes, until interrupted
+    #[arg(long, short)]
+    watch: bool,
 }
 
 impl Build {
     pub fn run(self) -> anyhow::Result<ExitCode> {
+        if !self.watch {
+            self.build()?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        // No edit of a source mends a wrong argument or a missing tool, so those end the command.
+        self.prepare()?;
+        loop {
+            // They are listed first, so that an edit during the build leads to another.
+            let sources = Sources::under(&self.folder);
+            if let Err(error) = self.build() {
+                output::note(&format!("{error:#}"));
+            }
+            output::lines(&format!("Watching {} for changes.", self.folder.display()));
+            sources.await_change(&self.folder);
+        }
+    }
+
+    /// Makes sure of all that a build needs, and returns the project and the file to write.
+    fn prepare(&self) -> anyhow::Result<(Project, PathBuf)> {
         let project = Project::read(&self.folder)?;
         let destination = self.destination(&project)?;
         let missing = toolchain::missing(&project, &self.folder);
@@ -31,11 +56,16 @@ impl Build {
             bail!(lines.collect::<Vec<_>>().join("\n"));
         }
         scaffold::provide_sdk(&project, &self.folder)?;
+        Ok((project, destination))
+    }
+
+    fn build(&self) -> anyhow::Result<()> {
+        let (project, destination) = self.prepare()?;
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let built = toolchain::build(&project, &self.folder.canonicalize()?, &scratch.path().join("plugin.wasm"))?;
         let size = install(&built, &destination).with_context(|| format!("cannot write {}", destination.display()))?;
         output::lines(&format!("Built {} ({size}).", destination.display()));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
     fn destination(&self, project: &Project) -> anyhow::Result<PathBuf> {

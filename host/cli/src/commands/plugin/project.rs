@@ -22,10 +22,17 @@ pub struct Project {
 pub enum Language {
     Rust,
     C,
+    #[value(alias = "c++")]
+    Cpp,
+    Zig,
+    #[value(alias = "golang")]
+    Go,
     #[value(alias = "py")]
     Python,
     #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
 }
 
 impl Project {
@@ -58,8 +65,23 @@ impl Project {
         match self.language {
             Language::Rust => "src/lib.rs",
             Language::C => "plugin.c",
+            Language::Cpp => "plugin.cpp",
+            Language::Zig => "plugin.zig",
+            Language::Go => "plugin.go",
             Language::Python => "plugin.py",
             Language::Js => "plugin.js",
+            Language::Ts => "plugin.ts",
+        }
+    }
+
+    /// The command that runs the unit tests in the project's folder, for a language that has a fake host.
+    pub fn unit_test_command(&self) -> Option<&'static str> {
+        match self.language {
+            Language::Rust => Some("cargo test"),
+            Language::Python => Some("python3 -m unittest"),
+            Language::Js => Some("node --test"),
+            Language::Ts => Some("npm test"),
+            Language::C | Language::Cpp | Language::Zig | Language::Go => None,
         }
     }
 }

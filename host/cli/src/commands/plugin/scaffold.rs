@@ -12,23 +12,43 @@ static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 /// What the build script has generated from the WIT.
 static GENERATED: Dir = include_dir!("$OUT_DIR/generated");
 
-/// Writes a new project. A template named after a kind, such as `sink.py`, becomes the source file of that kind. The
-/// language's other templates are written for every kind.
+const EXPOSITION_DEPENDENCY: &str = "
+# Prometheus' names, labels and text format, as the built-in sinks write them.
+accelmon-exposition = { path = \"sdk/exposition\" }";
+
+/// Writes a new project. A template named after a kind, such as `sink.py`, becomes the source file of that kind, and
+/// what is in a folder named after a kind goes to that kind's projects. The other templates are for every kind.
 pub fn write_template(project: &Project, folder: &Path) -> anyhow::Result<()> {
     let readme = SDK.get_file("templates/README.md").map(|file| (Path::new("README.md"), file));
     for (path, file) in files_under(&SDK, &format!("templates/{}", project.language)).into_iter().chain(readme) {
-        let path = match kind_of(path) {
-            // If the template were named Cargo.toml, `cargo install --git` would take it for a package and complain.
-            None if path == "Cargo.toml.in" => Path::new("Cargo.toml"),
-            None => path,
-            Some(kind) if kind == project.kind => Path::new(project.source()),
-            Some(_) => continue,
-        };
-        let text = String::from_utf8_lossy(file.contents()).replace("{{name}}", &project.name);
-        let text = text.replace("{{kind}}", &project.kind.to_string()).replace("{{source}}", project.source());
-        write(&folder.join(path), text.as_bytes())?;
+        if let Some(path) = place_in_project(project, path) {
+            write(&folder.join(path), fill_in(project, file).as_bytes())?;
+        }
     }
     write(&folder.join(MANIFEST), toml::to_string(project)?.as_bytes())
+}
+
+/// None for a template of another kind.
+fn place_in_project<'a>(project: &Project, template: &'a Path) -> Option<&'a Path> {
+    if let Some(kind) = kind_of(template) {
+        return (kind == project.kind).then(|| Path::new(project.source()));
+    }
+    if template.parent().and_then(kind_of).is_some() {
+        return template.strip_prefix(project.kind.to_string()).ok();
+    }
+    // If the template were named Cargo.toml, `cargo install --git` would take it for a package and complain.
+    Some(if template == "Cargo.toml.in" { Path::new("Cargo.toml") } else { template })
+}
+
+fn fill_in(project: &Project, template: &File) -> String {
+    let unit_tests = project.unit_test_command().map(|command| format!("\n    {command}"));
+    let sink_dependencies = if project.kind == PluginKind::Sink { EXPOSITION_DEPENDENCY } else { "" };
+    String::from_utf8_lossy(template.contents())
+        .replace("{{name}}", &project.name)
+        .replace("{{kind}}", &project.kind.to_string())
+        .replace("{{source}}", project.source())
+        .replace("{{unit tests}}", &unit_tests.unwrap_or_default())
+        .replace("{{sink dependencies}}", sink_dependencies)
 }
 
 /// Gives the project its `sdk/`, whole or not at all, unless it has one.
@@ -38,20 +58,39 @@ pub fn provide_sdk(project: &Project, folder: &Path) -> anyhow::Result<()> {
     }
     let scratch = tempfile::tempdir_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
     let sdk = scratch.path().join("sdk");
-    let mut files = files_under(&SDK, &project.language.to_string());
-    // Rust's SDK is one crate. The others have files for each kind, which build only against that kind's world.
-    if project.language != Language::Rust {
-        files.retain(|(path, _)| kind_of(path).is_none_or(|kind| kind == project.kind));
+    sdk_files(project).iter().try_for_each(|(path, file)| write(&sdk.join(path), file.contents()))?;
+    if project.language == Language::Rust {
+        write_exposition(&sdk.join("exposition"))?;
     }
-    match project.language {
-        Language::C => files.extend(files_under(&GENERATED, &format!("c/{}", project.kind))),
-        Language::Js => files.extend(files_under(&GENERATED, "js")),
-        // Their toolchains generate the bindings during each build.
-        Language::Rust | Language::Python => {}
-    }
-    files.iter().try_for_each(|(path, file)| write(&sdk.join(path), file.contents()))?;
     WIT.files().try_for_each(|file| write(&sdk.join("wit").join(file.path()), file.contents()))?;
     fs::rename(sdk, folder.join("sdk")).with_context(|| format!("cannot write sdk/ in {}", folder.display()))
+}
+
+fn sdk_files(project: &Project) -> Vec<(&'static Path, &'static File<'static>)> {
+    let written = |folder| files_under(&SDK, folder);
+    let generated = |folder| files_under(&GENERATED, &format!("{folder}/{}", project.kind));
+    let mut files = match project.language {
+        // Its toolchain generates the bindings during each build, as Python's does. The crate serves every kind.
+        Language::Rust => return written("rust"),
+        Language::Python => written("python"),
+        Language::C => [written("c"), generated("c")].concat(),
+        Language::Cpp => [written("c"), generated("c"), written("cpp")].concat(),
+        Language::Zig => [written("c"), generated("c"), written("zig")].concat(),
+        Language::Go => [written("go"), generated("go")].concat(),
+        Language::Js | Language::Ts => [written("js"), files_under(&GENERATED, "js")].concat(),
+    };
+    // A file that is named after a kind builds only against that kind's world.
+    files.retain(|(path, _)| kind_of(path).is_none_or(|kind| kind == project.kind));
+    files
+}
+
+/// In the repository this crate lies beside the SDK, and in a project inside it.
+fn write_exposition(folder: &Path) -> anyhow::Result<()> {
+    for (path, file) in files_under(&SDK, "exposition") {
+        let text = String::from_utf8_lossy(file.contents()).replace(r#"path = "../rust""#, r#"path = "..""#);
+        write(&folder.join(path), text.as_bytes())?;
+    }
+    Ok(())
 }
 
 fn kind_of(path: &Path) -> Option<PluginKind> {

@@ -1,6 +1,6 @@
 //! componentize-qjs, from the project's `node_modules` or the `PATH`.
 
-use super::{Missing, debian_package, find};
+use super::{Missing, debian_package, find, run_to};
 use crate::commands::plugin::project::shell_word;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -16,16 +16,19 @@ pub fn missing(folder: &Path) -> Vec<Missing> {
         missing.push(debian_package("Node.js", "nodejs npm"));
     }
     if !has_tool {
-        let install = format!("npm install --prefix {} --save-dev --save-exact {TOOL}@{VERSION}", shell_word(folder));
-        missing.push(Missing { name: TOOL, install });
+        missing.push(npm_package(folder, TOOL, VERSION));
     }
     missing
 }
 
-pub fn command(folder: &Path, world: &str, source: &str) -> Command {
+pub fn npm_package(folder: &Path, name: &'static str, version: &str) -> Missing {
+    let install = format!("npm install --prefix {} --save-dev --save-exact {name}@{version}", shell_word(folder));
+    Missing { name, install }
+}
+
+pub fn build(folder: &Path, world: &str, source: &str, output: &Path) -> anyhow::Result<()> {
     let mut command = Command::new(tool(folder).unwrap_or(TOOL.into()));
-    command.args(["--wit", "sdk/wit", "--world", world, "--js", source, "--sync"]);
-    command
+    run_to(command.args(["--wit", "sdk/wit", "--world", world, "--js", source, "--sync"]), folder, output)
 }
 
 fn tool(folder: &Path) -> Option<PathBuf> {

@@ -1,9 +1,13 @@
 //! Finds and runs each language's own tools.
 
 mod c;
+mod cpp;
+mod go;
 mod js;
 mod python;
 mod rust;
+mod ts;
+mod zig;
 
 use super::project::{Language, Project};
 use anyhow::{Context, ensure};
@@ -21,22 +25,35 @@ pub fn missing(project: &Project, folder: &Path) -> Vec<Missing> {
     match project.language {
         Language::Rust => rust::missing(folder),
         Language::C => c::missing(),
+        Language::Cpp => cpp::missing(),
+        Language::Zig => zig::missing(folder),
+        Language::Go => go::missing(folder),
         Language::Python => python::missing(folder),
         Language::Js => js::missing(folder),
+        Language::Ts => ts::missing(folder),
     }
 }
 
 /// Returns the built file, which is `scratch` unless the toolchain has a place of its own. Both paths are absolute.
 pub fn build(project: &Project, folder: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
     let world = format!("{}-plugin", project.kind);
-    let mut command = match project.language {
+    match project.language {
         Language::Rust => return rust::build(folder),
-        Language::C => c::command(folder)?,
-        Language::Python => python::command(folder, &world),
-        Language::Js => js::command(folder, &world, project.source()),
-    };
-    run(command.current_dir(folder).arg("-o").arg(scratch))?;
+        Language::C => c::build(folder, scratch)?,
+        Language::Cpp => cpp::build(folder, scratch)?,
+        Language::Zig => zig::build(folder, project.kind, scratch)?,
+        Language::Go => go::build(folder, scratch)?,
+        Language::Python => python::build(folder, &world, scratch)?,
+        Language::Js => js::build(folder, &world, project.source(), scratch)?,
+        Language::Ts => ts::build(folder, &world, scratch)?,
+    }
     Ok(scratch.into())
+}
+
+/// Runs a tool in the project's folder, and has it write `output`.
+fn run_to(command: &mut Command, folder: &Path, output: &Path) -> anyhow::Result<()> {
+    run(command.current_dir(folder).arg("-o").arg(output))?;
+    Ok(())
 }
 
 /// Runs a tool and returns its stdout. Its stderr goes straight to the user.

@@ -1,0 +1,3 @@
+module accelmon
+
+go 1.25
