@@ -51,6 +51,12 @@ export function unsigned(bits) {
 }
 
 /**
+ * The bindings take a `u32` as signed, and would cut the node's index down to 2³¹ - 1.
+ * @type {Shape<number>}
+ */
+export const u32 = (value, name) => unsigned(32)(value, name) | 0;
+
+/**
  * @template {string} Case
  * @param {Case[]} cases
  * @returns {Shape<Case>}

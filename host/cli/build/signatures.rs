@@ -36,7 +36,7 @@ fn shape(resolve: &Resolve, wit_type: &Type) -> String {
         Type::Char | Type::String => "string",
         Type::U8 => "unsigned(8)",
         Type::U16 => "unsigned(16)",
-        Type::U32 => "unsigned(32)",
+        Type::U32 => "u32",
         _ => "number",
     };
     format!("shapes.{plain}")

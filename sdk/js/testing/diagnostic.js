@@ -1,5 +1,6 @@
 // The fake host of a diagnostic.
 
+import { mendUnsigned } from "../shapes.js";
 import { fail } from "./dispatch.js";
 import { CommonHost } from "./host.js";
 
@@ -121,7 +122,7 @@ class FakeKernelLog {
   /** @param {Wit.NewEvent} event */
   report(event) {
     if (!this.#lastRead.some(({ id }) => id === event.line)) fail(`line ${event.line} is not among those last read`);
-    this.#reported.push(event);
+    this.#reported.push(mendUnsigned(event));
   }
 
   commit() {

@@ -63,7 +63,15 @@ export class FakeSmi {
    * @param {string} field
    */
   current(device, field) {
-    return this.#readings.findLast((entry) => entry.device === device && entry.field === field);
+    return this.#series(device, field).at(-1);
+  }
+
+  /**
+   * @param {number} device The SDK passes the node's index as a signed number, which the real bindings need.
+   * @param {string} field
+   */
+  #series(device, field) {
+    return this.#readings.filter((entry) => entry.device === device >>> 0 && entry.field === field);
   }
 
   devices() {
@@ -113,7 +121,7 @@ export class FakeSmi {
    * @param {number} seconds
    */
   history(device, field, seconds) {
-    const own = this.#readings.filter((entry) => entry.device === device && entry.field === field);
+    const own = this.#series(device, field);
     const oldest = this.#daemon.time - seconds;
     const recent = own.filter(({ time, reading }) => time >= oldest && typeof reading === "number");
     return { times: recent.map(({ time }) => time), values: recent.map(({ reading }) => reading) };
