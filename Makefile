@@ -19,8 +19,6 @@ test: wasm-target
 test-all: wasm-target
 	scripts/install-test-tools
 	scripts/install-browser-tools
-	scripts/install-debian-packages monitoring-plugins-basic
-	@test -d "$$(rustc --print sysroot)/lib/rustlib/wasm32-wasip1" || rustup target add wasm32-wasip1
 	cargo test --workspace --locked --test external
 
 lint: wasm-target

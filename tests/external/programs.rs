@@ -1,5 +1,6 @@
 //! Checks that need no SDK: plain WASI programs from stock compilers, and Debian's Monitoring Plugins.
 
+use crate::languages::with_toolchains;
 use accelmon_harness::{Outcome, Site, eventually, repository, target_folder};
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,10 +8,8 @@ use std::process::Command;
 
 /// Runs a compiler's command line in the site.
 fn compile(site: &Site, command: &str) {
-    let tools = repository().join("target/tools");
-    let path = format!("{0}/go/bin:{0}/venv/bin:{1}", tools.display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
-    shell.args(["-ec", command]).current_dir(site.path("")).env("PATH", path);
+    with_toolchains(&mut shell).args(["-ec", command]).current_dir(site.path(""));
     Outcome::of(shell.env("ZIG_LOCAL_CACHE_DIR", target_folder().join("zig-cache"))).expect(0, "");
 }
 

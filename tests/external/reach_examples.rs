@@ -1,21 +1,15 @@
 //! The examples that reach out of the sandbox, each with its own sidecar and against a mock on loopback.
 
-use accelmon_harness::{AmdTree, Daemon, Outcome, Receiver, Site, repository, target_folder, wait_for};
+use crate::languages::install_example;
+use accelmon_harness::{AmdTree, Daemon, Receiver, Site, wait_for};
 use serde_json::{Value, json};
 use std::fs;
 use std::net::UdpSocket;
-use std::process::Command;
 use std::time::Duration;
 
 /// Builds an example into the plugin folder, and returns its sidecar with the mock's URL in place of its own.
 fn install(site: &Site, name: &str, own_url: &str, mock_url: &str) -> String {
-    Outcome::of(Command::new("cp").arg("-R").arg(repository().join("examples").join(name)).arg(site.path("")))
-        .expect(0, "");
-    // One left by an earlier build in the checkout may be out of date.
-    fs::remove_dir_all(site.path(name).join("sdk")).ok();
-    let mut build = site.command(&["plugin", "build", name, "--out", &format!("plugins/{name}.wasm")]);
-    build.env("CARGO_TARGET_DIR", target_folder().join("plugin-projects")).env_remove("RUSTFLAGS");
-    Outcome::of(&mut build).expect(0, "Built");
+    install_example(site, name);
     let sidecar = fs::read_to_string(site.path(format!("{name}/{name}.toml"))).unwrap();
     assert!(sidecar.contains(own_url), "the test must not send to the example's own URL");
     sidecar.replace(own_url, mock_url)

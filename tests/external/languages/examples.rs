@@ -1,19 +1,9 @@
 //! Every plugin under `examples/`, built from a copy.
 
-use super::{build, cargo_test};
-use accelmon_harness::{AmdTree, Daemon, Outcome, Site, eventually, repository};
+use super::{cargo_test, install_example};
+use accelmon_harness::{AmdTree, Daemon, Site, eventually};
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::process::Command;
-
-/// Builds an example into the site's plugin folder.
-fn install(site: &Site, name: &str) {
-    Outcome::of(Command::new("cp").arg("-R").arg(repository().join("examples").join(name)).arg(site.path("")))
-        .expect(0, "");
-    // One left by an earlier build in the checkout may be out of date.
-    fs::remove_dir_all(site.path(name).join("sdk")).ok();
-    build(site, name, "plugins");
-}
 
 fn reconfigure(site: &Site, daemon: &Daemon, name: &str, sidecar: &str) {
     let loads = || daemon.log().matches(&format!("plugin {name} is loaded")).count();
@@ -27,7 +17,7 @@ fn infiniband_reads_ports_through_the_links_of_sysfs() {
     let site = Site::new();
     AmdTree::create(&site.path("root"), 1);
     let daemon = site.serve(&["--root", "root"]);
-    install(&site, "infiniband");
+    install_example(&site, "infiniband");
     let refusal = daemon.await_plugin("infiniband", "rejected")["load_error"].to_string();
     assert!(refusal.contains(r#"read = [\"/sys/class/infiniband\"]"#), "{refusal}");
     let sidecar = fs::read_to_string(site.path("infiniband/infiniband.toml")).unwrap();
@@ -60,7 +50,7 @@ fn new_ecc_errors_remembers_across_a_reload_and_a_restart() {
     let tree = AmdTree::create(&site.path("root"), 1);
     tree.set(0, "ras/umc_err_count", "ue: 5\nce: 2");
     let mut daemon = site.serve(&["--root", "root"]);
-    install(&site, name);
+    install_example(&site, name);
     cargo_test(&site.path(name));
     daemon.await_plugin(name, "running");
     let diagnose_at = |daemon: &Daemon, uncorrected: f64| {
@@ -87,7 +77,7 @@ fn warming_rate_follows_the_temperature_both_ways() {
     site.configure("[sampling]\nevery = \"100ms\"");
     let daemon = site.serve(&["--root", "root"]);
     site.put("warming-rate.toml", "[config]\nsensor = \"temperature_edge\"\nwindow_seconds = 60");
-    install(&site, "warming-rate");
+    install_example(&site, "warming-rate");
     let rate = |device| daemon.latest(device, "warming_rate").as_f64();
     eventually("a flat trend", || rate(0).is_some_and(|rate| rate.abs() < 1e-6));
     tree.set(0, "hwmon/hwmon0/temp1_input", 90_000);
@@ -101,7 +91,7 @@ fn graphite_keeps_any_text_inside_its_tag() {
     AmdTree::create(&site.path("root"), 1);
     let daemon = site.serve(&["--root", "root"]);
     site.put("graphite.toml", "[config]\nprefix = \"gpu\"\ntags = { rack = \"a;b 1\\nc\" }");
-    install(&site, "graphite");
+    install_example(&site, "graphite");
     daemon.await_plugin("graphite", "running");
     let page = daemon.get("/metrics/graphite");
     assert!(page.contains("gpu.temperature;rack=a_b_1_c;device=0;model=Synthetic_Test_GPU;sensor=edge 40 "), "{page}");
@@ -115,7 +105,7 @@ fn graphite_keeps_any_text_inside_its_tag() {
 fn the_cache_hit_rate_follows_the_counters_and_is_absent_when_idle() {
     let site = Site::new();
     let daemon = site.serve(&["--demo"]);
-    install(&site, "cache-hit-rate");
+    install_example(&site, "cache-hit-rate");
     eventually("the rate", || daemon.latest(0, "cache_hits").as_f64().is_some_and(|rate| (rate - 0.75).abs() < 1e-6));
     assert!(daemon.latest(7, "cache_hits").is_string());
     assert!(daemon.get("/metrics").contains("\naccel_cache_hits_ratio{device=\"0\""));

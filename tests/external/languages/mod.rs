@@ -17,7 +17,7 @@ use std::path::Path;
 use std::process::Command;
 
 /// Adds the binary and what `scripts/install-test-tools` installs. Rust projects share their dependencies' build.
-fn with_toolchains(command: &mut Command) -> &mut Command {
+pub fn with_toolchains(command: &mut Command) -> &mut Command {
     let tools = repository().join("target/tools");
     let own = [
         accelmon_harness::binary().with_file_name(""),
@@ -43,6 +43,15 @@ fn new_project(site: &Site, name: &str, kind: &str, language: &str) {
 fn build(site: &Site, project: &str, out: &str) {
     let built = run(site, &["plugin", "build", project, "--out", out]).expect(0, "Built");
     assert!(!built.stderr.contains("warning"), "{}", built.stderr);
+}
+
+/// Builds a copy of an example into the site's plugin folder.
+pub fn install_example(site: &Site, name: &str) {
+    let example = repository().join("examples").join(name);
+    Outcome::of(Command::new("cp").arg("-R").arg(example).arg(site.path(""))).expect(0, "");
+    // One left by an earlier build in the checkout may be out of date.
+    std::fs::remove_dir_all(site.path(name).join("sdk")).ok();
+    build(site, name, "plugins");
 }
 
 /// Makes a project whose source is a file in `guests/`. Its extension may be another language's.
