@@ -132,13 +132,15 @@ fn the_monitoring_plugins_carry_over_with_a_sidecar() {
     let site = Site::new();
     site.configure("plugin_policy.commands = [\"/usr/lib/nagios/plugins/check_disk\"]");
     fs::create_dir(site.path("commands")).unwrap();
-    for program in ["check_dummy", "check_load", "check_procs"] {
+    for program in ["check_dummy", "check_file_age", "check_load", "check_procs"] {
         symlink(format!("/usr/lib/nagios/plugins/{program}"), site.path("commands").join(program)).unwrap();
     }
     for (command, verdict, reason, measurement) in [
         (r#""check_dummy", "0", "fine""#, "pass", "OK: fine", None),
         (r#""check_dummy", "1", "so so""#, "warn", "WARNING: so so", None),
         (r#""check_dummy", "3", "no idea""#, "error", "UNKNOWN: no idea", None),
+        // This one is in Perl, and loads a module from its own folder.
+        (r#""check_file_age", "-f", "/no/such/file""#, "fail", "File not found", None),
         (r#""check_load", "-w", "9000", "-c", "9001""#, "pass", "load average", Some(("load1", ""))),
         (r#""check_procs", "-c", "1:", "-C", "no-such-daemon""#, "fail", "PROCS CRITICAL", Some(("procs", ""))),
         (

@@ -14,7 +14,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::ExitStatus;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
@@ -110,8 +110,8 @@ fn start(command: &CommandLine, input: &[u8], stdout: OwnedFd, stderr: OwnedFd) 
     // With a file in place of a pipe, it does not matter whether or when the program reads.
     let stdin = File::from(memfd_create("input", MemfdFlags::CLOEXEC).context("cannot hold its input")?);
     stdin.write_all_at(input, 0).context("cannot hold its input")?;
-    let mut process = Command::new(command.program());
-    process.args(command.arguments()).env_clear().envs(ENVIRONMENT).current_dir("/");
+    let mut process = command.to_process();
+    process.env_clear().envs(ENVIRONMENT).current_dir("/");
     process.stdin(stdin).stdout(stdout).stderr(stderr);
     // Scripts clean up with `kill 0`, which must not reach this process.
     process.process_group(0);

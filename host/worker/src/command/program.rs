@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use std::fs::{self, File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -30,6 +32,7 @@ pub struct ProgramPolicy {
 pub struct CommandLine {
     program: PathBuf,
     arguments: Vec<String>,
+    is_in_commands_folder: bool,
 }
 
 impl CommandLine {
@@ -50,7 +53,8 @@ impl CommandLine {
             "{name} is outside {}; link it there, or add it to commands in [plugin_policy] of the main config",
             policy.folder.display()
         );
-        let command = Self { program, arguments: arguments.to_vec() };
+        let is_in_commands_folder = program.starts_with(&policy.folder);
+        let command = Self { program, arguments: arguments.to_vec(), is_in_commands_folder };
         command.check_unless_hung()?;
         Ok(command)
     }
@@ -59,8 +63,14 @@ impl CommandLine {
         &self.program
     }
 
-    pub(super) fn arguments(&self) -> &[String] {
-        &self.arguments
+    /// A link in the commands folder is run by its target's path, since a script looks for its libraries beside `$0`. A
+    /// binary still gets the link's name, by which one such as BusyBox chooses what to do.
+    pub(super) fn to_process(&self) -> Command {
+        let target = fs::read_link(&self.program).ok().filter(|_| self.is_in_commands_folder);
+        let path = target.map_or_else(|| self.program.clone(), |target| self.program.with_file_name(target));
+        let mut process = Command::new(&path);
+        process.arg0(path.with_file_name(self.program.file_name().unwrap_or_default())).args(&self.arguments);
+        process
     }
 
     /// A file system that hangs must not stop plugins from loading. Nothing is lost, since each run checks again.
