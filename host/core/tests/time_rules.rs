@@ -29,6 +29,7 @@ struct Bench {
     resets: Arc<Mutex<u32>>,
     /// The slow read waits for this lock.
     slow_read: Arc<Mutex<()>>,
+    slow_reads_begun: Arc<Mutex<u32>>,
 }
 
 struct SlowSource(Bench);
@@ -43,6 +44,7 @@ impl Source for SlowSource {
     }
 
     fn read(&mut self, _: &[FieldId], readings: &mut Readings) -> Result<(), Absence> {
+        *self.0.slow_reads_begun.lock() += 1;
         let _turn = self.0.slow_read.lock();
         readings.number(MEMORY_TOTAL, Ok(1.0));
         Ok(())
@@ -196,14 +198,17 @@ fn a_policy_resets_a_card_once_for_each_breach_and_at_most_every_ten_minutes() {
 fn a_check_waits_for_the_slow_reading_of_its_tick() {
     let rig = Rig::start(100.0);
     let clock = rig.node.clock();
-    // After the second refresh, the slow lane has long told the clock when it is due.
-    assert!(rig.node.refresh(true, TIMEOUT) && rig.node.refresh(true, TIMEOUT));
+    assert!(rig.node.refresh(true, TIMEOUT));
     let mut check = pin!(clock.next_tick(Stage::Checks, SECOND));
     let mut has_begun = || check.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready();
     assert!(!has_begun());
     let slow_read = rig.bench.slow_read.lock();
+    let earlier_reads = *rig.bench.slow_reads_begun.lock();
     rig.run_for(1, Some(100.0));
-    assert!(rig.node.refresh(false, TIMEOUT));
+    // A refresh ends just before the lane tells the clock when it is due. By its next read it has done so.
+    while *rig.bench.slow_reads_begun.lock() == earlier_reads {
+        std::thread::sleep(Duration::from_millis(10));
+    }
     assert!(!has_begun());
     drop(slow_read);
     pollster::block_on(check);
