@@ -15,9 +15,12 @@ func main() {
 		panic(err)
 	}
 	for _, device := range node.Devices {
-		if celsius, _ := device.Readings["temperature_junction"].(float64); celsius > 100 {
+		celsius, isRead := device.Readings["temperature_junction"].(float64)
+		if celsius > 100 {
 			fmt.Printf("%.0f C | junction=%fcelsius\n", celsius, celsius)
 			os.Exit(2)
+		} else if !isRead {
+			defer os.Exit(3)
 		}
 	}
 }

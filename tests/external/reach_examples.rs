@@ -67,6 +67,17 @@ fn redfish_judges_the_parts_of_old_and_new_chassis() {
     put("/New/Fans/A", part("Fan A", "Warning"));
     diagnose("redfish").expect(1, "New/Fan A: Warning");
     diagnose("lenient").expect(0, "healthy parts: 4");
+    let rolled_up =
+        |health| json!({ "Name": "Cooling", "Fans": link("New/Fans"), "Status": { "HealthRollup": health } });
+    put("/New/Cooling", rolled_up("Warning"));
+    diagnose("lenient").expect(0, "healthy parts: 3");
+    put("/New/Cooling", rolled_up("Critical"));
+    diagnose("lenient").expect(2, "New/Cooling: Critical");
+    put("/New/Cooling", rolled_up("OK"));
+    put("/Old/Power", json!({ "PowerSupplies": [link("Old/Bays#/Bays/0")] }));
+    put("/Old/Bays", json!({ "Bays": [{ "Name": "PSU 1", "Status": { "State": "UnavailableOffline" } }] }));
+    diagnose("lenient").expect(1, "Old.1/PSU 1: Offline");
+    put("/Old/Power", json!({ "PowerSupplies": [] }));
     put("/New/Fans", json!({ "Members": [link("New/Fans/Gone")] }));
     diagnose("redfish").expect(3, "the BMC answered 404 for /redfish/v1/New/Fans/Gone");
     put("/Old/Power", json!({ "PowerSupplies": [part("PSU 1", "Critical")] }));

@@ -43,8 +43,15 @@ struct Redfish {
 
 struct Part {
     name: String,
-    /// `OK`, `Warning` or `Critical`.
+    /// `OK`, `Warning`, `Offline` or `Critical`.
     health: String,
+}
+
+impl Part {
+    fn new(chassis: &Value, name: &str, health: &str) -> Self {
+        let chassis = chassis["Id"].as_str().unwrap_or("chassis");
+        Self { name: format!("{chassis}/{}", name.trim()), health: health.trim().into() }
+    }
 }
 
 /// What has been read so far. One resource that cannot be read must not hide a fault in another.
@@ -70,6 +77,7 @@ impl Diagnostic for Redfish {
             for area in &AREAS {
                 survey.read_area(&chassis, area);
             }
+            survey.add_whole(&chassis, &chassis);
         }
         let Survey { mut parts, errors } = survey;
         parts.retain(|part| !self.ignore.iter().any(|name| name.trim().eq_ignore_ascii_case(&part.name)));
@@ -101,17 +109,34 @@ impl Survey {
             let members = self.members(&subsystem[area.collection]);
             self.add(chassis, area.collection, &members);
             self.add(chassis, area.redundancy, items(&subsystem[area.redundancy]));
-            self.add(chassis, area.subsystem, &[subsystem]);
+            self.add_whole(chassis, &subsystem);
         }
     }
 
     /// An empty bay and a sensor that is switched off have no health.
     fn add(&mut self, chassis: &Value, kind: &str, parts: &[Value]) {
-        let chassis = chassis["Id"].as_str().unwrap_or("chassis");
-        for part in parts.iter().filter(|part| part["Status"]["State"] != "Absent") {
-            if let Some(health) = part["Status"]["Health"].as_str() {
-                let name = part["Name"].as_str().unwrap_or(kind).trim();
-                self.parts.push(Part { name: format!("{chassis}/{name}"), health: health.trim().into() });
+        for listed in parts {
+            // Some BMCs list only a link to each part.
+            let is_link = listed.as_object().is_some_and(|keys| keys.len() == 1);
+            let linked = if is_link { self.follow(listed) } else { None };
+            let part = linked.as_ref().unwrap_or(listed);
+            let health = match (part["Status"]["State"].as_str(), part["Status"]["Health"].as_str()) {
+                (Some("UnavailableOffline"), None) => "Offline",
+                (Some("Absent"), _) | (_, None) => continue,
+                (_, Some(health)) => health,
+            };
+            self.parts.push(Part::new(chassis, part["Name"].as_str().unwrap_or(kind), health));
+        }
+    }
+
+    /// The health of a chassis or subsystem covers parts that are not read here, such as a newer BMC's many sensors. It
+    /// is left out if a part explains it, so that ignoring that part is enough.
+    fn add_whole(&mut self, chassis: &Value, whole: &Value) {
+        let prefix = Part::new(chassis, "", "").name;
+        for health in ["Health", "HealthRollup"].iter().filter_map(|key| whole["Status"][key].as_str()) {
+            let found = Part::new(chassis, whole["Name"].as_str().unwrap_or("as a whole"), health);
+            if !self.parts.iter().any(|part| part.name.starts_with(&prefix) && part.health == found.health) {
+                self.parts.push(found);
             }
         }
     }
@@ -142,14 +167,18 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// A link begins with the endpoint's own path, `/redfish/v1`, so the host takes it as it is.
-fn get(path: &str) -> Result<Value> {
+/// A link begins with the endpoint's own path, `/redfish/v1`, so the host takes it as it is. After a `#`, it points to
+/// a part of the resource.
+fn get(link: &str) -> Result<Value> {
+    let (path, pointer) = link.split_once('#').unwrap_or((link, ""));
     let shown = if path.is_empty() { "its service root" } else { path };
     let reply = endpoints::get(ENDPOINT, path)?;
     if reply.status != 200 {
         return Err(format!("the BMC answered {} for {shown}", reply.status).into());
     }
-    serde_json::from_slice(&reply.body).map_err(|error| format!("the BMC sent no JSON for {shown}: {error}").into())
+    let parsed = serde_json::from_slice::<Value>(&reply.body);
+    let mut resource = parsed.map_err(|error| format!("the BMC sent no JSON for {shown}: {error}"))?;
+    Ok(resource.pointer_mut(pointer).ok_or_else(|| format!("the BMC has nothing at {link}"))?.take())
 }
 
 export!(diagnostic: Redfish);

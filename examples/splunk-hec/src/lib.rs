@@ -15,7 +15,6 @@ struct SplunkHec {
 impl Sink for SplunkHec {
     fn describe(&mut self) -> Result<Description> {
         delivery::push_only();
-        delivery::main_path("/services/collector");
         delivery::node_samples();
         let description = Description::new("Metrics for Splunk's HTTP Event Collector", "application/json");
         // The collector also answers 400 when its index or channel is set up wrongly, so that must not drop a batch.

@@ -3,6 +3,8 @@
 use super::{assert_nothing_shows_the_secret, assert_rejected, reach_threads, serve_reacher};
 use accelmon_harness::{Receiver, Site, eventually};
 use serde_json::json;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::Stdio;
 
 #[test]
@@ -41,6 +43,26 @@ fn a_request_carries_the_hosts_credentials_and_only_an_allowed_method() {
     assert!(tell.method == "POST" && tell.path == "/api/v1?site=lab" && tell.body == b"news", "{tell:?}");
     assert!(tell.headers["x-team"] == "gpu" && tell.headers["content-type"] == "text/plain", "{tell:?}");
     assert!(!tell.headers.contains_key("x-auth-token"));
+}
+
+#[test]
+fn only_a_request_that_changes_nothing_is_tried_again_after_a_hang_up() {
+    let site = Site::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (number, connection) in listener.incoming().enumerate() {
+            let mut connection = connection.unwrap();
+            BufReader::new(&connection).lines().find(|line| line.as_ref().unwrap().is_empty());
+            if number % 2 == 1 {
+                connection.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").unwrap();
+            }
+        }
+    });
+    let _daemon =
+        serve_reacher(&site, &format!("endpoints.bmc = {{ url = {url:?}, methods = [\"GET\", \"DELETE\"] }}"));
+    assert_eq!(site.attempt("reacher", json!({ "send": "bmc" }))["status"], 204);
+    site.assert_refused("reacher", json!({ "send": "bmc", "method": "DELETE" }), "disconnected");
 }
 
 #[test]

@@ -11,9 +11,9 @@ use bytesize::ByteSize;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response};
 use masking::Mask;
-use std::io::Read;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use ureq::Body;
 
 /// `TRACE` would repeat the credentials, and `CONNECT` would reach another host.
@@ -68,7 +68,7 @@ impl Endpoint {
             self.server.call(head.map(|()| request.body.as_slice()), timeout)?
         } else {
             ensure!(request.body.is_empty(), "a {} request takes no body", head.method());
-            self.server.call(head, timeout)?
+            self.call_without_body(head, timeout)?
         };
         let body = read_body(&mut response, timeout)?;
         secrets.extend(target::query_secrets(&self.server.url));
@@ -81,6 +81,17 @@ impl Endpoint {
         })
     }
 
+    /// A server may close a kept connection just as it is used again, so a request that changes nothing gets a second try.
+    fn call_without_body(&self, head: Request<()>, timeout: Duration) -> anyhow::Result<(Response<Body>, Vec<String>)> {
+        let began = Instant::now();
+        match self.server.call(head.clone(), timeout) {
+            Err(error) if head.method().is_safe() && error.downcast_ref().is_some_and(is_hang_up) => {
+                self.server.call(head, timeout.saturating_sub(began.elapsed()))
+            }
+            answered => answered,
+        }
+    }
+
     fn request_head(&self, request: &GuestRequest) -> anyhow::Result<Request<()>> {
         let method = find_method(&request.method, &self.methods);
         let method = method.with_context(|| format!("the method is not among its methods, {:?}", self.methods))?;
@@ -91,6 +102,10 @@ impl Endpoint {
         }
         head.body(()).map_err(|_| anyhow!("the path is not allowed: it has a character that must be percent-encoded"))
     }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
 }
 
 fn find_method(name: &str, methods: &[Method]) -> Option<Method> {

@@ -101,7 +101,11 @@ pub(crate) fn describe(error: ureq::Error, timeout: Duration) -> anyhow::Error {
     use ureq::Error::*;
     match error {
         Timeout(_) => timed_out(timeout),
-        Io(_) | HostNotFound | ConnectionFailed | Tls(_) | Rustls(_) => anyhow!("{error}"),
+        Io(_) | Rustls(_) if error.to_string().contains("CaUsedAsEndEntity") => {
+            anyhow!("the server's certificate is marked as an authority's; give it one with basicConstraints=CA:FALSE")
+        }
+        Io(cause) => cause.into(),
+        HostNotFound | ConnectionFailed | Tls(_) | Rustls(_) => anyhow!("{error}"),
         BadUri(_) | Http(_) => anyhow!("the URL or a header is not valid"),
         ConnectProxyFailed(_) => anyhow!("the proxy refused to connect; check its login and its rules"),
         _ => anyhow!("the receiver's answer is not valid HTTP"),
