@@ -71,6 +71,29 @@ fn a_node_check_blames_one_device_and_its_measurements_are_metrics() {
 }
 
 #[test]
+fn no_other_entry_of_a_report_hides_a_devices_failure() {
+    let site = Site::new();
+    let entry = |device, verdict| json!({"device": device, "verdict": verdict, "reason": format!("said {verdict}")});
+    let entries = [entry(0, "pass"), entry(3, "warn"), entry(3, "fail"), entry(3, "pass"), entry(4, "unheard of")];
+    install_command(&site, "say", &format!("echo '{}'", json!({ "devices": entries })));
+    site.put("mine.toml", "plugin = \"script\"\ncommands.check = [\"say\"]");
+    let diag = |devices| site.run(&["diag", "--demo", "--test", "mine", "--devices", devices]);
+    diag("3").expect(2, "said fail").expect(2, "1 pass, 0 warn, 1 fail, 0 skip, 0 error");
+    diag("0-7").expect(2, "said fail").expect(2, "unheard of");
+}
+
+#[test]
+fn a_linked_script_finds_the_files_beside_it() {
+    let site = Site::new();
+    install_command(&site, "../tools/real", ". \"$(dirname \"$0\")/library\"");
+    site.write("tools/library", "echo from the library");
+    fs::create_dir_all(site.path("commands")).unwrap();
+    std::os::unix::fs::symlink("../tools/real", site.path("commands/linked")).unwrap();
+    site.put("mine.toml", "plugin = \"script\"\ncommands.check = [\"linked\"]");
+    site.run(&["diag", "--demo", "--test", "mine"]).expect(0, "from the library");
+}
+
+#[test]
 fn only_a_run_on_the_node_judges_devices_and_only_its_own() {
     let site = Site::new();
     site.install("of-node", "probe", "config = { ask = \"blame\", path = \"2\", node = true }");
@@ -116,6 +139,8 @@ fn keys_that_cannot_work_are_refused_by_name() {
         ("probe", "level = 4", "level: levels are 0 to 3"),
         ("headroom", "drains = true", "drains: it is for diagnostics, and this is a derivation"),
         ("script", "", "it needs one line under [commands]"),
+        ("script", "config.Exit-Code = \"nhc\"", "config.Exit-Code: write exit_codes"),
+        ("script", "[config]\ndrains = true", "config.drains: it belongs at the top of the sidecar"),
         ("script", "config.exit_codes = \"zabbix\"", "exit_codes must be nagios, nhc or node-problem-detector"),
     ] {
         site.install("mine", code, sidecar);

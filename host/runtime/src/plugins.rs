@@ -2,6 +2,7 @@
 
 use crate::kinds::diagnostic::Diagnostic;
 use crate::kinds::sink::{Preview, Recording, Scrape, SinkError};
+use crate::load::sidecar::Sidecar;
 use crate::plugin::Plugin;
 use crate::registry::{NotServing, Registry};
 use crate::reload::{self, ReloaderHandle};
@@ -91,13 +92,24 @@ impl Plugins {
     /// Runs every health check now. Those that take longer than `timeout` finish in the background. Returns whether
     /// all have finished.
     pub async fn check_now(&self, timeout: Duration) -> bool {
+        self.check_chosen(timeout, |_| true).await
+    }
+
+    /// As [`Plugins::check_now`], for a scheduler that asks after every job. A check that runs programs or calls servers
+    /// may be costly, so it keeps to its period unless it drains.
+    pub async fn check_for_scheduler(&self, timeout: Duration) -> bool {
+        self.check_chosen(timeout, |sidecar| !sidecar.has_reach() || sidecar.drains == Some(true)).await
+    }
+
+    async fn check_chosen(&self, timeout: Duration, is_chosen: fn(&Sidecar) -> bool) -> bool {
         let registry = self.reloader.registry();
         let checking = self.environment.threads.built_in.spawn(async move {
+            let chosen = || registry.health_checks().filter(|check| is_chosen(&check.sandbox().sidecar));
             // Other checks judge the events that are made of lines, so they follow those that read lines. One slow
             // reader must not keep them from running in time.
-            let mut reading = start_checks(registry.health_checks().filter(|check| check.reads_lines()));
+            let mut reading = start_checks(chosen().filter(|check| check.reads_lines()));
             tokio::time::timeout(timeout / 2, async { while reading.join_next().await.is_some() {} }).await.ok();
-            start_checks(registry.health_checks()).join_all().await;
+            start_checks(chosen()).join_all().await;
         });
         tokio::time::timeout(timeout, checking).await.is_ok()
     }

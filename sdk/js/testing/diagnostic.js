@@ -22,6 +22,11 @@ class FakeHealth {
   calls = [];
   /** @type {Map<number, Wit.DeviceOutcome>} */
   judged = new Map();
+  /**
+   * The devices of the run in progress, if it has node scope.
+   * @type {number[] | null}
+   */
+  judgeable = null;
 
   // A test may change these. The first two are times, by device.
   /** @type {Map<number | null, number>} */
@@ -60,7 +65,12 @@ class FakeHealth {
    * @param {Wit.DeviceOutcome} outcome
    */
   judgeDevice(device, outcome) {
-    this.judged.set(device, outcome);
+    if (!this.judgeable) return fail("only a run with node scope can give verdicts to single devices");
+    if (!this.judgeable.includes(device)) return fail(`device ${device} is not one that this run was asked to test`);
+    /** @param {Wit.DeviceOutcome} found */
+    const gravity = (found) => ["skip", "pass", "error", "warn", "fail"].indexOf(found.verdict) * 2 + Number(found.lasting);
+    const earlier = this.judged.get(device);
+    if (!earlier || gravity(outcome) > gravity(earlier)) this.judged.set(device, outcome);
   }
 
   /** @param {number | null} device */
@@ -169,6 +179,7 @@ export class FakeHost extends CommonHost {
       throw new Error(`a run with device scope has one device, and this one has ${chosen.length}`);
     }
     this.health.judged.clear();
+    this.health.judgeable = this.describe().scope === "node" ? chosen : null;
     this.kernelLog.forgetRun();
     const outcome = this.call((plugin) => plugin.run(chosen, level));
     if (outcome.verdict !== "error") this.kernelLog.commit();

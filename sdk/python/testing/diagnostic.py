@@ -13,6 +13,10 @@ from .node import FakeDaemon, FakeEvents
 __all__ = ["Absence", "CallFailed", "FakeHost", "Verdict"]
 
 
+def _gravity(outcome: DeviceOutcome) -> tuple[int, bool]:
+    return ["SKIP", "PASS", "ERROR", "WARN", "FAIL"].index(outcome.verdict.name), outcome.lasting
+
+
 class FakeHealth:
     """It records what the plugin asks for."""
 
@@ -24,6 +28,8 @@ class FakeHealth:
         # The names of the functions without arguments that were called, such as "mark_lasting".
         self.calls: list[str] = []
         self.judged: dict[int, DeviceOutcome] = {}
+        # The devices of the run in progress, if it has node scope.
+        self.judgeable: list[int] | None = None
         # A test may change these. The first two are times, by device.
         self.acknowledged_at: dict[int | None, float] = {}
         self.down_since: dict[int, float] = {}
@@ -55,7 +61,11 @@ class FakeHealth:
         self.calls.append("refresh_readings")
 
     def judge_device(self, device: int, outcome: DeviceOutcome) -> None:
-        self.judged[device] = outcome
+        if self.judgeable is None:
+            raise Err("only a run with node scope can give verdicts to single devices")
+        if device not in self.judgeable:
+            raise Err(f"device {device} is not one that this run was asked to test")
+        self.judged[device] = max(self.judged.get(device, outcome), outcome, key=_gravity)
 
     def acknowledged(self, device: int | None) -> float | None:
         return self.acknowledged_at.get(device)
@@ -131,6 +141,7 @@ class FakeHost(CommonHost):
         if self.description.scope == Scope.DEVICE and len(chosen) != 1:
             raise ValueError(f"a run with device scope has one device, and this one has {len(chosen)}")
         self.health.judged = {}
+        self.health.judgeable = chosen if self.description.scope == Scope.NODE else None
         self.kernel_log.forget_run()
         outcome: Outcome = self._call("run", chosen, level)
         if outcome.verdict != Verdict.ERROR:

@@ -120,6 +120,7 @@ fn a_sites_script_drains_only_if_its_sidecar_says_so() {
     let daemon = site.serve(&["--root", "root"]);
     eventually("the incident", || incidents(&daemon).len() == 1);
     assert_eq!(run_hook(&site, &["health-check"], "State=IDLE"), "");
+    assert_eq!(daemon.plugin("ib")["calls"], 1, "a hook has no need of a script that does not drain");
 
     site.put("ib.toml", format!("{sidecar}drains = true"));
     eventually("the new sidecar", || daemon.plugin("ib")["drains"] == true);

@@ -77,7 +77,11 @@ impl Host for HealthHost<'_> {
         }
         self.run.require_device(device)?;
         let device = DeviceIndex(device);
-        self.notes.device_results.insert(device, outcome::to_device_result(self.check, device, found));
+        let result = outcome::to_device_result(self.check, device, found);
+        let gravity = |result: &TestResult| (result.verdict, result.lasting);
+        if self.notes.device_results.get(&device).is_none_or(|earlier| gravity(&result) > gravity(earlier)) {
+            self.notes.device_results.insert(device, result);
+        }
         Ok(())
     }
 

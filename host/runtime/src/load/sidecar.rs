@@ -105,6 +105,10 @@ impl Default for Sidecar {
 }
 
 impl Sidecar {
+    pub fn has_reach(&self) -> bool {
+        !self.commands.is_empty() || !self.endpoints.is_empty()
+    }
+
     pub fn parse(path: &Path, bytes: &[u8], policy: &PluginPolicy) -> anyhow::Result<Self> {
         let sidecar: Self = accelmon_core::toml_file::parse_toml(path, bytes)?;
         sidecar.check(policy).with_context(|| path.display().to_string())?;

@@ -114,8 +114,7 @@ impl Sandbox {
     }
 
     fn timeout(&self, extra: Duration) -> Duration {
-        let has_reach = !self.sidecar.commands.is_empty() || !self.sidecar.endpoints.is_empty();
-        let default = if has_reach { DEFAULT_TIMEOUT_WITH_REACH } else { DEFAULT_TIMEOUT };
+        let default = if self.sidecar.has_reach() { DEFAULT_TIMEOUT_WITH_REACH } else { DEFAULT_TIMEOUT };
         self.sidecar.limits.timeout.unwrap_or(self.within_policy(default.saturating_add(extra)))
     }
 

@@ -92,7 +92,7 @@ pub(super) async fn check(
     let journal = host.health.events.clone();
     tokio::time::timeout(JOURNAL_TIMEOUT, blocking::run(move || journal.flush())).await.ok();
     let had_lines = host.health.events.has_new_lines();
-    let has_finished = host.plugins.check_now(ROUND_TIMEOUT).await;
+    let has_finished = host.plugins.check_for_scheduler(ROUND_TIMEOUT).await;
     let mut report = make_report(&host, true).await;
     report.catching_up |= had_lines && !has_finished;
     Ok(Json(report))

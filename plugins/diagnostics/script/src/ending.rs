@@ -1,9 +1,9 @@
 //! Makes a verdict of how a program ended, and of what it printed.
 
-use crate::performance_data;
 use crate::report::Report;
+use crate::{crash, performance_data};
 use accelmon_sdk::commands::Output;
-use accelmon_sdk::{Outcome, Result, Verdict};
+use accelmon_sdk::{Outcome, Result, Run, Verdict};
 
 /// What a program's exit codes mean.
 #[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
@@ -41,22 +41,25 @@ impl Convention {
     }
 }
 
-pub fn judge(output: &Output, convention: Convention) -> Result<Outcome> {
+pub fn judge(run: &Run, output: &Output, convention: Convention) -> Outcome {
     let stdout = text_of(&output.stdout);
     let stderr = text_of(&output.stderr);
-    if output.exit_code != Some(0)
-        && let Some(cause) = crash_cause(&stdout, &stderr)
+    let cause = crash::find_cause(&stderr).filter(|_| output.exit_code != Some(0));
+    // A check may log an error that it has dealt with, but then it also prints its reason.
+    if let Some(cause) = cause
+        && (stdout.is_empty() || crash::is_go_panic(&stderr))
     {
-        return Ok(Outcome::new(Verdict::Error, format!("it crashed: {cause}")));
+        return Outcome::new(Verdict::Error, format!("it crashed: {cause}"));
     }
+    let stderr_note = cause.map(|cause| format!(" (stderr: {cause})")).unwrap_or_default();
     let by_code = output.exit_code.map(|code| convention.verdict(code));
     if stdout.starts_with('{') {
         match Report::parse(&stdout) {
-            Ok(report) => return report.conclude(by_code, &exit_note(output.exit_code)),
+            Ok(report) => return report.conclude(run, by_code, &exit_note(output.exit_code)),
             // The text may hold a failure that the code does not, so only a code that reports a fault stands alone.
             Err(_) if matches!(by_code, Some(Verdict::Warn | Verdict::Fail)) => {}
-            Err(_) if output.truncated => return Ok(Outcome::new(Verdict::Error, "it printed more JSON than is kept")),
-            Err(why) => return Ok(Outcome::new(Verdict::Error, format!("its JSON is not a report: {why}"))),
+            Err(_) if output.truncated => return Outcome::new(Verdict::Error, "it printed more JSON than is kept"),
+            Err(why) => return Outcome::new(Verdict::Error, format!("its JSON is not a report: {why}")),
         }
     }
     let (text, measurements) =
@@ -69,7 +72,7 @@ pub fn judge(output: &Output, convention: Convention) -> Result<Outcome> {
         (false, true) => said,
         (false, false) => format!("{}: {said}", exit_note(output.exit_code)),
     };
-    Ok(Outcome { measurements, ..Outcome::new(verdict, reason) })
+    Outcome { measurements, ..Outcome::new(verdict, reason + &stderr_note) }
 }
 
 fn text_of(bytes: &[u8]) -> String {
@@ -83,21 +86,4 @@ fn exit_note(code: Option<u8>) -> String {
             "it failed, and WASI 0.2 does not say with which code (build it for wasip1, or print a JSON verdict)".into()
         }
     }
-}
-
-/// Python exits with 1 after an uncaught exception, and Go and the shells with 2 after a panic or a syntax error. Those
-/// are bugs in the check, and no faults of the node.
-fn crash_cause<'a>(stdout: &str, stderr: &'a str) -> Option<&'a str> {
-    let has_line = |start: &str| stderr.lines().any(|line| line.starts_with(start));
-    if has_line("goroutine ") {
-        return stderr.lines().find(|line| line.starts_with("panic: ") || line.starts_with("fatal error: "));
-    }
-    // A check may log an exception that it has caught, but then it also prints its reason.
-    if !stdout.is_empty() {
-        return None;
-    }
-    if has_line("Traceback (most recent call last)") || has_line("SyntaxError: ") || has_line("IndentationError: ") {
-        return stderr.lines().last();
-    }
-    stderr.lines().find(|line| line.to_ascii_lowercase().contains("syntax error") || line.contains(": unexpected EOF"))
 }

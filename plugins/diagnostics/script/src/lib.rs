@@ -1,5 +1,6 @@
 //! Runs the sidecar's one command as a check. A plain WASI program is run by this too, as such a command.
 
+mod crash;
 mod ending;
 mod input;
 mod performance_data;
@@ -27,6 +28,7 @@ struct Script {
 
 impl Diagnostic for Script {
     fn describe(&mut self) -> Result<Description> {
+        self.refuse_misplaced_keys()?;
         let Ok([command]) = <[String; 1]>::try_from(commands::names()) else {
             return Err(
                 "it needs one line under [commands], such as: check = [\"check-ib\", \"--ports\", \"8\"]".into()
@@ -42,7 +44,23 @@ impl Diagnostic for Script {
         for line in String::from_utf8_lossy(&output.stderr).lines().filter(|line| !line.is_empty()).take(LOGGED_LINES) {
             log::write(Level::Warn, line);
         }
-        ending::judge(&output, self.exit_codes)
+        Ok(ending::judge(run, &output, self.exit_codes))
+    }
+}
+
+impl Script {
+    /// Such a key would pass to the program unnoticed, and the check would be weaker than the operator believes.
+    fn refuse_misplaced_keys(&self) -> Result<()> {
+        for key in self.config.keys() {
+            match key.trim().to_ascii_lowercase().replace('-', "_").as_str() {
+                "exit_code" | "exit_codes" => return Err(format!("config.{key}: write exit_codes").into()),
+                "every" | "drains" | "level" | "scope" => {
+                    return Err(format!("config.{key}: it belongs at the top of the sidecar, above [config]").into());
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }
 

@@ -27,19 +27,22 @@ pub fn split(output: &str) -> (String, Vec<Measurement>) {
 fn parse(figures: &str) -> Option<Vec<Measurement>> {
     let mut measurements = Vec::new();
     let mut rest = figures.trim();
+    let mut has_figure = rest.is_empty();
     while !rest.is_empty() {
         // A label in quotes may hold spaces, and has two quotes for each of its own.
         let (label, after_label) = match rest.strip_prefix('\'') {
             Some(quoted) => quoted.split_once("'=")?,
-            None => rest.split_once('=')?,
+            None => rest.split_once('=').filter(|(label, _)| !label.contains(char::is_whitespace))?,
         };
         let (item, after_item) = after_label.split_once(char::is_whitespace).unwrap_or((after_label, ""));
         // The value is followed by thresholds. It is `U` if the check could not find it.
         let quantity = item.split(';').next().unwrap_or_default();
-        measurements.extend(measurement(label.replace("''", "'"), quantity));
+        let measured = measurement(label.replace("''", "'"), quantity).filter(|_| !label.is_empty());
+        has_figure |= measured.is_some() || quantity == "U";
+        measurements.extend(measured);
         rest = after_item.trim_start();
     }
-    Some(measurements)
+    has_figure.then_some(measurements)
 }
 
 fn measurement(name: String, quantity: &str) -> Option<Measurement> {

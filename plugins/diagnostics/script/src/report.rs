@@ -1,7 +1,7 @@
 //! The JSON object that a program may print in place of a plain reason.
 
 use accelmon_sdk::diagnostic::Measurement;
-use accelmon_sdk::{Outcome, Result, Verdict, health};
+use accelmon_sdk::{Outcome, Result, Run, Verdict, health, smi};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -39,26 +39,38 @@ impl Report {
     }
 
     /// `by_code` is the verdict of the exit code, if that is known. It stands in for a verdict that is left out.
-    pub fn conclude(mut self, by_code: Option<Verdict>, exit_note: &str) -> Result<Outcome> {
-        let own = self.verdict.as_deref().map(parse_verdict).transpose()?;
-        let finds_nothing = matches!(own, Some(Verdict::Pass | Verdict::Skip));
-        if finds_nothing && by_code != Some(Verdict::Pass) {
-            return Ok(Outcome::new(Verdict::Error, format!("it reported nothing wrong, yet {exit_note}")));
-        }
-        for report in self.devices.take().unwrap_or_default() {
-            let (Some(device), Some(verdict), None) = (report.device, &report.verdict, &report.devices) else {
-                return Err(
-                    "each member of `devices` needs a device and a verdict, and has no devices of its own".into()
-                );
-            };
-            let verdict = parse_verdict(verdict)?;
-            let lasting = report.lasting;
-            health::judge_device(device, report.into_outcome(verdict, "it gave no reason"), lasting)?;
+    ///
+    /// A slip in one part of the report must not hide a fault that another part, or the exit code, tells of.
+    pub fn conclude(mut self, run: &Run, by_code: Option<Verdict>, exit_note: &str) -> Outcome {
+        let devices = self.devices.take().unwrap_or_default();
+        let mut slip = devices.into_iter().filter_map(|report| report.judge_device(run).err()).last();
+        let own = self.verdict.as_deref().and_then(|word| parse_verdict(word).map_err(|why| slip = Some(why)).ok());
+        if matches!(own, Some(Verdict::Pass | Verdict::Skip)) && by_code != Some(Verdict::Pass) {
+            return Outcome::new(Verdict::Error, format!("it reported nothing wrong, yet {exit_note}"));
         }
         if self.lasting {
             health::mark_lasting();
         }
-        Ok(self.into_outcome(own.or(by_code).unwrap_or(Verdict::Error), exit_note))
+        let outcome = self.into_outcome(own.or(by_code).unwrap_or(Verdict::Error), exit_note);
+        let Some(slip) = slip else { return outcome };
+        match outcome.verdict {
+            Verdict::Warn | Verdict::Fail => Outcome { reason: format!("{} ({slip})", outcome.reason), ..outcome },
+            _ => Outcome::new(Verdict::Error, slip.to_string()),
+        }
+    }
+
+    fn judge_device(self, run: &Run) -> Result<()> {
+        let (Some(device), Some(verdict), None) = (self.device, &self.verdict, &self.devices) else {
+            return Err("each member of `devices` needs a device and a verdict, and has no devices of its own".into());
+        };
+        // A script may report on every device, although the operator has asked about some.
+        let is_physical = smi::describe_device(device).is_some_and(|described| described.parent.is_none());
+        if is_physical && !run.devices.contains(&device) {
+            return Ok(());
+        }
+        let verdict = parse_verdict(verdict)?;
+        let lasting = self.lasting;
+        health::judge_device(device, self.into_outcome(verdict, "it gave no reason"), lasting)
     }
 
     fn into_outcome(self, verdict: Verdict, default_reason: &str) -> Outcome {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 fn ended(convention: Convention, exit_code: Option<u8>, stdout: &str, stderr: &str) -> Outcome {
     let output = Output { exit_code, stdout: stdout.into(), stderr: stderr.into(), truncated: false };
-    judge(&output, convention).unwrap_or_else(|error| Outcome::new(Error, error.to_string()))
+    judge(&Run::on(0), &output, convention)
 }
 
 #[test]
@@ -35,12 +35,24 @@ fn a_bug_in_the_check_is_no_fault_of_the_node() {
     for (code, stderr, cause) in [
         (2, "panic: boom\n\ngoroutine 1 [running]:\nmain.main()", "panic: boom"),
         (1, "Traceback (most recent call last):\n  File \"x\", line 1\nKeyError: 'a'", "KeyError: 'a'"),
-        (2, "check: 3: Syntax error: \"fi\" unexpected", "check: 3: Syntax error: \"fi\" unexpected"),
+        (2, "/a/b: 3: Syntax error: \"fi\" unexpected", "/a/b: 3: Syntax error: \"fi\" unexpected"),
+        (2, "/a/b: line 3: syntax error near `fi'\n/a/b: line 3: `fi'", "/a/b: line 3: syntax error near `fi'"),
+        (2, "/a/b: 2: FOO: parameter not set", "/a/b: 2: FOO: parameter not set"),
+        (2, "/a/b: 2: .: cannot open /a/lib.sh: No such file", "/a/b: 2: .: cannot open /a/lib.sh: No such file"),
+        (2, "/a/b: line 2: ibstat: command not found", "/a/b: line 2: ibstat: command not found"),
+        (2, "Can't locate X.pm\nBEGIN failed--compilation aborted at /a/b line 2.", "Can't locate X.pm"),
     ] {
         assert_eq!(ended(Nhc, Some(code), "", stderr), Outcome::new(Error, format!("it crashed: {cause}")));
     }
     let handled = ended(Nagios, Some(2), "port down", "Traceback (most recent call last):\nOSError");
-    assert_eq!(handled.verdict, Fail);
+    assert_eq!(handled, Outcome::fail("port down (stderr: OSError)"));
+    for own_words in [
+        "CRITICAL: slurm.conf has a syntax error on line 3",
+        "/a/b: 2: cannot open /sys/class/infiniband/mlx5_0/state: No such file",
+        "/a/b: 2: ibstat: not found\nOFED is not installed",
+    ] {
+        assert_eq!(ended(Nagios, Some(2), "", own_words), Outcome::fail(own_words));
+    }
 }
 
 #[test]
@@ -54,6 +66,11 @@ fn performance_data_becomes_measurements_in_base_units() {
         .measured("errors", 7.0, "")
         .measured("load1", 0.5, "");
     assert_eq!(outcome, expected);
+    for text in
+        ["ps aux | grep slurmd found nothing, expected count=1", "disks\nsda | state=failed serial=AB12", "a | =4"]
+    {
+        assert_eq!(ended(Nagios, Some(2), text, ""), Outcome::fail(text));
+    }
 }
 
 #[test]
@@ -69,6 +86,10 @@ fn json_gives_the_verdict_and_never_hides_a_failure() {
         (Some(0), r#"{"verdict": "bad"}"#, Error),
         (Some(0), r#"{"verdict": "fail""#, Error),
         (Some(2), r#"{"status": "critical"}"#, Fail),
+        (Some(2), r#"{"verdict": "critical"}"#, Fail),
+        (Some(0), r#"{"verdict": "fail", "devices": [{"device": 0, "verdict": "ok"}]}"#, Fail),
+        (Some(0), r#"{"verdict": "fail", "devices": [{"device": 9, "verdict": "fail"}]}"#, Fail),
+        (Some(0), r#"{"verdict": "pass", "devices": [{"device": 9, "verdict": "fail"}]}"#, Error),
     ] {
         assert_eq!(ended(Nagios, code, stdout, "").verdict, verdict, "{stdout}");
     }

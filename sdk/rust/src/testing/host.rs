@@ -272,7 +272,15 @@ pub mod health {
 
     pub fn judge_device(device: u32, outcome: &DeviceOutcome) -> Result<(), String> {
         super::smi::describe_device(device).ok_or_else(|| format!("there is no device {device}"))?;
-        NODE.with_borrow_mut(|node| node.device_outcomes.insert(device, outcome.clone()));
+        use crate::testing::DeviceVerdict::{Error, Fail, Pass, Skip, Warn};
+        let gravity = |outcome: &DeviceOutcome| {
+            ([Skip, Pass, Error, Warn, Fail].iter().position(|verdict| *verdict == outcome.verdict), outcome.lasting)
+        };
+        NODE.with_borrow_mut(|node| {
+            if node.device_outcomes.get(&device).is_none_or(|earlier| gravity(outcome) > gravity(earlier)) {
+                node.device_outcomes.insert(device, outcome.clone());
+            }
+        });
         Ok(())
     }
 
