@@ -46,7 +46,7 @@ pub fn write_bindings(mut resolve: Resolve, world: WorldId, folder: &Path) -> an
     for (name, contents) in files.iter().filter(|(name, _)| name.ends_with(".go")) {
         let path = folder.join("host").join(name.replace(PACKAGE_PREFIX, ""));
         fs::create_dir_all(path.with_file_name(""))?;
-        fs::write(path, indent(&adapt(str::from_utf8(contents)?)))?;
+        fs::write(path, indent(&adapt(&mend_strings(str::from_utf8(contents)?))))?;
     }
     Ok(())
 }
@@ -63,6 +63,23 @@ fn adapt(generated: &str) -> String {
     }
     for (old, new) in REPLACEMENTS {
         code = code.replace(old, new);
+    }
+    code
+}
+
+/// A Go string may hold any bytes, such as a program's output, and the host traps at one that is not UTF-8.
+fn mend_strings(generated: &str) -> String {
+    const STRING_FOR_HOST: &str = "unsafe.Pointer(unsafe.StringData(";
+    if !generated.contains(STRING_FOR_HOST) {
+        return generated.into();
+    }
+    let mut code = String::new();
+    for line in generated.replacen("import (", "import (\nwitStrings \"strings\"", 1).lines() {
+        if let Some(place) = line.split_once(STRING_FOR_HOST).and_then(|(_, rest)| rest.trim_end().strip_suffix("))")) {
+            code += &format!("{place} = witStrings.ToValidUTF8({place}, \"\\uFFFD\")\n");
+        }
+        code += line;
+        code += "\n";
     }
     code
 }

@@ -74,11 +74,11 @@ func (outcome Outcome) Measured(name string, value float64, unit string) Outcome
 func (outcome Outcome) forHost() host.Outcome {
 	converted := host.Outcome{
 		Verdict:      outcome.Verdict,
-		Reason:       calls.Text(outcome.Reason),
+		Reason:       outcome.Reason,
 		Measurements: outcome.Measurements,
 	}
 	if outcome.Action != "" {
-		converted.Action = wit.Some(calls.Text(outcome.Action))
+		converted.Action = wit.Some(outcome.Action)
 	}
 	return converted
 }

@@ -42,12 +42,7 @@ func Configure(plugin any, config string) error {
 // Result turns what a Go function returns into what the host expects.
 func Result[T any](value T, err error) wit.Result[T, string] {
 	if err != nil {
-		return wit.Err[T](Text(err.Error()))
+		return wit.Err[T](err.Error())
 	}
 	return wit.Ok[T, string](value)
-}
-
-// Text makes a string valid UTF-8, as the host requires. A program's output need not be.
-func Text(text string) string {
-	return strings.ToValidUTF8(text, "\uFFFD")
 }

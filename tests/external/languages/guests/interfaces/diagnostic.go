@@ -74,6 +74,7 @@ func (*everything) Run(run diagnostic.Run) (diagnostic.Outcome, error) {
 	must(state.Set("host", daemon.Hostname()))
 	counts := fmt.Sprintf("%d kinds, %d open, %d owners",
 		len(events.Counts()), len(incidents.Current()), len(owners.Current()))
+	log.Write(log.LevelDebug, "a string that is not UTF-8 must not trap: caf\xe9")
 	log.Write(log.LevelInfo, must(state.Get("host")).Some()+" has "+counts)
 
 	file := fmt.Sprintf("%s %s", must(files.Entries("/sys/site"))[0], must(files.Read("/sys/site/rack")))
