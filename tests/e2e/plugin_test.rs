@@ -32,6 +32,33 @@ fn any_field_can_be_set_and_a_derivations_values_are_checked() {
 }
 
 #[test]
+fn no_part_of_a_sum_passes_for_all_of_it() {
+    let rates = ["--set", "ecc_errors_corrected=0,10,20,30,40", "--set", "3:ecc_errors_corrected=0,1000,2000,0,1000"];
+    let expected = ["--expect", "total=absent,1070,1070,absent,1070"];
+    try_out("formula", "config.total = \"sum(ecc_errors_rate_corrected)\"", &[&rates[..], &expected].concat())
+        .expect(0, "");
+    let shares = "config = { total = \"sum(power)\", share = \"power / total\" }";
+    try_out("formula", shares, &["--fault", "3:lost", "--expect", "total=lost", "--expect", "0:share=error"])
+        .expect(0, "");
+    try_out("formula", "config.health_status = \"sum(power)\"", &[]).expect(3, "is reserved");
+}
+
+#[test]
+fn a_sink_gets_a_field_of_the_node_that_is_set() {
+    try_out("prometheus", "", &["--set", "node:inlet=31.5"]).expect(0, "accel_inlet{} 31.5");
+    try_out("prometheus", "", &["--set", "node:power=1"]).expect(3, "power is each device's");
+}
+
+#[test]
+fn a_planted_event_has_the_time_of_its_step() {
+    let flags = ["--fault", "4:ecc", "--step", "1000h", "--steps", "2"];
+    let written = try_out("jsonl", "", &flags).expect(0, "").stdout;
+    let lines: Vec<serde_json::Value> = written.lines().map(|line| line.parse().unwrap()).collect();
+    let time_of = |kind| lines.iter().find(|line| line["type"] == kind).unwrap()["time"].as_f64().unwrap();
+    assert!((time_of("event") - time_of("sample")).abs() < 3600.0);
+}
+
+#[test]
 fn a_derivation_with_state_is_stepped_through_simulated_hours() {
     let sidecar = "config.fields = [\"energy\"]";
     let steps = ["--step", "1h", "--set", "energy=0,3600,10800,stale"];
@@ -57,6 +84,8 @@ fn attributes_and_kernel_lines_reach_the_plugin() {
     let attributes = ["--attribute", "1:firmware_version=9.9", "--attribute", "model=H100", "--devices", "1"];
     let described = try_out("probe", "config.ask = \"device\"", &attributes);
     described.expect(0, "(\"firmware_version\", \"9.9\")").expect(0, "model: \"H100\"");
+    let described = try_out("probe", "config.ask = \"device\"", &["--attribute", "driver=nvml"]).expect(0, "\"nvml\"");
+    assert!(!described.stdout.contains("\"simulator\""));
     let line = "3:NVRM: Xid (PCI:0000:3b:00): 79, pid=7, name=python, GPU has fallen off the bus.";
     let judged =
         try_out("kernel-events", "grants = [\"kernel-log\"]", &["--kernel-line", line, "--json"]).expect(2, "");

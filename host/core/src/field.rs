@@ -10,7 +10,8 @@ use std::sync::Arc;
 const MAX_DERIVED_FIELDS: usize = 4096;
 
 /// Exporters give these to metrics that are not fields.
-const RESERVED_NAMES: [&str; 2] = ["info", "check_measurement"];
+const RESERVED_NAMES: [&str; 6] =
+    ["check_measurement", "events_total", "health_status", "incidents", "info", "owner_info"];
 
 /// A position in the [`FieldTable`]. It means nothing outside this run of the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

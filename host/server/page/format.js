@@ -26,6 +26,7 @@ export function bytes(value) {
 export function quantity(value, unit) {
   const format = new Map(Object.entries({ ratio: percent, celsius, watts })).get(unit);
   if (format) return format(value);
+  if (unit === "bytes" && value >= 2 ** 20) return bytes(value);
   const number = value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
   return `${number} ${unit.replaceAll("_", " ")}`.trim();
 }

@@ -98,8 +98,7 @@ pub struct EventDraft {
 }
 
 impl EventDraft {
-    pub fn now(device_id: Option<String>, source: &str, what: Occurrence) -> Self {
-        let at = Moment::now();
+    pub fn new(at: Moment, device_id: Option<String>, source: &str, what: Occurrence) -> Self {
         Self { time: WallClock::now().unix_seconds(at), at, device_id, source: source.into(), what }
     }
 }

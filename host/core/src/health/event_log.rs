@@ -179,7 +179,7 @@ mod tests {
     use crate::health::Occurrence;
 
     fn entry(device: &str, source: &str, kind: &str, class: EventClass) -> EventDraft {
-        EventDraft::now(Some(device.into()), source, Occurrence::new(kind, class, "planted"))
+        EventDraft::new(crate::Moment::now(), Some(device.into()), source, Occurrence::new(kind, class, "planted"))
     }
 
     #[test]

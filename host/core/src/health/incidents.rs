@@ -241,7 +241,7 @@ impl Incidents {
         let change = format!("incident {} went from {} to {severity}", incident.id, before.severity);
         tracing::warn!("{change}: {reason:?}");
         let what = Occurrence::new(kind::INCIDENT_CHANGED, EventClass::Notice, format!("{change}: {reason}"));
-        let entry = EventDraft::now(incident.device_id.clone(), &incident.check, what);
+        let entry = EventDraft::new(self.clock.now(), incident.device_id.clone(), &incident.check, what);
         incident.changed = Some(entry.time);
         incident.opened_as.get_or_insert(before);
         self.journal.record(entry);

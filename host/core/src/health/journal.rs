@@ -268,7 +268,8 @@ impl JournalContents {
         if self.clock.now().since(self.loss_reported) >= LOSS_REPORT_PERIOD {
             self.loss_reported = self.clock.now();
             tracing::warn!("{message}");
-            self.events.add(EventDraft::now(
+            self.events.add(EventDraft::new(
+                self.clock.now(),
                 None,
                 KERNEL,
                 Occurrence::new(kind::LINES_LOST, EventClass::Notice, message),

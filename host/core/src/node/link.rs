@@ -126,9 +126,12 @@ impl NodeLink {
         let identity = device.identity();
         let place =
             LineSubject { address: identity.info.pci, device_ids: vec![identity.id.clone()], has_unlisted: false };
-        let events =
-            readings.events.iter().map(|what| EventDraft::now(Some(identity.id.clone()), device.driver, what.clone()));
-        let lines = readings.lines.iter().map(|text| Line::new(self.clock.now(), device.driver, text, place.clone()));
+        let now = self.clock.now();
+        let events = readings
+            .events
+            .iter()
+            .map(|what| EventDraft::new(now, Some(identity.id.clone()), device.driver, what.clone()));
+        let lines = readings.lines.iter().map(|text| Line::new(now, device.driver, text, place.clone()));
         for submission in events.map(Submission::Event).chain(lines.map(Submission::Line)) {
             if node.events.try_send(submission).is_err() {
                 node.dropped_events.fetch_add(1, SeqCst);

@@ -12,8 +12,12 @@ pub fn device(device: &store::Device) -> Device {
     let identity = device.identity();
     let info = &identity.info;
     let attributes = info.attributes.iter().map(|(name, value)| (name.clone(), value.clone()));
+    let driver = ("driver".to_string(), device.driver.into());
     let partition = info.partition.map(|number| ("partition".into(), number.to_string()));
     let chip = info.chip.map(|number| ("chip".into(), number.to_string()));
+    // `plugin test` can set these as attributes too.
+    let implied =
+        [driver].into_iter().chain(partition).chain(chip).filter(|(name, _)| !info.attributes.contains_key(name));
     Device {
         index: device.index.0,
         id: identity.id.clone(),
@@ -22,7 +26,7 @@ pub fn device(device: &store::Device) -> Device {
         pci_address: info.pci.map(|address| address.to_string()),
         parent: identity.parent.map(|parent| parent.0),
         simulated: info.simulated,
-        attributes: attributes.chain([("driver".into(), device.driver.into())]).chain(partition).chain(chip).collect(),
+        attributes: attributes.chain(implied).collect(),
     }
 }
 

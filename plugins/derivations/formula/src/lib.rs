@@ -4,7 +4,7 @@ mod aggregate;
 
 use accelmon_sdk::derivation::{Description, Frame, Row, declare_node_field};
 use accelmon_sdk::{Derivation, Field, Result, export, smi};
-use aggregate::Aggregate;
+use aggregate::{Aggregate, AggregatedInput};
 use exmex::{Express, FlatEx};
 use std::collections::BTreeMap;
 
@@ -17,8 +17,7 @@ struct Formula {
     /// Each comes after those that it uses.
     steps: Vec<Step>,
     inputs: Vec<String>,
-    /// Each with its input.
-    aggregates: Vec<(Aggregate, usize)>,
+    aggregates: Vec<AggregatedInput>,
     /// Their values in the present frame.
     aggregated: Vec<Option<f64>>,
     /// The devices that have been seen, and those of them that are no partitions.
@@ -105,9 +104,8 @@ impl Derivation for Formula {
             let whole = smi::devices().into_iter().filter(|device| device.parent.is_none());
             self.whole_devices = whole.map(|device| device.index).collect();
         }
-        let aggregate =
-            |&(kind, input): &(Aggregate, usize)| kind.of(frame, input, &self.inputs[input], &self.whole_devices);
-        self.aggregated = self.aggregates.iter().map(aggregate).collect();
+        let value_of = |used: &mut AggregatedInput| used.value(frame, &self.inputs[used.input], &self.whole_devices);
+        self.aggregated = self.aggregates.iter_mut().map(value_of).collect();
         self.evaluate(None)
     }
 
@@ -127,7 +125,7 @@ impl Formula {
         let aggregate = aggregate
             .ok_or_else(|| format!("[config]: {word}({field}) needs a field, and not a formula of this sidecar"))?;
         let input = self.input(field);
-        self.aggregates.push((aggregate, input));
+        self.aggregates.push(AggregatedInput::new(aggregate, input));
         Ok(Operand::Aggregate(self.aggregates.len() - 1))
     }
 

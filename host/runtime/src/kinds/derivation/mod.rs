@@ -194,10 +194,14 @@ impl Derivation {
             holder.lock().record(now, &readings);
         };
         let (device_fields, node_fields) = self.output_ids().split_at_checked(device_outputs).unwrap_or_default();
+        let of_any_device = absences.iter().copied().find(|&why| why != Absence::Unsupported);
+        // A device's share of a total is not unsupported merely because another device is missing from that total.
+        let lacks_total = of_any_device.is_some() && derived.of_node.iter().any(|value| value.is_nan());
         for (row, (device, &absence)) in devices.iter().zip(&absences).enumerate() {
+            let absence = if lacks_total && absence == Absence::Unsupported { Absence::Error } else { absence };
             record(device, device_fields, &|output| derived.columns[output][row], absence);
         }
-        let absence = absences.into_iter().find(|&why| why != Absence::Unsupported).unwrap_or(Absence::Unsupported);
+        let absence = of_any_device.unwrap_or(Absence::Unsupported);
         record(self.node().own(), node_fields, &|output| derived.of_node[output], absence);
         Ok(())
     }

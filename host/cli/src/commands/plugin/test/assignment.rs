@@ -1,15 +1,19 @@
 //! `[DEVICES:]NAME=VALUE,...`, with which `plugin test` is told what to set and what to expect.
 
+use accelmon_core::field::FieldScope;
 use accelmon_core::store::Device;
 use accelmon_core::{Absence, DeviceIndex, FieldId, FieldInfo, Kind, Node, Value};
 use accelmon_server::device_list::DeviceList;
 use anyhow::{Context, ensure};
+use std::collections::BTreeSet;
 use std::str::FromStr;
 use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Assignment {
     pub devices: DeviceList,
+    /// It has `node:` in place of devices.
+    pub is_of_node: bool,
     pub name: String,
     pub value: String,
 }
@@ -31,12 +35,15 @@ impl FromStr for Assignment {
         let (target, value) = text.split_once('=').context("write NAME=VALUE, or DEVICES:NAME=VALUE")?;
         let (devices, name) = target.split_once(':').unwrap_or(("all", target));
         ensure!(!name.trim().is_empty(), "a name must come before the =");
-        Ok(Self { devices: devices.parse()?, name: name.trim().to_lowercase(), value: value.trim().into() })
+        let is_of_node = devices.trim().eq_ignore_ascii_case("node");
+        let devices = if is_of_node { "all" } else { devices }.parse()?;
+        Ok(Self { devices, is_of_node, name: name.trim().to_lowercase(), value: value.trim().into() })
     }
 }
 
 impl Assignment {
     pub fn chosen_devices(&self, node: &Node) -> anyhow::Result<Vec<Arc<Device>>> {
+        ensure!(!self.is_of_node, "{} is each device's, and not the node's", self.name);
         let indexes = node.choose_devices(self.devices.0.as_deref())?;
         Ok(indexes.into_iter().filter_map(|index| node.device(index)).collect())
     }
@@ -54,6 +61,27 @@ impl Assignment {
         }
         Ok(resolved)
     }
+}
+
+/// Stands in for the derivations that would give the node these fields.
+pub fn define_node_fields(node: &Node, assignments: &[Assignment]) -> anyhow::Result<()> {
+    const OWNER: &str = "plugin test";
+    let table = node.fields();
+    let of_node = assignments.iter().filter(|assignment| assignment.is_of_node);
+    let names: BTreeSet<_> = of_node.map(|assignment| &assignment.name).collect();
+    let unknown = names.into_iter().filter(|name| table.select(name).is_err());
+    let fields = unknown.map(|name| FieldInfo {
+        name: name.clone(),
+        family: name.clone(),
+        labels: Vec::new(),
+        unit: String::new(),
+        kind: Kind::Gauge,
+        scope: FieldScope::Node,
+        help: "Set for this test.".into(),
+        rdc_id: None,
+        plugin: Some(OWNER.into()),
+    });
+    node.define_fields(OWNER, fields.collect()).map(drop)
 }
 
 fn parse_value(word: &str, field: &FieldInfo) -> anyhow::Result<Result<Value, Absence>> {

@@ -1,6 +1,6 @@
 //! What happens to the simulated devices during `plugin test`, step by step.
 
-use super::assignment::{Assignment, FieldValues};
+use super::assignment::{Assignment, FieldValues, define_node_fields};
 use accelmon_core::{Absence, Moment, catalog, units};
 use accelmon_drivers::kernel_log;
 use accelmon_drivers::simulator::SimulatedFault;
@@ -26,7 +26,7 @@ pub struct ScenarioOptions {
     /// Plant a fault, such as 3:hot or 0-1:ecc, after the first step; without devices it goes to all. May be repeated
     #[arg(long = "fault", value_name = "[DEVICES:]FAULT", value_parser = parse_fault)]
     faults: Vec<(DeviceList, SimulatedFault)>,
-    /// Set a field in base units, such as 3:power=700, or for each step, such as energy=0,300,stale. May be repeated
+    /// Set a field in base units, such as 3:power=700 or node:inlet=30, or for each step, such as energy=0,300,stale. May be repeated
     #[arg(long = "set", value_name = "[DEVICES:]FIELD=VALUE,...")]
     fields: Vec<Assignment>,
     /// Set an attribute, the model or the vendor, such as 2:firmware_version=1.1; an empty value removes it. May be repeated
@@ -64,6 +64,7 @@ impl<'a> Scenario<'a> {
         ensure!(clock.is_manual() || !is_planting, "faults and settings need simulated devices; add --demo to --root");
         ensure!((Duration::from_millis(1)..=MAX_STEP).contains(&(*step).into()), "--step: it is from 1ms to a year");
         attributes.iter().try_for_each(|attribute| set_attribute(&host, attribute).context("--attribute"))?;
+        define_node_fields(&host.node, fields).context("--set")?;
         let mut resolved = Vec::new();
         for assignment in fields {
             resolved.extend(assignment.to_fields(&host.node).context("--set")?);
