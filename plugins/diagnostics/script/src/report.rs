@@ -42,8 +42,10 @@ impl Report {
     ///
     /// A slip in one part of the report must not hide a fault that another part, or the exit code, tells of.
     pub fn conclude(mut self, run: &Run, by_code: Option<Verdict>, exit_note: &str) -> Outcome {
-        let devices = self.devices.take().unwrap_or_default();
-        let mut slip = devices.into_iter().filter_map(|report| report.judge_device(run).err()).last();
+        let mut slip = None;
+        for report in self.devices.take().unwrap_or_default() {
+            slip = slip.or(report.judge_device(run).err());
+        }
         let own = self.verdict.as_deref().and_then(|word| parse_verdict(word).map_err(|why| slip = Some(why)).ok());
         if matches!(own, Some(Verdict::Pass | Verdict::Skip)) && by_code != Some(Verdict::Pass) {
             return Outcome::new(Verdict::Error, format!("it reported nothing wrong, yet {exit_note}"));

@@ -38,6 +38,9 @@ test("every interface answers", () => {
 
 test("a kernel line is an event once, and only after a whole run", () => {
   const host = new FakeHost(diagnostic);
+  assert.throws(() => host.run(), /device 1 is not one that this run was asked to test/);
+  host.smi.addDevice();
+  host.smi.addDevice();
   host.kernelLog.add("Link down");
   assert.throws(() => host.run(), /cannot read \/sys\/site/);
   assert.deepEqual(host.events.all, []);

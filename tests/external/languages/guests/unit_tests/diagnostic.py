@@ -43,6 +43,10 @@ class FakeHostTest(unittest.TestCase):
 
     def test_a_kernel_line_is_an_event_once_and_only_after_a_whole_run(self):
         host = FakeHost()
+        with self.assertRaisesRegex(CallFailed, "device 1 is not one that this run was asked to test"):
+            host.run()
+        host.smi.add_device()
+        host.smi.add_device()
         host.kernel_log.add("Link down")
         with self.assertRaisesRegex(CallFailed, "cannot read /sys/site"):
             host.run()
