@@ -9,6 +9,7 @@ use super::memory::MemoryLimit;
 use crate::bindings::commands::Output;
 use crate::interfaces::commands::{OwnProgram, ProgramRun};
 use crate::load::contract::MAIN_EXPORT;
+use accelmon_worker::command::Captured;
 use tracing::Level;
 use wasmtime::component::{self, Component};
 use wasmtime::{Engine, Module, Store};
@@ -16,8 +17,6 @@ use wasmtime_wasi::p1::{self, WasiP1Ctx};
 use wasmtime_wasi::p2::bindings::CommandPre;
 use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::{I32Exit, WasiCtxView, WasiView, p2};
-
-const MAX_STDOUT_BYTES: usize = 1 << 20;
 
 pub enum WasiProgram {
     Preview1(wasmtime::InstancePre<ProgramState>),
@@ -36,17 +35,9 @@ impl WasiView for ProgramState {
     }
 }
 
-#[derive(Default)]
-struct Captured {
-    bytes: Vec<u8>,
-    is_truncated: bool,
-}
-
 impl Receiver for Captured {
     fn receive(&mut self, bytes: &[u8]) {
-        let room = MAX_STDOUT_BYTES - self.bytes.len();
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
-        self.is_truncated |= bytes.len() > room;
+        self.keep(bytes);
     }
 }
 

@@ -1,6 +1,6 @@
 //! The worker that runs one program: gives it a clean start, collects its output, and ends whatever it leaves behind.
 
-use super::{CommandLine, CommandOutput, descendants};
+use super::{Captured, CommandLine, CommandOutput, descendants};
 use crate::channel::Channel;
 use crate::process::KILL_GRACE;
 use crate::serve::{Runnable, become_worker};
@@ -22,8 +22,6 @@ use tokio::signal::unix::{SignalKind, signal};
 pub(super) const ROLE_NAME: &str = "command";
 const ENVIRONMENT: [(&str, &str); 2] =
     [("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"), ("LC_ALL", "C.UTF-8")];
-/// For each of stdout and stderr. The daemon holds this much for every run, and a guest must have room for it.
-const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// The daemon raises its own limit, which would break programs that use `select`.
 const USUAL_OPEN_FILES: u64 = 1024;
 
@@ -77,8 +75,8 @@ async fn supervise(command: &CommandLine, input: &[u8], socket: UnixStream) -> a
         }
     };
     let Some(code) = status.code() else { bail!("it was ended by {status}") };
-    stdout.read_rest();
-    stderr.read_rest();
+    let stdout = stdout.finish();
+    let stderr = stderr.finish();
     let truncated = stdout.is_truncated || stderr.is_truncated;
     Ok(CommandOutput { exit_code: code as u8, stdout: stdout.bytes, stderr: stderr.bytes, truncated })
 }
@@ -137,15 +135,14 @@ fn reap(program: Pid) -> Option<ExitStatus> {
 /// One of the program's streams. What passes the limit is read and dropped, so that the program can finish.
 struct Capture {
     pipe: pipe::Receiver,
-    bytes: Vec<u8>,
+    captured: Captured,
     is_open: bool,
-    is_truncated: bool,
 }
 
 impl Capture {
     fn new() -> io::Result<(Self, OwnedFd)> {
         let (writer, pipe) = pipe::pipe()?;
-        Ok((Self { pipe, bytes: Vec::new(), is_open: true, is_truncated: false }, writer.into_blocking_fd()?))
+        Ok((Self { pipe, captured: Captured::default(), is_open: true }, writer.into_blocking_fd()?))
     }
 
     async fn read_some(&mut self) {
@@ -155,18 +152,17 @@ impl Capture {
     }
 
     /// Takes what is in the pipe, without waiting for its end, since a child that was left behind may hold it open.
-    fn read_rest(&mut self) {
+    fn finish(mut self) -> Captured {
         let mut chunk = [0; 16 << 10];
-        while self.is_open && !self.is_truncated {
+        while self.is_open && !self.captured.is_truncated {
             let count = rustix::io::read(&self.pipe, &mut chunk).unwrap_or(0);
             self.keep(&chunk[..count]);
         }
+        self.captured
     }
 
     fn keep(&mut self, chunk: &[u8]) {
-        let room = MAX_OUTPUT_BYTES - self.bytes.len();
-        self.bytes.extend_from_slice(&chunk[..chunk.len().min(room)]);
-        self.is_truncated |= chunk.len() > room;
+        self.captured.keep(chunk);
         self.is_open = !chunk.is_empty();
     }
 }

@@ -3,10 +3,12 @@
 //!
 //! Other workers are killed, and die with the daemon. A keeper is only hung up on, since it must clean up first.
 
+mod captured;
 mod descendants;
 mod keeper;
 mod program;
 
+pub use captured::Captured;
 pub use keeper::KeeperRole;
 pub use program::{CommandLine, ProgramPolicy};
 
