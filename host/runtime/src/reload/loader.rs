@@ -85,8 +85,7 @@ impl Loader {
         profile.is_check = if kind == PluginKind::Diagnostic { None } else { Some(false) };
         let sidecar = recipe.sidecar.clone();
         sidecar.check_kind(kind).map_err(rejected)?;
-        let has_reach = !sidecar.grants.is_empty() || !sidecar.commands.is_empty() || !sidecar.endpoints.is_empty();
-        if wasi_program.is_some() && has_reach {
+        if wasi_program.is_some() && (!sidecar.grants.is_empty() || sidecar.has_reach()) {
             let why =
                 "it is a plain WASI program, which can use no grants, [commands] or [endpoints]; those need an SDK";
             return Err(CompileError::Rejected(why.into()));
