@@ -1,4 +1,4 @@
-// Runs the plugin against a fake host: node --test
+// Runs the plugin against a fake host: {{unit test command}}
 
 import assert from "node:assert/strict";
 import test from "node:test";

@@ -25,6 +25,12 @@ pub fn write_template(project: &Project, folder: &Path) -> anyhow::Result<()> {
             write(&folder.join(path), fill_in(project, file).as_bytes())?;
         }
     }
+    // JavaScript's unit tests are valid TypeScript too.
+    if project.language == Language::Ts {
+        let tests = SDK.get_file(format!("templates/js/{}/plugin.test.js", project.kind));
+        let tests = tests.context("each kind has a JavaScript test")?;
+        write(&folder.join("plugin.test.ts"), fill_in(project, tests).as_bytes())?;
+    }
     write(&folder.join(MANIFEST), toml::to_string(project)?.as_bytes())
 }
 
@@ -48,6 +54,7 @@ fn fill_in(project: &Project, template: &File) -> String {
         .replace("{{kind}}", &project.kind.to_string())
         .replace("{{source}}", project.source())
         .replace("{{unit tests}}", &unit_tests.unwrap_or_default())
+        .replace("{{unit test command}}", project.unit_test_command().unwrap_or_default())
         .replace("{{sink dependencies}}", sink_dependencies)
 }
 
